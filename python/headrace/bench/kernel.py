@@ -1,0 +1,241 @@
+"""The benchmark of `headrace.kernel`: products and fits, each with its error and beside a baseline."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import headrace as hr
+from headrace.bench._kernel_baselines import blockwise_dmmv, nystroem_ridge
+from headrace.bench._kernel_data import SHAPES, Problem, Shape, make_problem
+from headrace.bench._kernel_oracle import exact_dmmv
+from headrace.bench._measurement import Measurement
+from headrace.bench._processor import Array, Processor, choose_processor, installed
+
+__all__ = ["run"]
+
+_FALKON_SETTINGS: dict[str, Any] = {"tol": 0, "max_iter": 20, "preconditioner": "centers", "jitter": 1e-5}
+_MATERN_NU = {"matern 1.5": 1.5, "matern 2.5": 2.5}
+_SLOW_REPEATS = 3  # For baselines that take seconds, and so vary little.
+
+
+@dataclass(frozen=True)
+class _Figure:
+    seconds: float
+    error: float
+    error_kind: str = "relative"
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One case being run: its settings, and the measurements that cases are made of."""
+
+    case: str
+    processor: Processor
+    memory: str | None
+    repeats: int
+    baseline: bool
+
+    @property
+    def headline(self) -> Shape:
+        return SHAPES["higgs" if self.processor.on_gpu else "cpu"]
+
+    def dmmv(self, problem: Problem, kernel: str = "gaussian", exact: Array = None) -> _Figure:
+        x, centers, v, sigma = problem.x, problem.centers, problem.v, problem.shape.sigma
+        if exact is None:
+            exact = exact_dmmv(self.processor, kernel, sigma, x, centers, v)
+        product, device = _kernel(kernel, sigma).dmmv, self.processor.device
+        return self.product(lambda: product(x, centers, v, device=device, memory=self.memory), exact, self.repeats)
+
+    def product(self, call: Callable[[], Array], exact: Array, repeats: int) -> _Figure:
+        seconds, result = self.processor.time(call, repeats)
+        expected = self.processor.get(exact)
+        actual = result if isinstance(result, np.ndarray) else self.processor.get(result)
+        return _Figure(seconds, float(np.linalg.norm(actual - expected) / np.linalg.norm(expected)))
+
+    def fit(self, problem: Problem, **solver: Any) -> tuple[_Figure, str]:
+        """Return the figure, and what the solver did."""
+        shape = problem.shape
+        model = hr.kernel.KernelRidge(
+            hr.kernel.Gaussian(shape.sigma),
+            penalty=shape.penalty,
+            centers=np.arange(shape.m),
+            random_state=0,
+            device=self.processor.device,
+            memory=self.memory,
+            **solver,
+        )
+        seconds, _ = self.processor.time(lambda: model.fit(problem.x, problem.y), self.repeats)
+        figure = _scored(seconds, model.predict(problem.x_test), problem)
+        return figure, f"{model.n_iter_} steps, {model.preconditioner_}"
+
+    def row(
+        self, operation: str, ours: _Figure, other: tuple[str, _Figure] | None = None, *, streamed: bool = False
+    ) -> Measurement:
+        operation += ", device data" if self.processor.on_gpu and not streamed else ", host data"
+        row = Measurement(self.case, operation, self.processor.hardware, ours.seconds, ours.error, ours.error_kind)
+        if other is None:
+            return row
+        return replace(row, baseline=other[0], baseline_seconds=other[1].seconds, baseline_error=other[1].error)
+
+
+def _kernel(name: str, sigma: float) -> Any:
+    if name in _MATERN_NU:
+        return hr.kernel.Matern(sigma, nu=_MATERN_NU[name])
+    return hr.kernel.Gaussian(sigma) if name == "gaussian" else hr.kernel.Laplacian(sigma)
+
+
+def _scored(seconds: float, predicted: Array, problem: Problem) -> _Figure:
+    return _Figure(seconds, float(((predicted - problem.y_test) ** 2).mean()), "test MSE")
+
+
+def _against_blocks(trial: _Trial) -> Iterator[Measurement]:
+    problem = make_problem(SHAPES[trial.case], trial.processor)
+    exact = exact_dmmv(trial.processor, "gaussian", problem.shape.sigma, problem.x, problem.centers, problem.v)
+    ours, other = trial.dmmv(problem, exact=exact), None
+    if trial.baseline:
+        name, call = blockwise_dmmv(problem, trial.processor)
+        repeats = trial.repeats if trial.case == "cpu" else min(trial.repeats, _SLOW_REPEATS)
+        other = name, trial.product(call, exact, repeats)
+    yield trial.row("dmmv", ours, other)
+
+
+def _higgs_fit(trial: _Trial) -> Iterator[Measurement]:
+    problem = make_problem(SHAPES["higgs"], trial.processor)
+    for label, solver in [("Falkon's settings", _FALKON_SETTINGS), ("default settings", {})]:
+        ours, work = trial.fit(problem, **solver)
+        yield trial.row(f"fit, {label} ({work})", ours)
+
+
+def _streamed(trial: _Trial) -> Iterator[Measurement]:
+    shape, processor, memory = SHAPES["streamed"], trial.processor, trial.memory or "1GB"
+    x = processor.normal(shape.n, shape.d)  # One host core would take a quarter of a minute over these.
+    v = processor.put(np.random.default_rng(0).standard_normal((shape.m, shape.t), dtype=np.float32))
+    exact = exact_dmmv(processor, "gaussian", shape.sigma, x, x[: shape.m], v)
+    dmmv = functools.partial(hr.kernel.Gaussian(shape.sigma).dmmv, device=processor.device, memory=memory)
+
+    def measure(x: Array, v: Array) -> _Figure:
+        return trial.product(lambda: dmmv(x, x[: shape.m], v), exact, trial.repeats)
+
+    resident = ("the same on device data", measure(x, v)) if trial.baseline else None
+    yield trial.row(f"dmmv within {memory}", measure(processor.get(x), processor.get(v)), resident, streamed=True)
+
+
+def _kernels(trial: _Trial) -> Iterator[Measurement]:
+    problem = make_problem(trial.headline, trial.processor)
+    gaussian = ("our Gaussian", trial.dmmv(problem)) if trial.baseline else None
+    for kernel in ("laplacian", *_MATERN_NU):
+        yield trial.row(f"dmmv, {kernel.capitalize()}", trial.dmmv(problem, kernel), gaussian)
+
+
+def _neighbors(trial: _Trial) -> Iterator[Measurement]:
+    shape = trial.headline
+    headline = ("the headline shape", trial.dmmv(make_problem(shape, trial.processor))) if trial.baseline else None
+    neighbors = {
+        "d = 29": replace(shape, d=29),
+        "d = 32": replace(shape, d=32),
+        "odd n and m": replace(shape, n=shape.n + 3, m=shape.m + 11),
+        "t = 10": replace(shape, t=10),
+        "1% wild rows": replace(shape, wild_every=100),
+    }
+    for label, neighbor in neighbors.items():
+        yield trial.row(f"dmmv, {label}", trial.dmmv(make_problem(neighbor, trial.processor)), headline)
+
+
+def _rows(trial: _Trial) -> Iterator[Measurement]:
+    shape = SHAPES["rows" if trial.processor.on_gpu else "cpu-rows"]
+    many = make_problem(replace(shape, n=10 * shape.n), trial.processor)
+    few = replace(many, shape=shape, x=many.x[: shape.n], y=many.y[: shape.n])
+    operations: dict[str, Callable[[Problem], _Figure]] = {
+        "dmmv": trial.dmmv,
+        "fit of 10 steps": lambda problem: trial.fit(problem, **(_FALKON_SETTINGS | {"max_iter": 10}))[0],
+    }
+    for label, measure in operations.items():
+        tenth = ("a tenth of the rows", measure(few)) if trial.baseline else None
+        yield trial.row(f"{label}, n = {many.shape.n}", measure(many), tenth)
+
+
+def _cpu_fit(trial: _Trial) -> Iterator[Measurement]:
+    problem = make_problem(SHAPES["cpu"], trial.processor)
+    (ours, work), other = trial.fit(problem), None
+    if trial.baseline and installed("sklearn"):
+        seconds, predict = trial.processor.time(lambda: nystroem_ridge(problem), min(trial.repeats, _SLOW_REPEATS))
+        other = "scikit-learn Nystroem + Ridge", _scored(seconds, predict(problem.x_test), problem)
+    yield trial.row(f"fit, default settings ({work})", ours, other)
+
+
+_CASES: dict[str, Callable[[_Trial], Iterator[Measurement]]] = {
+    **dict.fromkeys(("higgs", "taxi", "msd", "timit", "higgs64", "wide"), _against_blocks),
+    "higgs-fit": _higgs_fit,
+    "streamed": _streamed,
+    "kernels": _kernels,
+    "neighbors": _neighbors,
+    "rows": _rows,
+    "cpu": _against_blocks,
+    "cpu-fit": _cpu_fit,
+}
+_ALWAYS_ON_THE_CPU = ("cpu", "cpu-fit")
+_QUICK_ON_A_CPU = (*_ALWAYS_ON_THE_CPU, "kernels", "neighbors", "rows")
+
+
+def run(
+    shapes: list[str] | None = None,
+    *,
+    device: str = "auto",
+    memory: str | None = None,
+    repeats: int = 5,
+    baseline: bool = True,
+) -> Iterator[Measurement]:
+    """Time kernel products and fits, yielding each measurement as it is made.
+
+    Parameters
+    ----------
+    shapes : list of str, optional
+        The cases to run. By default all of them on a GPU, and on a CPU the last five below.
+
+        - ``higgs``, ``taxi``, ``msd``, ``timit``, ``higgs64``, ``wide``: `dmmv` against blocks in an array library.
+        - ``higgs-fit``: a fit with Falkon's settings, whose test MSE is 0.0689, and one with the default settings.
+        - ``streamed``: `dmmv` on 5.6 GB of ordinary host memory, against the same data on the GPU.
+        - ``kernels``: the other distance kernels against the Gaussian, on ``higgs`` or, on a CPU, on ``cpu``.
+        - ``neighbors``: shapes next to that one, which should be about as fast.
+        - ``rows``: `dmmv` and a fit against the same on a tenth of the rows.
+        - ``cpu``: `dmmv` on the CPU against the faster of NumPy and torch, each at its best block size.
+        - ``cpu-fit``: a fit on the CPU against scikit-learn's ``Nystroem`` and ``Ridge``, if installed.
+    device : str
+        "auto" is the GPU if there is one. GPU cases need torch or CuPy to hold their data.
+    memory : str, optional
+        The budget of every call. ``streamed`` has "1GB" unless this says otherwise.
+    repeats : int
+        Each time is the median of this many calls, after one to warm up. Slow baselines get at most three.
+    baseline : bool
+        Whether to time the baselines too.
+
+    Examples
+    --------
+    >>> from headrace.bench import kernel
+    >>> (row,) = kernel.run(["cpu"], repeats=1, baseline=False)
+    >>> row.error < 1e-5
+    True
+    """
+    for name in shapes or ():
+        if name not in _CASES:
+            raise ValueError(f'bench.kernel: there is no case "{name}". The cases are {", ".join(_CASES)}.')
+    if repeats < 1:
+        raise ValueError(f"bench.kernel: repeats is {repeats}; it must be at least 1.")
+    needs_device = shapes is None or any(name not in _ALWAYS_ON_THE_CPU for name in shapes)
+    processor = choose_processor(device) if needs_device else Processor()
+    if shapes is None:
+        shapes = list(_CASES if processor.on_gpu else _QUICK_ON_A_CPU)
+    if "streamed" in shapes and not processor.on_gpu:
+        raise ValueError('bench.kernel: the case "streamed" times transfers to a GPU. Use one, or leave the case out.')
+    processors = {name: Processor() if name in _ALWAYS_ON_THE_CPU else processor for name in shapes}
+    return _measure([_Trial(name, processors[name], memory, repeats, baseline) for name in shapes])
+
+
+def _measure(trials: list[_Trial]) -> Iterator[Measurement]:
+    """Run the cases. This is apart from `run` so that bad arguments are refused at the call, not at the first row."""
+    for trial in trials:
+        yield from _CASES[trial.case](trial)
+        trial.processor.release()
