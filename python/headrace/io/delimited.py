@@ -1,0 +1,171 @@
+"""From CSV or TSV text to columns of cells: where the header is, what separates the cells, which rows are empty."""
+
+import csv
+import io
+import itertools
+import re
+import statistics
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from headrace.io.cells import PADDING, fold, quote, to_mask
+
+MAX_COLUMNS = 100_000
+
+_HEADER_WITHIN = 100  # records, which leaves room for an instrument's preamble
+_HEAD_BYTES = 1 << 18  # a few rows of a very wide table are evidence enough
+_NUMERIC = re.compile(r"[-+]?[\d.,]+")
+_BLOCK_BYTES = 1 << 24  # Arrow parses blocks in parallel, and a row must fit in one
+
+
+class Header(NamedTuple):
+    """A table's column names, and where and how its rows follow."""
+
+    names: list[str]
+    separator: str
+    records_above: int
+    end: int
+
+
+def find_header(text: bytes, separators: str, expected: Collection[str]) -> Header:
+    """Find the header and the separator together.
+
+    The header is the first record that holds the most `expected` names and, among those, is made of words, as wide as
+    the rows below and mostly filled. That passes over titles, export details and a row of group names.
+    """
+    if declared := re.match(rb'"?sep=([\t -~])"?\n', text):
+        separators = declared[1].decode()
+    wanted = {fold(name) for name in expected}
+    candidates: list[tuple[tuple[int, ...], Header]] = []
+    for separator in separators:
+        records = _first_records(text, separator)
+        if records:
+            ranks = _rank([cells for cells, _ in records], wanted)
+            index = ranks.index(max(ranks))
+            names, end = records[index]
+            candidates.append(((*ranks[index], len(names)), Header(names, separator, index, end)))
+    if not candidates:
+        raise ValueError("the file is empty, or has no header; its first row must name the columns")
+    _, header = max(candidates, key=lambda candidate: candidate[0])
+    if len(header.names) > MAX_COLUMNS:
+        raise ValueError(f"the table has {len(header.names):,} columns, and the limit is {MAX_COLUMNS:,}")
+    return header
+
+
+def read_rows(text: bytes, header: Header) -> tuple[list[pa.Array], NDArray[np.int64]]:
+    """The trimmed cells below the header, by column, and the number of each row. Empty rows are left out."""
+    body = text[header.end :]
+    table = _parse_regular(body, header)
+    if table is None:
+        table = _parse(_regularize(body, header), header, newlines_in_values=True)
+    columns = [pc.utf8_trim(column, PADDING).combine_chunks() for column in table.columns]
+
+    filled = np.zeros(table.num_rows, dtype=bool)
+    for column in columns:
+        filled |= to_mask(pc.not_equal(column, ""))
+        if filled.all():
+            return columns, np.arange(1, table.num_rows + 1)
+    if len(columns) == 1:  # here an empty row before the last value is a missing value
+        filled = np.logical_or.accumulate(filled[::-1])[::-1]
+    kept = np.flatnonzero(filled)
+    return [column.take(kept) for column in columns], kept + 1
+
+
+def _first_records(text: bytes, separator: str) -> list[tuple[list[str], int]]:
+    """The first records that are not empty, each with the offset of its end."""
+    stream = io.BytesIO(text)
+    reader = csv.reader((line.decode() for line in stream), delimiter=separator, skipinitialspace=True)
+    records = ([cell.strip(PADDING) for cell in record] for record in reader)
+    found = []
+    try:
+        for record in itertools.islice(filter(any, records), _HEADER_WITHIN):
+            found.append((record, stream.tell()))
+            if stream.tell() > _HEAD_BYTES and len(found) > 2:
+                break
+    except csv.Error:  # an enormous cell: an open quote, which `read_rows` reports, or the wrong separator
+        pass
+    return found
+
+
+def _rank(records: list[list[str]], wanted: set[str]) -> list[tuple[int, ...]]:
+    """How much each record looks like the header, with the weightiest sign first."""
+    ranks: list[tuple[int, ...]] = []
+    for index, record in enumerate(records):
+        typical = statistics.mode((len(cells), _used_width(cells)) for cells in records[index + 1 :] or records)
+        known = len(wanted.intersection(map(fold, record)))
+        # Numbers may name columns, but they are no reason to pass over the rows above.
+        named = index == 0 or not any(_NUMERIC.fullmatch(cell) for cell in record)
+        aligned = len(record) == typical[0] or _used_width(record) == typical[1]
+        filled = 1 + sum(map(bool, record[1:]))  # an index column, which comes first, often has no name
+        ranks.append((known, named, aligned, 2 * filled > typical[1]))
+    return ranks
+
+
+def _used_width(cells: list[str]) -> int:
+    return next(width for width in range(len(cells), 0, -1) if cells[width - 1])
+
+
+def _parse(body: bytes, header: Header, *, newlines_in_values: bool) -> pa.Table:
+    names = [str(index) for index in range(len(header.names))]
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(body or b"\n"),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+        pyarrow.csv.ParseOptions(
+            delimiter=header.separator, newlines_in_values=newlines_in_values, ignore_empty_lines=False
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+    )
+
+
+def _parse_regular(body: bytes, header: Header) -> pa.Table | None:
+    """Parse at full speed if every line is one whole row.
+
+    Arrow lets an open quote swallow the lines after it, and takes a quote after a space for text.
+    """
+    if b'"' in body and (body.count(b'"') % 2 or f'{header.separator} "'.encode() in body):
+        return None
+    try:
+        table = _parse(body, header, newlines_in_values=False)
+    except pa.ArrowInvalid:
+        return None
+    return table if table.num_rows == body.count(b"\n") + (not body.endswith(b"\n")) else None
+
+
+def _regularize(body: bytes, header: Header) -> bytes:
+    """Write the rows again with the header's width and plain quoting, or name the first row that cannot be."""
+    width = len(header.names)
+    named = _used_width(header.names)
+    lines = (line.decode() for line in io.BytesIO(body))
+    result = io.StringIO()
+    writer = csv.writer(result, delimiter=header.separator, lineterminator="\n")
+    row = 0
+    try:
+        for row, cells in enumerate(
+            csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True), 1
+        ):
+            if len(cells) != width:
+                loose = cells if len(cells) < named else cells[width:]
+                if any(cell.strip(PADDING) for cell in loose):
+                    raise ValueError(_ragged(row, cells, header))
+            writer.writerow((cells + [""] * width)[:width])
+    except csv.Error as error:
+        raise ValueError(
+            f"row {row + 1} has a quote that is not closed where its cell ends ({error}); close it, or remove it"
+        ) from None
+    return result.getvalue().encode()
+
+
+def _ragged(row: int, cells: list[str], header: Header) -> str:
+    advice = "complete the row or delete it"
+    if len(cells) > len(header.names):
+        advice = f"name every column, and put quotes around a cell that holds {header.separator!r}"
+    return (
+        f"row {row} has {len(cells)} cell{'s' * (len(cells) != 1)} and the header {len(header.names)} "
+        f"({quote(header.separator.join(cells))}); {advice}"
+    )
