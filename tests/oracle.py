@@ -1,5 +1,6 @@
 """Kernels and ridge regression from their definitions, in float64. Nothing here calls headrace."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class Formula:
         if self.name in DOT_KERNELS:
             s = self.gamma * np.einsum("if,jf->ij", X, Z) + self.beta
             if self.name == "polynomial":
-                return np.sign(s) ** (self.degree % 2 == 1) * np.abs(s) ** self.degree
+                return math.prod([s] * self.degree) if isinstance(self.degree, int) else s**self.degree
             return s if self.name == "linear" else np.tanh(s)
         r = self._distances(X, Z)
         if self.name == "gaussian":

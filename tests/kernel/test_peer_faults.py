@@ -65,12 +65,12 @@ def test_diag_compares_different_points(device, dtype, name):
 
 @every_preconditioner
 def test_the_jitter_follows_the_trace_of_a_cubic_kernel(device, preconditioner):
-    """These 90 centres span only 35 polynomials, and Kmm has entries of 1e9."""
+    """These 90 centres span only 35 polynomials, and Kmm has entries of 1e9, of which the penalty is 1e-4."""
     points = normal(1, 1000, 4)
     y = smooth_targets(points)
-    case = Regression(Formula("polynomial", beta=1), 10 * points[:900], y[:900], 10 * points[900:], m=90, penalty=1.0)
-    model = case.fit(np.float32, preconditioner=preconditioner, tol=1e-3, device=device)
-    assert case.error(model, np.float32) <= 2e-3
+    case = Regression(Formula("polynomial", beta=1), 10 * points[:900], y[:900], 10 * points[900:], m=90, penalty=1e5)
+    model = case.fit(np.float32, preconditioner=preconditioner, device=device)
+    assert case.error(model, np.float32) <= PREDICTION[np.float32]
 
 
 def test_a_new_number_of_centers_takes_effect(main_device):
