@@ -1,0 +1,47 @@
+# The GPU library: every cuda/ folder. The core opens it at run time, from the folder that it lies in itself.
+
+if(NOT HEADRACE_CUDA OR HEADRACE_SANITIZE)
+  return()
+endif()
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_ARCHITECTURES OFF)  # Named below: older CMake does not know "90a".
+  enable_language(CUDA)
+endif()
+if(NOT CMAKE_CUDA_COMPILER OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.4)
+  if(NOT HEADRACE_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "HEADRACE_CUDA is on, but there is no nvcc of version 12.4 or later on the PATH.")
+  endif()
+  message(STATUS "No nvcc of version 12.4 or later: building for the CPU only")
+  return()
+endif()
+
+find_path(HEADRACE_CUDA_INCLUDE cublas_v2.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} REQUIRED)
+find_library(HEADRACE_CUBLAS cublas HINTS ${HEADRACE_CUDA_INCLUDE}/../lib64 ${HEADRACE_CUDA_INCLUDE}/../lib REQUIRED)
+get_filename_component(cuda_libraries ${HEADRACE_CUBLAS} DIRECTORY)
+
+set(nvcc_options -std=c++20 --expt-relaxed-constexpr $<$<BOOL:${HEADRACE_WERROR}>:-Werror=all-warnings>)
+foreach(architecture IN LISTS HEADRACE_CUDA_ARCHITECTURES)
+  list(APPEND nvcc_options -gencode=arch=compute_${architecture},code=sm_${architecture})
+endforeach()
+list(GET HEADRACE_CUDA_ARCHITECTURES 0 oldest)
+if(NOT oldest MATCHES "a$")
+  list(APPEND nvcc_options -gencode=arch=compute_${oldest},code=compute_${oldest})
+endif()
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS src/*/cuda/*.cu src/*/cuda/*.cpp)
+add_library(headrace_cuda MODULE ${cuda_sources})
+target_include_directories(headrace_cuda PRIVATE src)
+target_include_directories(headrace_cuda SYSTEM PRIVATE ${HEADRACE_CUDA_INCLUDE})
+target_compile_options(headrace_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>"
+                                             "$<$<COMPILE_LANGUAGE:CXX>:${HEADRACE_WARNINGS}>")
+if("90a" IN_LIST HEADRACE_CUDA_ARCHITECTURES)
+  target_compile_definitions(headrace_cuda PRIVATE HEADRACE_HOPPER)
+endif()
+target_link_libraries(headrace_cuda PRIVATE headrace fmt::fmt-header-only ${HEADRACE_CUBLAS})
+target_link_options(headrace_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+# cuBLAS comes from the [cuda13] extra if that is installed, and otherwise from the toolkit or the system.
+set_target_properties(headrace_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD ""
+                      INSTALL_RPATH "$ORIGIN;$ORIGIN/../../nvidia/cu13/lib;${cuda_libraries}")
+install(TARGETS headrace_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,0 +1,121 @@
+// Strided arrays on the host or on a GPU.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace hr {
+
+using Index = std::int64_t;
+
+enum class DType : std::uint8_t { float32, float64, int64 };
+
+template <class T>
+concept Element = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, Index>;
+
+template <Element T>
+inline constexpr DType dtype_of =
+    std::is_same_v<T, Index> ? DType::int64 : (sizeof(T) == 4 ? DType::float32 : DType::float64);
+
+constexpr Index size_of(DType dtype) { return dtype == DType::float32 ? 4 : 8; }
+std::string_view name_of(DType dtype);
+
+struct Device {
+  enum class Kind : std::uint8_t { cpu, cuda };
+  Kind kind = Kind::cpu;
+  int index = 0;
+
+  static constexpr Device cpu() { return {}; }
+  static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
+  /// "cpu", "cuda" or "cuda:1".
+  static Device parse(std::string_view text);
+
+  bool is_gpu() const { return kind == Kind::cuda; }
+  std::string name() const;
+  friend bool operator==(Device, Device) = default;
+};
+
+/// Extents or strides, one per axis.
+class Shape {
+ public:
+  static constexpr int kMaxAxes = 8;
+
+  Shape() = default;
+  Shape(std::initializer_list<Index> values) : Shape(std::span(values.begin(), values.size())) {}
+  explicit Shape(std::span<const Index> values);
+
+  int size() const { return size_; }
+  Index operator[](int axis) const { return values_[axis]; }
+  Index& operator[](int axis) { return values_[axis]; }
+  const Index* begin() const { return values_.data(); }
+  const Index* end() const { return values_.data() + size_; }
+  /// As Python prints a tuple.
+  std::string text() const;
+  friend bool operator==(const Shape&, const Shape&) = default;
+
+ private:
+  std::array<Index, kMaxAxes> values_{};
+  int size_ = 0;
+};
+
+/// Someone else's array. Like a pointer, a view does not make its elements constant: calls write only to
+/// arguments named `out`. A default view stands for an absent argument.
+struct ArrayView {
+  void* data = nullptr;
+  DType dtype = DType::float64;
+  Device device;
+  Shape shape;
+  Shape strides;  ///< In elements; may be zero or negative.
+
+  ArrayView() = default;
+  /// An array in C order.
+  ArrayView(void* data, DType dtype, const Shape& shape, Device device = {});
+  template <Element T>
+  ArrayView(const T* data, const Shape& shape, Device device = {})
+      : ArrayView(const_cast<T*>(data), dtype_of<T>, shape, device) {}
+
+  explicit operator bool() const { return data != nullptr || ndim() > 0; }
+  int ndim() const { return shape.size(); }
+  Index size() const;
+  Index bytes() const { return size() * size_of(dtype); }
+  bool is_contiguous() const;
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data);
+  }
+
+  // The rest treats a vector as a matrix of one column.
+  Index rows() const { return shape[0]; }
+  Index cols() const { return ndim() > 1 ? shape[1] : 1; }
+  ArrayView as_matrix() const;
+  ArrayView transposed() const;
+  ArrayView diagonal() const;
+  /// Up to `count` rows or columns, from `first` on.
+  ArrayView slice_rows(Index first, Index count) const;
+  ArrayView slice_cols(Index first, Index count) const;
+};
+
+/// A view that keeps its memory alive. Copies share the elements.
+class Array : public ArrayView {
+ public:
+  Array() = default;
+  Array(const ArrayView& view, std::shared_ptr<void> owner) : ArrayView(view), owner_(std::move(owner)) {}
+
+  /// Uninitialised, in C order.
+  static Array empty(const Shape& shape, DType dtype, Device device = {});
+
+ private:
+  std::shared_ptr<void> owner_;
+};
+
+/// A page-locked host array, which a GPU reads without staging. A plain one where there is no GPU.
+Array pinned_empty(const Shape& shape, DType dtype);
+
+}  // namespace hr

@@ -1,0 +1,11 @@
+// The whole public API.
+#pragma once
+
+#include "headrace/array.h"
+#include "headrace/context.h"
+#include "headrace/error.h"
+#include "headrace/info.h"
+#include "headrace/kernel.h"
+#include "headrace/kernel_ridge.h"
+#include "headrace/memory.h"
+#include "headrace/model_file.h"

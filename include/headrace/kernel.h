@@ -1,0 +1,86 @@
+// Kernel functions, and products with their matrices that never store them. K is k(X, Z): n x m.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "headrace/array.h"
+#include "headrace/context.h"
+
+namespace hr::kernel {
+
+enum class Family : std::uint8_t { gaussian, laplacian, matern32, matern52, linear, polynomial, sigmoid };
+
+constexpr bool is_distance(Family family) { return family < Family::linear; }
+
+/// The length scale in r^2 = (x - z)' S^-1 (x - z).
+struct Sigma {
+  std::vector<double> values;
+  Shape shape;
+
+  /// "auto", for estimators: the median non-zero distance among the first 1000 centers.
+  Sigma() = default;
+  /// S = sigma^2 I.
+  Sigma(double sigma) : values{sigma} {}  // NOLINT(google-explicit-constructor): a number is a length scale
+  /// One sigma per feature, or the symmetric positive definite matrix S, on the host.
+  Sigma(const ArrayView& sigma);  // NOLINT(google-explicit-constructor)
+
+  bool is_auto() const { return values.empty() && shape.size() == 0; }
+};
+
+/// The optional operands of `Kernel::dmmv`.
+struct DmmvTerms {
+  ArrayView v;       ///< (m) or (m, t); absent is zero.
+  ArrayView w;       ///< (n) or (n, t); absent is zero.
+  ArrayView weight;  ///< (n); absent is one.
+};
+
+/// Arguments may have any strides and lie on the host or on one GPU. Results have x's precision and device.
+struct Kernel {
+  Family family = Family::gaussian;
+  Sigma sigma;
+  double gamma = 1;
+  double beta = 0;
+  double degree = 1;
+
+  /// K, into `out` if it is given. Exactly symmetric when z is x.
+  Array matrix(const ArrayView& x, const ArrayView& z, const ArrayView& out = {}, const Context& context = {}) const;
+  /// k(x_i, z_i) for each i.
+  Array diag(const ArrayView& x, const ArrayView& z, const Context& context = {}) const;
+  /// K v.
+  Array mmv(const ArrayView& x, const ArrayView& z, const ArrayView& v, const Context& context = {}) const;
+  /// K' (weight * (K v) + w).
+  Array dmmv(const ArrayView& x, const ArrayView& z, const DmmvTerms& terms, const Context& context = {}) const;
+};
+
+/// exp(-r^2 / 2).
+struct Gaussian : Kernel {
+  explicit Gaussian(Sigma sigma = {});
+};
+
+/// exp(-r), with the Euclidean r.
+struct Laplacian : Kernel {
+  explicit Laplacian(Sigma sigma = {});
+};
+
+/// nu is 0.5 (the Laplacian), 1.5, 2.5 or infinity (the Gaussian).
+struct Matern : Kernel {
+  explicit Matern(Sigma sigma = {}, double nu = 1.5);
+};
+
+/// s = gamma <x, z> + beta.
+struct Linear : Kernel {
+  explicit Linear(double gamma = 1, double beta = 0);
+};
+
+/// s^degree. An integer degree allows s < 0.
+struct Polynomial : Kernel {
+  explicit Polynomial(double gamma = 1, double beta = 1, double degree = 3);
+};
+
+/// tanh(s). Not positive definite in general.
+struct Sigmoid : Kernel {
+  explicit Sigmoid(double gamma = 1, double beta = 0);
+};
+
+}  // namespace hr::kernel

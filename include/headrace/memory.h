@@ -1,0 +1,26 @@
+// The count of working memory, by which `Context::memory` can be checked.
+#pragma once
+
+#include <memory>
+
+#include "headrace/array.h"
+
+namespace hr {
+
+/// Watches all threads' calls for as long as it lives. Figures are bytes on the fullest device.
+class MemoryUsage {
+ public:
+  MemoryUsage();
+  /// The most that was in use at once.
+  Index peak() const;
+  /// What the pool holds now, in use or cached.
+  static Index held();
+
+ private:
+  std::shared_ptr<Index> peak_;
+};
+
+/// Gives cached memory back to the system.
+void empty_cache();
+
+}  // namespace hr

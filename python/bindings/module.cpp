@@ -1,0 +1,10 @@
+#include "bindings.h"
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's signature
+NB_MODULE(_core, module) {
+  // Objects that a script still holds when it exits are no leak of ours.
+  nanobind::set_leak_warnings(false);
+  module.attr("version") = HEADRACE_VERSION;
+  hr::python::bind_runtime(module);
+  hr::python::bind_kernel(module);
+}

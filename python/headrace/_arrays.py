@@ -1,0 +1,147 @@
+"""Arrays of NumPy, torch, CuPy and JAX: into the core without a copy, and back in the caller's type.
+
+A library is looked up in ``sys.modules`` and never imported: whoever holds one of its arrays has done that.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+AnyArray: TypeAlias = Any
+"""An array of any of the four libraries, or whatever NumPy can convert."""
+
+_TYPES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
+_DLPACK_CUDA = (2, 13)  # Device memory, and managed memory.
+_LEGACY_STREAM = 1  # DLPack's name for the default stream, which CUDA itself calls 0.
+
+
+def library_of(value: object) -> str:
+    if not isinstance(value, np.ndarray):
+        for name, type_name in _TYPES.items():
+            if isinstance(value, getattr(sys.modules.get(name), type_name, ())):
+                return name
+    return "numpy"
+
+
+def on_gpu(value: AnyArray) -> bool:
+    return library_of(value) != "numpy" and value.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def current_stream(value: AnyArray) -> int:
+    """The stream on which the caller is ordering work on this GPU array."""
+    library = library_of(value)
+    if library == "torch":
+        return int(sys.modules["torch"].cuda.current_stream(value.device).cuda_stream)
+    if library == "cupy":
+        return int(sys.modules["cupy"].cuda.get_current_stream(value.device.id).ptr)
+    return 0
+
+
+def export(value: AnyArray, stream: int) -> AnyArray:
+    """What the core takes. A GPU array's own library makes `stream` wait for its contents."""
+    if value is None or isinstance(value, np.ndarray):
+        return value
+    if library_of(value) == "torch":
+        with sys.modules["torch"].cuda.device(value.device):
+            return value.__dlpack__(stream=stream or _LEGACY_STREAM)
+    if library_of(value) == "cupy":
+        with value.device:
+            return value.__dlpack__(stream=stream or _LEGACY_STREAM)
+    return value.__dlpack__(stream=stream or _LEGACY_STREAM)
+
+
+def to_numpy(value: AnyArray) -> NDArray[Any]:
+    """On the host; a copy only if it must be."""
+    library = library_of(value)
+    if library == "torch":
+        value = value.detach().cpu().resolve_conj().resolve_neg()
+        return np.asarray((value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy())
+    return np.asarray(value.get() if library == "cupy" else value)
+
+
+def dtype_name(value: AnyArray) -> str:
+    return str(value.dtype).removeprefix("torch.")
+
+
+def _float_type(name: str, dtype: str) -> str:
+    if "complex" in dtype:
+        raise ValueError(f"{name} is {dtype}. Complex data not supported; pass real and imaginary parts as columns.")
+    return "float32" if "float" in dtype and dtype not in ("float64", "float128") else "float64"
+
+
+def _host_floats(name: str, value: AnyArray) -> NDArray[Any]:
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        place = ", ".join(map(str, np.argwhere(np.ma.getmaskarray(value))[0]))
+        raise ValueError(f"{name}[{place}] is masked; drop the row or fill the value in.")
+    try:
+        array = to_numpy(value)
+        if array.dtype.kind in "mM" or array.dtype.names:
+            raise ValueError(f"its type is {array.dtype}")
+        if array.dtype.kind == "O" and hasattr(value, "isna"):  # pandas's own missing value is no float.
+            array = np.where(np.asarray(value.isna()), np.nan, array)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array of numbers: {error}.") from None
+    dtype = _float_type(name, array.dtype.name)
+    try:
+        array = array.astype(dtype, copy=False)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array of numbers: {error}.") from None
+    return array if is_regular(array) else array.copy()
+
+
+def is_regular(array: NDArray[Any]) -> bool:
+    """Whether the core can address the elements where they lie."""
+    return array.flags.aligned and array.dtype.isnative and not any(step % array.itemsize for step in array.strides)
+
+
+def floats(name: str, value: AnyArray) -> AnyArray:
+    """As float32 or float64, where it lies: a NumPy array on the host, the library's own on a GPU."""
+    if type(value) is np.ndarray and value.dtype.char in "fd" and is_regular(value):
+        return value
+    if value is None:
+        raise ValueError(f"{name} is None; it must be an array.")
+    if hasattr(value, "nnz") or str(getattr(value, "layout", "")).startswith("torch.sparse"):
+        raise ValueError(f"{name} is sparse, and sparse input is not supported; pass a dense array.")
+    if not on_gpu(value):
+        return _host_floats(name, value)
+    return convert(value, _float_type(name, dtype_name(value)))
+
+
+def convert(value: AnyArray, dtype: str) -> AnyArray:
+    """A GPU array in another type."""
+    if library_of(value) == "torch":
+        return value.detach().resolve_neg().to(getattr(sys.modules["torch"], dtype))
+    if library_of(value) == "jax" and not sys.modules["jax"].config.jax_enable_x64:
+        dtype = "float32"
+    return value if dtype_name(value) == dtype else value.astype(dtype)
+
+
+def empty_like(like: AnyArray, shape: list[int], dtype: str) -> AnyArray:
+    """From the library of the GPU array `like`, on its device."""
+    library = library_of(like)
+    module = sys.modules[library]
+    if library == "torch":
+        return module.empty(shape, dtype=getattr(module, dtype), device=like.device)
+    if library == "cupy":
+        with like.device:
+            return module.empty(shape, dtype)
+    # JAX has no writable arrays; a fresh buffer that nothing has read yet is as good.
+    return module.numpy.zeros(shape, dtype, device=like.device).block_until_ready()
+
+
+def like(model: AnyArray, array: NDArray[Any]) -> AnyArray:
+    """A host array in the type, and on the device, of `model`."""
+    library = library_of(model)
+    if library == "numpy" or array.dtype.kind not in "biuf":
+        return array
+    module = sys.modules[library]
+    if library == "torch":
+        return module.from_numpy(array).to(model.device)
+    if library == "cupy":
+        with model.device:
+            return module.asarray(array)
+    return module.device_put(array, next(iter(model.devices())))

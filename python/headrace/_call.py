@@ -1,0 +1,45 @@
+"""One call into the core."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace import _arrays, _config, _core
+from headrace._arrays import AnyArray
+
+
+class Call:
+    """Holds the context, the arguments as the core takes them, and the result once the core has asked for one.
+
+    `original` is the caller's leading array, whose type and device the result takes. `arguments` are converted.
+    """
+
+    def __init__(
+        self, original: AnyArray, arguments: list[AnyArray], device: _config.DeviceLike, memory: _config.MemoryLike
+    ) -> None:
+        settings = _config.current().with_call(device, memory)
+        first_on_gpu = next((array for array in arguments if _arrays.on_gpu(array)), None)
+        stream = 0 if first_on_gpu is None else _arrays.current_stream(first_on_gpu)
+        results: list[AnyArray] = []  # The allocator must not refer to `self`: the core would hide the cycle.
+
+        def allocate(shape: Any, dtype: str, on_gpu: bool) -> AnyArray:
+            results.append(_arrays.empty_like(original, shape, dtype) if on_gpu else np.empty(shape, dtype))
+            return _arrays.export(results[-1], stream)
+
+        self._original = original
+        self._results = results
+        self.arguments = [_arrays.export(array, stream) for array in arguments]
+        self.context = _core.Context(
+            settings.devices, settings.memory, settings.threads, settings.streams, stream, settings.progress, allocate
+        )
+
+    @property
+    def raw_result(self) -> AnyArray:
+        return self._results[-1]
+
+    @property
+    def result(self) -> AnyArray:
+        result = self.raw_result
+        return _arrays.like(self._original, result) if isinstance(result, np.ndarray) else result

@@ -1,0 +1,72 @@
+"""scikit-learn's conventions, without importing it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class ConvergenceWarning(UserWarning):
+    """An iteration stopped short of its tolerance. The message gives the residual that it reached."""
+
+
+class NotFittedError(ValueError, AttributeError):
+    """An estimator was used before ``fit``."""
+
+
+def sklearn_type(name: str, otherwise: type[Any]) -> type[Any]:
+    """scikit-learn's own exception or warning for programs that use it, since they catch by class."""
+    return getattr(sys.modules.get("sklearn.exceptions"), name, otherwise)
+
+
+@functools.cache
+def defaults(cls: type) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
+
+
+class Parameters:
+    """An object whose constructor only stores its arguments."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the constructor's arguments."""
+        return {name: getattr(self, name) for name in defaults(type(self))}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change the constructor's arguments."""
+        known = defaults(type(self))
+        for name in params:
+            if name not in known:
+                raise ValueError(f"{type(self).__name__} has no parameter {name!r}; it has {', '.join(known)}.")
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        usual = defaults(type(self))
+        with np.printoptions(threshold=10):
+            shown = {name: repr(getattr(self, name)) for name in usual}
+        changed = (f"{name}={text}" for name, text in shown.items() if text != repr(usual[name]))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def column_names(table: object) -> NDArray[np.object_] | None:
+    """A DataFrame's names, if they are all text."""
+    names = list(getattr(table, "columns", ()))
+    return np.array(names, dtype=object) if names and all(isinstance(name, str) for name in names) else None
+
+
+def require_same_columns(fitted: NDArray[np.object_] | None, table: object) -> None:
+    """Columns in another order would give a wrong answer without a word."""
+    given = column_names(table)
+    if fitted is None or given is None or len(fitted) != len(given):
+        return
+    for place, (expected, found) in enumerate(zip(fitted, given, strict=True)):
+        if expected != found:
+            raise ValueError(
+                f"The feature names should match those that were passed during fit: column {place} of X is {found!r}, "
+                f"but was {expected!r}. Pass X[model.feature_names_in_]."
+            )

@@ -1,0 +1,271 @@
+"""Kernel functions and their products."""
+
+from __future__ import annotations
+
+import abc
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from headrace import _arrays, _core, _values
+from headrace._arrays import AnyArray, floats
+from headrace._call import Call
+from headrace._config import DeviceLike, MemoryLike
+from headrace._estimator import Parameters
+
+SigmaLike: TypeAlias = float | str | ArrayLike
+
+
+def optional_floats(name: str, value: AnyArray) -> AnyArray:
+    return None if value is None else floats(name, value)
+
+
+def _writable(out: AnyArray) -> AnyArray:
+    library = _arrays.library_of(out)
+    if library == "jax" or (library == "numpy" and not isinstance(out, np.ndarray)):
+        raise ValueError(f"kernel.matrix: out is a {type(out).__name__}, which cannot be written in place.")
+    if _arrays.dtype_name(out) not in ("float32", "float64"):
+        raise ValueError(f"kernel.matrix: out is {out.dtype}; it must have X's precision, float32 or float64.")
+    if _arrays.on_gpu(out):
+        return out.detach() if library == "torch" else out
+    array = _arrays.to_numpy(out)
+    if not (array.flags.writeable and _arrays.is_regular(array)):
+        raise ValueError("kernel.matrix: out is read-only or misaligned; give a writable array.")
+    return array
+
+
+class Kernel(Parameters, abc.ABC):
+    """A kernel k, and products with K = k(X, Z), which is never stored whole.
+
+    X is (n, d) and Z is (m, d): NumPy, torch, CuPy or JAX arrays with any strides, memory maps, lists or DataFrames.
+    Results have X's type, device and precision. Every method takes ``device=`` and ``memory=``; see `headrace.config`.
+    """
+
+    @abc.abstractmethod
+    def _to_core(self) -> _core.Kernel: ...
+
+    def matrix(
+        self, X: AnyArray, Z: AnyArray, *, out: AnyArray = None, device: DeviceLike = None, memory: MemoryLike = None
+    ) -> AnyArray:
+        """Return K, in `out` if that is given. It is exactly symmetric when Z is X.
+
+        Examples
+        --------
+        >>> Laplacian(2.0).matrix([[0.0], [2.0]], [[0.0]]).round(3)
+        array([[1.   ],
+               [0.368]])
+        """
+        x = floats("X", X)
+        call = Call(X, [x, x if Z is X else floats("Z", Z), None if out is None else _writable(out)], device, memory)
+        x, z, target = call.arguments
+        self._to_core().matrix(x, z, target, call.context)
+        return call.result if out is None else out
+
+    __call__ = matrix
+
+    def diag(self, X: AnyArray, Z: AnyArray, *, device: DeviceLike = None, memory: MemoryLike = None) -> AnyArray:
+        """Return k(X[i], Z[i]) for each i.
+
+        Examples
+        --------
+        >>> Linear().diag([[1.0], [2.0]], [[3.0], [4.0]])
+        array([3., 8.])
+        """
+        call = Call(X, [floats("X", X), floats("Z", Z)], device, memory)
+        x, z = call.arguments
+        self._to_core().diag(x, z, call.context)
+        return call.result
+
+    def mmv(
+        self, X: AnyArray, Z: AnyArray, v: AnyArray, *, device: DeviceLike = None, memory: MemoryLike = None
+    ) -> AnyArray:
+        """Return K v, for v of shape (m,) or (m, t).
+
+        Examples
+        --------
+        >>> Linear().mmv([[1.0], [2.0]], [[3.0], [4.0]], [1.0, 1.0])
+        array([ 7., 14.])
+        """
+        call = Call(X, [floats("X", X), floats("Z", Z), floats("v", v)], device, memory)
+        x, z, v = call.arguments
+        self._to_core().mmv(x, z, v, call.context)
+        return call.result
+
+    def dmmv(
+        self,
+        X: AnyArray,
+        Z: AnyArray,
+        v: AnyArray = None,
+        w: AnyArray = None,
+        *,
+        weight: AnyArray = None,
+        device: DeviceLike = None,
+        memory: MemoryLike = None,
+    ) -> AnyArray:
+        """Return K' (weight * (K v) + w). An absent v or w is zero, and an absent weight is one.
+
+        Examples
+        --------
+        >>> Linear().dmmv([[1.0], [2.0]], [[3.0]], w=[1.0, 1.0])
+        array([9.])
+        """
+        terms = [optional_floats(name, value) for name, value in (("v", v), ("w", w), ("weight", weight))]
+        call = Call(X, [floats("X", X), floats("Z", Z), *terms], device, memory)
+        x, z, v, w, weight = call.arguments
+        self._to_core().dmmv(x, z, v, w, weight, call.context)
+        return call.result
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Kernel) or type(other) is not type(self):
+            return NotImplemented
+        theirs = other.get_params()
+        return all(np.array_equal(value, theirs[name]) for name, value in self.get_params().items())
+
+    def __hash__(self) -> int:
+        return hash(type(self))  # The parameters can change.
+
+
+class DistanceKernel(Kernel):
+    """A function of r, the Euclidean distance in units of sigma."""
+
+    nu: float
+
+    def __init__(self, sigma: SigmaLike = "auto") -> None:
+        self.sigma = sigma
+
+    def _to_core(self) -> _core.Kernel:
+        nu = _values.number("nu", self.nu)
+        if isinstance(self.sigma, str):
+            if self.sigma != "auto":
+                raise ValueError(f'sigma is {self.sigma!r}; it must be "auto", a number or an array.')
+            return _core.Kernel.matern(None, nu)
+        return _core.Kernel.matern(_arrays.to_numpy(floats("sigma", self.sigma)), nu)
+
+
+class Gaussian(DistanceKernel):
+    """exp(-r^2 / 2). scikit-learn's rbf ``gamma`` is 1 / (2 sigma^2).
+
+    Parameters
+    ----------
+    sigma
+        A number; one per feature; or a positive definite matrix S, for r^2 = (x - z)' S^-1 (x - z).
+        In an estimator, ``"auto"`` is the median non-zero distance among the first 1000 centers.
+
+    Examples
+    --------
+    >>> Gaussian([1.0, 2.0])([[0.0, 0.0]], [[0.0, 2.0]]).round(3)
+    array([[0.607]])
+    """
+
+    nu = math.inf
+
+
+class Laplacian(DistanceKernel):
+    """exp(-r), with the Euclidean r (scikit-learn's takes the L1 distance). `sigma` is as for `Gaussian`.
+
+    Examples
+    --------
+    >>> Laplacian(5.0)([[0.0, 0.0]], [[3.0, 4.0]]).round(3)
+    array([[0.368]])
+    """
+
+    nu = 0.5
+
+
+class Matern(DistanceKernel):
+    """The Matern kernel for `nu` of 0.5 (the Laplacian), 1.5, 2.5 or inf (the Gaussian).
+
+    Examples
+    --------
+    >>> Matern(1.0, nu=2.5)([[0.0]], [[1.0]]).round(3)
+    array([[0.524]])
+    """
+
+    def __init__(self, sigma: SigmaLike = "auto", *, nu: float = 1.5) -> None:
+        super().__init__(sigma)
+        self.nu = nu
+
+
+class DotProductKernel(Kernel):
+    """A function of s = gamma <x, z> + beta."""
+
+    _family: _core.Family
+    degree: float = 1
+
+    def __init__(self, gamma: float = 1, beta: float = 0) -> None:
+        self.gamma = gamma
+        self.beta = beta
+
+    def _to_core(self) -> _core.Kernel:
+        gamma, beta, degree = (_values.number(name, getattr(self, name)) for name in ("gamma", "beta", "degree"))
+        return _core.Kernel.dot_product(self._family, gamma, beta, degree)
+
+
+class Linear(DotProductKernel):
+    """gamma <x, z> + beta.
+
+    Examples
+    --------
+    >>> Linear(beta=1)([[1.0, 2.0]], [[3.0, 4.0]])
+    array([[12.]])
+    """
+
+    _family = _core.Family.linear
+
+
+class Polynomial(DotProductKernel):
+    """(gamma <x, z> + beta)^degree. A fractional degree needs a base that is not negative.
+
+    Examples
+    --------
+    >>> Polynomial()([[1.0]], [[-3.0]])
+    array([[-8.]])
+    """
+
+    _family = _core.Family.polynomial
+
+    def __init__(self, gamma: float = 1, beta: float = 1, degree: float = 3) -> None:
+        super().__init__(gamma, beta)
+        self.degree = degree
+
+
+class Sigmoid(DotProductKernel):
+    """tanh(gamma <x, z> + beta). It is not positive definite in general, so a fit may fail.
+
+    Examples
+    --------
+    >>> Sigmoid()([[1.0]], [[1.0]]).round(3)
+    array([[0.762]])
+    """
+
+    _family = _core.Family.sigmoid
+
+
+_BY_NAME: dict[str, type[Kernel]] = {
+    kind.__name__.lower(): kind for kind in (Gaussian, Laplacian, Matern, Linear, Polynomial, Sigmoid)
+}
+
+
+def resolve(kernel: Kernel | str | None) -> Kernel:
+    """An estimator's `kernel` option as a new object."""
+    if isinstance(kernel, Kernel):
+        return type(kernel)(**kernel.get_params())
+    return _BY_NAME["gaussian" if kernel is None else _values.choice("kernel", kernel, list(_BY_NAME))]()
+
+
+def sigma_of(kernel: _core.Kernel) -> Any:
+    if kernel.sigma_shape:
+        return np.reshape(kernel.sigma_values, kernel.sigma_shape)
+    return kernel.sigma_values[0] if kernel.sigma_values else "auto"
+
+
+def from_core(kernel: _core.Kernel, *, as_matern: bool = False) -> Kernel:
+    name = kernel.family.name
+    nu = {"laplacian": 0.5, "matern32": 1.5, "matern52": 2.5, "gaussian": math.inf}.get(name)
+    if nu is not None and (as_matern or name not in _BY_NAME):
+        return Matern(sigma_of(kernel), nu=nu)
+    result = _BY_NAME[name]()
+    values = {"sigma": sigma_of(kernel), "gamma": kernel.gamma, "beta": kernel.beta, "degree": kernel.degree}
+    return result.set_params(**{name: values[name] for name in result.get_params()})

@@ -1,0 +1,87 @@
+"""Kernel ridge regression."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from headrace import _arrays, _core
+from headrace._arrays import AnyArray
+from headrace.kernel._ridge import RidgeEstimator, require_target, scoring_weights
+
+
+class KernelRidge(RidgeEstimator):
+    """Regression with f(x) = sum_j coef_j k(x, center_j), for up to billions of rows.
+
+    It minimises the weighted mean of the squared errors plus `penalty` times the squared norm of f.
+
+    Parameters
+    ----------
+    kernel
+        A `Kernel`, or its name in lower case. Default: ``Gaussian("auto")``.
+    penalty
+        Positive. scikit-learn's ``alpha`` is this times the sum of the weights.
+    centers
+        A count of rows to draw, an array of row indices, or an (m, d) array of points.
+        Default: min(n, max(1000, 10 sqrt(n)), 20000) rows.
+    jitter
+        The centers' kernel matrix gains this times its trace on the diagonal. Default: 1e-6; 1e-13 in float64.
+    tol, max_iter
+        When to stop. Stopping short gives a `ConvergenceWarning`; ``tol=0`` takes exactly `max_iter` steps.
+    preconditioner
+        ``"centers"``, ``"sketch"``, or ``"auto"`` for whichever should be faster. All give the same model.
+    fit_intercept
+        Subtract the weighted mean of y, and add it back.
+    warm_start
+        Start from the last fit, if it had the same centers and as many targets.
+    random_state
+        Draws the centers, alike on every device.
+    store_kernel
+        Keep K between steps. ``"auto"`` does when that is faster and takes at most half of the budget.
+    device, memory
+        See `headrace.config`.
+    callback
+        Gets ``(step, coef, residual)`` after each step; returning True stops the fit.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(-3, 3, size=(2000, 2))
+    >>> y = np.sin(X[:, 0]) * X[:, 1]
+    >>> model = KernelRidge(centers=200, random_state=0).fit(X[:1500], y[:1500])
+    >>> model.converged_, model.score(X[1500:], y[1500:]) > 0.999
+    (True, True)
+    """
+
+    _core_type = _core.KernelRidge
+
+    def fit(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Self:
+        """Fit y, of shape (n,) or (n, t), on X, of shape (n, d). X sets the precision."""
+        require_target(self, y)
+        targets = _arrays.floats("y", y)
+        self._fit(self._next_core(), X, targets, sample_weight, one_column=targets.ndim == 1)
+        self._warn_if_short()
+        return self
+
+    def predict(self, X: AnyArray) -> AnyArray:
+        """Return f(X), shaped as y was, in X's type, device and precision."""
+        return self._evaluate("predict", X).result
+
+    def score(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> float:
+        """Return R^2, averaged over the targets."""
+        predicted = _arrays.to_numpy(self.predict(X))
+        actual = np.atleast_1d(_arrays.to_numpy(_arrays.floats("y", y))).astype(np.float64)
+        weights = scoring_weights(sample_weight, actual, predicted)
+        if not np.isfinite(actual).all():
+            raise ValueError(f"score: y{np.argwhere(~np.isfinite(actual))[0].tolist()} is NaN or infinite.")
+        actual = actual.reshape(len(actual), -1)
+        error = weights @ (actual - predicted.reshape(actual.shape)) ** 2
+        spread = weights @ (actual - np.average(actual, axis=0, weights=weights)) ** 2
+        # A constant target scores one if it is met exactly, and zero otherwise.
+        return float(np.mean(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0)))
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags, Tags, TargetTags
+
+        return Tags("regressor", TargetTags(required=True, multi_output=True), regressor_tags=RegressorTags())

@@ -1,0 +1,259 @@
+"""What the ridge regressor and classifier share."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace import _arrays, _core, _estimator
+from headrace._arrays import AnyArray
+from headrace._call import Call
+from headrace._config import DeviceLike, MemoryLike
+from headrace.kernel import _kernels, _options
+from headrace.kernel._kernels import Kernel
+
+Callback: TypeAlias = Callable[[int, NDArray[np.float64], float], object]
+RandomState: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
+
+_OWN_KEY = "headrace.python"
+"""In a model file's metadata: what only Python knows of a model, as JSON."""
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+class RidgeEstimator(_estimator.Parameters):
+    """The parameters are described under `KernelRidge`."""
+
+    _core_type: ClassVar[Any]
+    _fitted: Any
+    _kernel_spelling: str | None
+    feature_names_in_: NDArray[np.object_]
+    metadata_: dict[str, str]
+
+    def __init__(
+        self,
+        kernel: Kernel | str | None = None,
+        *,
+        penalty: float = 1e-6,
+        centers: int | AnyArray | None = None,
+        jitter: float | None = None,
+        tol: float = 1e-3,
+        max_iter: int = 100,
+        preconditioner: str = "auto",
+        fit_intercept: bool = False,
+        warm_start: bool = False,
+        random_state: RandomState = None,
+        store_kernel: bool | str = "auto",
+        device: DeviceLike = None,
+        memory: MemoryLike = None,
+        callback: Callback | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.penalty = penalty
+        self.centers = centers
+        self.jitter = jitter
+        self.tol = tol
+        self.max_iter = max_iter
+        self.preconditioner = preconditioner
+        self.fit_intercept = fit_intercept
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.store_kernel = store_kernel
+        self.device = device
+        self.memory = memory
+        self.callback = callback
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; with `deep`, the kernel's too, as in ``kernel__sigma``."""
+        params = super().get_params()
+        if deep and isinstance(self.kernel, Kernel):
+            params |= {f"kernel__{name}": value for name, value in self.kernel.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters. The kernel's, as in ``kernel__sigma``, go into a copy of it."""
+        nested = {
+            name.removeprefix("kernel__"): params.pop(name) for name in list(params) if name.startswith("kernel__")
+        }
+        if nested:
+            params["kernel"] = _kernels.resolve(params.get("kernel", self.kernel)).set_params(**nested)
+        return super().set_params(**params)
+
+    @property
+    def _model(self) -> _core.RidgeModel:
+        if not self.__sklearn_is_fitted__():
+            error = _estimator.sklearn_type("NotFittedError", _estimator.NotFittedError)
+            raise error(f"This {type(self).__name__} is not fitted; call fit first.")
+        model: _core.RidgeModel = self._fitted.model
+        return model
+
+    @property
+    def coef_(self) -> NDArray[np.float64]:
+        """(m,) or (m, t), in float64."""
+        return _read_only(self._model.coef)
+
+    @property
+    def intercept_(self) -> float | NDArray[np.float64]:
+        """Zero without `fit_intercept`."""
+        return self._model.intercept[0] if self.coef_.ndim == 1 else _read_only(np.array(self._model.intercept))
+
+    @property
+    def centers_(self) -> NDArray[np.floating[Any]]:
+        """(m, d), in the precision of the fit."""
+        return _read_only(self._model.centers)
+
+    @property
+    def kernel_(self) -> Kernel:
+        """The kernel, with "auto" resolved."""
+        return _kernels.from_core(self._model.kernel, as_matern=self._kernel_spelling in ("matern", "Matern"))
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X."""
+        return int(self.centers_.shape[1])
+
+    @property
+    def n_iter_(self) -> int:
+        """Steps of conjugate gradients."""
+        return self._model.n_iter
+
+    @property
+    def residual_(self) -> float:
+        """The largest preconditioned relative residual among the targets."""
+        return self._model.residual
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the true residual reached `tol`."""
+        return self._model.outcome == _core.Outcome.converged
+
+    @property
+    def preconditioner_(self) -> str:
+        """The one in use at the end: "centers" or "sketch"."""
+        return self._model.preconditioner.name
+
+    @property
+    def shift_(self) -> float:
+        """What the preconditioner's diagonal needed beyond the jitter in order to factor."""
+        return self._model.shift
+
+    def _next_core(self) -> Any:
+        """Fits go into a copy, so that one that fails leaves the estimator as it was."""
+        return self._core_type(self._fitted) if self.__sklearn_is_fitted__() else self._core_type()
+
+    def _fit(self, core: Any, X: AnyArray, y: AnyArray, sample_weight: AnyArray, *, one_column: bool) -> None:
+        centers = _options.given_centers(self.centers)
+        options = _options.to_core(self.get_params(deep=False), centers)
+        if (callback := self.callback) is not None:
+            if not callable(callback):
+                raise ValueError(f"callback is {callback!r}; it must be callable.")
+            options.set_callback(
+                lambda step, coef, residual: bool(callback(step, coef[:, 0] if one_column else coef, residual))
+            )
+        weight = _kernels.optional_floats("sample_weight", sample_weight)
+        call = Call(X, [_arrays.floats("X", X), y, weight], self.device, self.memory)
+        core.fit(options, *call.arguments, call.context)
+
+        self._fitted = core
+        self._kernel_spelling = type(self.kernel).__name__ if isinstance(self.kernel, Kernel) else self.kernel
+        self.metadata_ = {}
+        vars(self).pop("feature_names_in_", None)
+        if (names := _estimator.column_names(X)) is not None:
+            self.feature_names_in_ = names
+
+    def _warn_if_short(self) -> None:
+        advice = {
+            _core.Outcome.max_iter: 'reached max_iter. Raise it or the penalty, or use preconditioner="sketch"',
+            _core.Outcome.stalled: "stalled at the level of rounding. Raise tol or the penalty, or use float64",
+        }.get(self._model.outcome)
+        if advice is not None:
+            warnings.warn(
+                f"{type(self).__name__}.fit: the residual is {self.residual_:.3g} after {self.n_iter_} steps, above "
+                f"tol={self.tol:g}: the iteration {advice}.",
+                _estimator.ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _evaluate(self, method: str, X: AnyArray) -> Call:
+        _ = self._model
+        _estimator.require_same_columns(vars(self).get("feature_names_in_"), X)
+        call = Call(X, [_arrays.floats("X", X)], self.device, self.memory)
+        getattr(self._fitted, method)(call.arguments[0], call.context)
+        return call
+
+    def save(self, path: str | os.PathLike[str], *, metadata: Mapping[str, str] | None = None) -> None:
+        """Write the fitted model, whole or not at all; `headrace.load` opens it and has an example.
+
+        `metadata` is the caller's own text, and comes back as ``metadata_``; the default is the present ``metadata_``.
+        The file has the settings of the fit, except `device`, `memory` and `callback`.
+        """
+        _ = self._model
+        entries = dict(self.metadata_ if metadata is None else metadata)
+        if _OWN_KEY in entries or not all(isinstance(text, str) for entry in entries.items() for text in entry):
+            raise ValueError(f"save: metadata must map text to text, and the key {_OWN_KEY!r} is reserved.")
+        file = self._fitted.to_file()
+        file.metadata = entries | {_OWN_KEY: json.dumps(self._extras())}
+        file.save(path)
+
+    def _extras(self) -> dict[str, Any]:
+        names = vars(self).get("feature_names_in_")
+        return {"kernel": self._kernel_spelling, "feature_names": None if names is None else list(names)}
+
+    def _restore(self, extras: Mapping[str, Any]) -> None:
+        spelling = self._kernel_spelling = extras.get("kernel", "Kernel")
+        if spelling is None or spelling.islower():
+            self.kernel = spelling
+        else:
+            self.kernel = _kernels.from_core(self._fitted.options.kernel, as_matern=spelling == "Matern")
+        if extras.get("feature_names") is not None:
+            self.feature_names_in_ = np.array(extras["feature_names"], dtype=object).reshape(self.n_features_in_)
+
+    @classmethod
+    def _from_file(cls, file: _core.ModelFile) -> Self:
+        core = cls._core_type.from_file(file)
+        estimator = cls(**_options.from_core(core))
+        estimator._fitted = core
+        estimator.metadata_ = file.metadata
+        try:
+            estimator._restore(json.loads(estimator.metadata_.pop(_OWN_KEY, "{}")))
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            raise ValueError(f"load: the file is damaged: its labels or names cannot be read ({error}).") from None
+        return estimator
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        if self.__sklearn_is_fitted__():
+            state["_fitted"] = self._fitted.to_file().to_bytes()
+        return state
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)
+        if self.__sklearn_is_fitted__():
+            self._fitted = self._core_type.from_file(_core.ModelFile.from_bytes(state["_fitted"]))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+
+def require_target(estimator: RidgeEstimator, y: object) -> None:
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+
+
+def scoring_weights(sample_weight: AnyArray, y: NDArray[Any], predicted: NDArray[Any]) -> NDArray[np.float64]:
+    """For ``score``, after checking that y and the weights match the predictions."""
+    if len(y) != len(predicted) or y.size != predicted.size or not y.size:
+        raise ValueError(f"score: y has shape {y.shape}, but the predictions have {predicted.shape}.")
+    weights = np.ones(len(y)) if sample_weight is None else _arrays.to_numpy(sample_weight).astype(np.float64)
+    if weights.shape != (len(y),) or not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+        raise ValueError(f"score: sample_weight must be {len(y)} finite numbers, none negative and not all zero.")
+    return weights

@@ -1,0 +1,49 @@
+// The kernels' formulas, from a pair's score (see profile.h) to its value. T is a number or a Pack.
+// Included inside the namespace of each target, which supplies exp2, sqrt, abs, fma, pow and tanh.
+
+template <Family F, class T>
+HR_MATH T distance_value(T score) {
+  if constexpr (F == Family::gaussian) {
+    return exp2(score);
+  } else {
+    constexpr double kLog2 = std::numbers::ln2;
+    const T b = sqrt(abs(score));  // a / log 2. Rounding may leave the score a little above zero.
+    if constexpr (F == Family::laplacian) return exp2(-b);
+    if constexpr (F == Family::matern32) return fma(b, T(kLog2), T(1)) * exp2(-b);
+    if constexpr (F == Family::matern52) return fma(fma(b, T(kLog2 * kLog2 / 3), T(kLog2)), b, T(1)) * exp2(-b);
+  }
+}
+
+template <class T>
+HR_MATH T whole_power(T base, int degree) {
+  T power = (degree & 1) != 0 ? base : T(1);
+  for (degree >>= 1; degree != 0; degree >>= 1) {
+    base = base * base;
+    if ((degree & 1) != 0) power = power * base;
+  }
+  return power;
+}
+
+template <class T>
+HR_MATH T dot_value(T score, const Profile& profile) {
+  const T s = fma(score, T(profile.gamma), T(profile.beta));
+  if (profile.family == Family::sigmoid) return tanh(s);
+  return profile.whole_degree != 0 ? whole_power(s, profile.whole_degree) : pow(s, T(profile.degree));
+}
+
+/// For loops that are not hot.
+template <class T>
+HR_MATH T any_value(T score, const Profile& profile) {
+  switch (profile.family) {
+    case Family::gaussian:
+      return distance_value<Family::gaussian>(score);
+    case Family::laplacian:
+      return distance_value<Family::laplacian>(score);
+    case Family::matern32:
+      return distance_value<Family::matern32>(score);
+    case Family::matern52:
+      return distance_value<Family::matern52>(score);
+    default:
+      return dot_value(score, profile);
+  }
+}

@@ -1,0 +1,205 @@
+// Ridge estimators as model files. The names here are the stored format: they never change.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "headrace/kernel_ridge.h"
+#include "kernel/settings.h"
+#include "runtime/checks.h"
+
+namespace hr::kernel {
+namespace {
+
+using nlohmann::json;
+
+// Each in the order of its enumeration.
+constexpr std::array kFamilies{"gaussian", "laplacian", "matern32", "matern52", "linear", "polynomial", "sigmoid"};
+constexpr std::array kPreconditioners{"auto", "centers", "sketch"};
+constexpr std::array kOutcomes{"converged", "stopped", "max_iter", "stalled"};
+
+template <class Enum, std::size_t N>
+const char* write_enum(Enum value, const std::array<const char*, N>& names) {
+  return names.at(static_cast<std::size_t>(value));
+}
+
+template <class Enum, std::size_t N>
+Enum read_enum(const json& name, const std::array<const char*, N>& names) {
+  const auto found = std::find(names.begin(), names.end(), name.get<std::string>());
+  if (found == names.end()) throw std::out_of_range("an unknown name");
+  return static_cast<Enum>(found - names.begin());
+}
+
+template <class T>
+json write_optional(const std::optional<T>& value) {
+  return value ? json(*value) : json();
+}
+
+template <class T>
+std::optional<T> read_optional(const json& value) {
+  return value.is_null() ? std::nullopt : std::optional(value.get<T>());
+}
+
+json write_kernel(const Kernel& kernel) {
+  return {{"family", write_enum(kernel.family, kFamilies)},
+          {"sigma", kernel.sigma.values},
+          {"sigma_shape", std::vector(kernel.sigma.shape.begin(), kernel.sigma.shape.end())},
+          {"gamma", kernel.gamma},
+          {"beta", kernel.beta},
+          {"degree", kernel.degree}};
+}
+
+Kernel read_kernel(const json& fields) {
+  Kernel kernel{read_enum<Family>(fields.at("family"), kFamilies),
+                {},
+                fields.at("gamma"),
+                fields.at("beta"),
+                fields.at("degree")};
+  fields.at("sigma").get_to(kernel.sigma.values);
+  kernel.sigma.shape = Shape(fields.at("sigma_shape").get<std::vector<Index>>());
+  return kernel;
+}
+
+json write_options(const RidgeOptions& options) {
+  json centers;  // An array that was given is not read: it may be gone, and the model holds the same.
+  if (const auto* count = std::get_if<Index>(&options.centers)) centers = *count;
+  if (std::holds_alternative<ArrayView>(options.centers)) centers = "given";
+  return {{"kernel", write_kernel(options.kernel)},
+          {"penalty", options.penalty},
+          {"centers", centers},
+          {"jitter", write_optional(options.jitter)},
+          {"tol", options.tol},
+          {"max_iter", options.max_iter},
+          {"preconditioner", write_enum(options.preconditioner, kPreconditioners)},
+          {"fit_intercept", options.fit_intercept},
+          {"warm_start", options.warm_start},
+          {"random_state", write_optional(options.random_state)},
+          {"store_kernel", write_optional(options.store_kernel)}};
+}
+
+RidgeOptions read_options(const json& fields) {
+  RidgeOptions options;
+  options.kernel = read_kernel(fields.at("kernel"));
+  options.penalty = fields.at("penalty");
+  if (fields.at("centers").is_number()) options.centers = fields.at("centers").get<Index>();
+  if (fields.at("centers") == "given") options.centers = ArrayView();
+  options.jitter = read_optional<double>(fields.at("jitter"));
+  options.tol = fields.at("tol");
+  options.max_iter = fields.at("max_iter");
+  options.preconditioner = read_enum<Preconditioner>(fields.at("preconditioner"), kPreconditioners);
+  options.fit_intercept = fields.at("fit_intercept");
+  options.warm_start = fields.at("warm_start");
+  options.random_state = read_optional<std::uint64_t>(fields.at("random_state"));
+  options.store_kernel = read_optional<bool>(fields.at("store_kernel"));
+  return options;
+}
+
+json write_model(const RidgeModel& model) {
+  return {{"kernel", write_kernel(model.kernel)},
+          {"intercept", model.intercept},
+          {"classes", model.classes},
+          {"seed", model.seed},
+          {"outcome", write_enum(model.outcome, kOutcomes)},
+          {"n_iter", model.n_iter},
+          {"residual", model.residual},
+          {"preconditioner", write_enum(model.preconditioner, kPreconditioners)},
+          {"shift", model.shift}};
+}
+
+RidgeModel read_model(const json& fields, const ModelFile& file) {
+  return {.kernel = read_kernel(fields.at("kernel")),
+          .centers = file.arrays.at("centers"),
+          .center_rows = file.arrays.contains("center_rows") ? file.arrays.at("center_rows") : Array(),
+          .coef = file.arrays.at("coef"),
+          .intercept = fields.at("intercept"),
+          .classes = fields.at("classes"),
+          .seed = fields.at("seed"),
+          .outcome = read_enum<RidgeModel::Outcome>(fields.at("outcome"), kOutcomes),
+          .n_iter = fields.at("n_iter"),
+          .residual = fields.at("residual"),
+          .preconditioner = read_enum<Preconditioner>(fields.at("preconditioner"), kPreconditioners),
+          .shift = fields.at("shift")};
+}
+
+void require_consistent(const Call& call, const RidgeModel& model, bool classifier) {
+  require_points(call, "centers", model.centers);
+  require_floats(call, "coef", model.coef, 1, 2, "(m,) or (m, t)");
+  require_same_rows(call, "coef", model.coef, "centers", model.centers);
+  require_valid(call, model.kernel, model.centers.cols());
+  const Index t = model.coef.cols();
+  const Index m = model.centers.rows();
+  if (model.coef.size() == 0 || model.coef.dtype != DType::float64 || std::ssize(model.intercept) != t ||
+      std::ssize(model.classes) != (classifier ? std::max<Index>(t, 2) : 0) ||
+      (model.center_rows && (model.center_rows.dtype != DType::int64 || model.center_rows.shape != Shape{m})) ||
+      first_not_finite_row(model.centers, 1) < m || first_not_finite_row(model.coef, 1) < m) {
+    call.fail("the file is damaged: its arrays and settings disagree.");
+  }
+}
+
+/// Runs `read` on the file's settings, turning a missing or mistyped field into the library's error.
+template <class Read>
+void read_settings(const ModelFile& file, const Read& read) {
+  try {
+    read(json::parse(file.settings));
+    return;
+  } catch (const json::exception&) {    // NOLINT(bugprone-empty-catch): both end in the error below
+  } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch)
+  }
+  throw InputError("load: the file is damaged: a setting is missing or of the wrong type.");
+}
+
+}  // namespace
+
+ModelFile RidgeEstimator::store(std::string_view kind) const {
+  const RidgeModel& fitted = model();
+  const json settings{{"options", write_options(options)}, {"model", write_model(fitted)}};
+  ModelFile file{std::string(kind), settings.dump(), metadata, {{"centers", fitted.centers}, {"coef", fitted.coef}}};
+  if (fitted.center_rows) file.arrays["center_rows"] = fitted.center_rows;
+  return file;
+}
+
+void RidgeEstimator::restore(const ModelFile& file, std::string_view kind) {
+  const Context context{.devices = {}};
+  const Call call("load", context);
+  if (file.kind != kind) call.fail("the file holds a {:.60}, not a {}.", file.kind, kind);
+  read_settings(file, [&](const json& settings) {
+    options = read_options(settings.at("options"));
+    model_ = read_model(settings.at("model"), file);
+  });
+  require_consistent(call, model(), kind == KernelRidgeClassifier::kKind);
+  metadata = file.metadata;
+  if (std::holds_alternative<ArrayView>(options.centers)) {
+    restored_centers_ = model().center_rows ? model().center_rows : model().centers;
+    options.centers = restored_centers_;
+  }
+}
+
+ModelFile KernelRidge::to_file() const { return store(kKind); }
+
+KernelRidge KernelRidge::from_file(const ModelFile& file) {
+  KernelRidge estimator;
+  estimator.restore(file, kKind);
+  return estimator;
+}
+
+ModelFile KernelRidgeClassifier::to_file() const {
+  ModelFile file = store(kKind);
+  json settings = json::parse(file.settings);
+  const auto* factors = std::get_if<std::map<Index, double>>(&class_weight);
+  settings["class_weight"] = factors != nullptr ? json(*factors) : json("balanced");
+  file.settings = settings.dump();
+  return file;
+}
+
+KernelRidgeClassifier KernelRidgeClassifier::from_file(const ModelFile& file) {
+  KernelRidgeClassifier estimator;
+  estimator.restore(file, kKind);
+  read_settings(file, [&](const json& settings) {
+    if (settings.at("class_weight") == "balanced") {
+      estimator.class_weight = Balanced();
+    } else {
+      estimator.class_weight = settings.at("class_weight").get<std::map<Index, double>>();
+    }
+  });
+  return estimator;
+}
+
+}  // namespace hr::kernel

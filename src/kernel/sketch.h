@@ -1,0 +1,45 @@
+// B with B'B close to K'WK, from one pass over the rows (after Diaz, Epperly, Frangella, Tropp and Webber, 2023).
+#pragma once
+
+#include "kernel/training_set.h"
+
+namespace hr::kernel {
+
+/// Every row gets a random sign and one of about `buckets` buckets, and a row of B is the sum over a bucket of
+/// sign sqrt(p_i) K[i, :]. The centers' own rows stay unmixed: with a narrow kernel they carry all the information.
+/// If mixing would save nothing, B is sqrt(W) K itself.
+class Sketch {
+ public:
+  Sketch(Call& call, Gram& gram, const TrainingSet& data, std::vector<Index> own_rows, Index buckets,
+         std::uint64_t seed);
+
+  /// How many rows B has.
+  static Index rows(Index n, Index m, Index buckets) { return std::min(n, buckets + m); }
+
+  /// The lower triangle of out += B'B. B is made `block_rows` rows at a time, a multiple of the Gram's tile.
+  void add_square(linalg::Dense& dense, Index block_rows, const ArrayView& out) const;
+
+ private:
+  struct Pick {
+    Index row = 0;
+    double sign = 0;  ///< Zero for none.
+  };
+  /// A group of rows of B, each of which sums `runs` picks.
+  struct Part {
+    Index buckets;
+    Index runs;
+    std::function<Pick(Index bucket, Index run)> pick;
+  };
+
+  std::vector<Part> parts(Index m) const;
+  void fill(const Part& part, Index first, const ArrayView& out) const;
+
+  Call& call_;
+  Gram& gram_;
+  const TrainingSet& data_;
+  std::vector<Index> own_rows_;  // Ascending and distinct.
+  Index buckets_;
+  std::uint64_t seed_;
+};
+
+}  // namespace hr::kernel

@@ -1,0 +1,90 @@
+#include "kernel/training_set.h"
+
+#include <cmath>
+#include <limits>
+
+#include "runtime/checks.h"
+
+namespace hr::kernel {
+
+void require_weights(Call& call, const ArrayView& weight) {
+  if (!weight) return;
+  require_finite(call, "sample_weight", weight);
+  read_on_host(call, {weight}, [&](const Chunk& chunk) {
+    const Grid values(chunk.inputs[0]);
+    for (Index i = 0; i < chunk.rows; ++i) {
+      if (values(i, 0) >= 0) continue;
+      call.fail("sample_weight[{}] is {}; weights must not be negative.", chunk.first + i, values(i, 0));
+    }
+  });
+}
+
+TrainingSet::TrainingSet(Call& call, const ArrayView& x, const ArrayView& y, const ArrayView& weight,
+                         std::vector<double> classes, bool fit_intercept)
+    : x_(x), y_(y), weight_(weight), classes_(std::move(classes)), weighted_rows_(x.rows()) {
+  require_finite(call, "y", y);
+  require_weights(call, weight);
+  if (weight) survey_weights(call);
+  survey_targets(call, fit_intercept);
+}
+
+void TrainingSet::survey_weights(Call& call) {
+  double sum = 0;
+  weighted_rows_ = 0;
+  read_on_host(call, {weight_}, [&](const Chunk& chunk) {
+    const Grid values(chunk.inputs[0]);
+    for (Index i = 0; i < chunk.rows; ++i) {
+      sum += values(i, 0);
+      weighted_rows_ += values(i, 0) > 0 ? 1 : 0;
+    }
+  });
+  if (weighted_rows_ == 0) call.fail("every sample_weight is zero; at least one weight must be positive.");
+  weight_scale_ = static_cast<double>(rows()) / sum;
+  if (!std::isnormal(weight_scale_)) call.fail("sample_weight sums to {}; scale the weights towards one.", sum);
+}
+
+void TrainingSet::survey_targets(Call& call, bool fit_intercept) {
+  const Index t = targets();
+  std::vector<double> mean(t);
+  std::vector<double> low(t, std::numeric_limits<double>::max());
+  std::vector<double> high(t, std::numeric_limits<double>::lowest());
+  read_on_host(call, {y_, weight_}, [&](const Chunk& chunk) {
+    const Formula target =
+        classes_.empty() ? just(chunk.inputs[0]) : match(chunk.inputs[0], ArrayView(classes_.data(), {1, t}));
+    const Grid weight = grid_or(chunk.inputs[1], 1);
+    const double to_share = weight_scale_ / static_cast<double>(rows());
+    for (Index i = 0; i < chunk.rows; ++i) {
+      const double share = weight(i, 0) * to_share;
+      if (share == 0) continue;
+      for (Index j = 0; j < t; ++j) {
+        const double value = target(i, j);
+        mean[j] += share * value;
+        low[j] = std::min(low[j], value);
+        high[j] = std::max(high[j], value);
+      }
+    }
+  });
+  for (Index j = 0; j < t; ++j) {
+    constexpr int kWidestExponent = 1000;
+    intercept_.push_back(fit_intercept ? std::clamp(mean[j], low[j], high[j]) : 0);
+    const double largest = std::max(high[j] - intercept_[j], intercept_[j] - low[j]);
+    units_.push_back(largest > 0 ? std::exp2(std::clamp(std::ilogb(largest), -kWidestExponent, kWidestExponent)) : 1);
+  }
+}
+
+RowTerms TrainingSet::misfit(Executor& device) const {
+  std::vector<double> per_unit = units_;
+  for (double& unit : per_unit) unit = 1 / unit;
+  RowTerms terms = weighting();
+  terms.source = y_;
+  terms.offset = [&device, classes = classes_.empty() ? Array() : device.row(classes_),
+                  intercept = device.row(intercept_),
+                  scale = device.row(per_unit)](const ArrayView& y, const Grid& weight, const ArrayView& out) {
+    if (classes) device.assign(out, match(y, classes));
+    device.assign(out, scaled_difference(weight, intercept, classes ? out : y));
+    device.assign(out, multiply_add(scale, out));
+  };
+  return terms;
+}
+
+}  // namespace hr::kernel

@@ -1,0 +1,49 @@
+// The data of a fit, checked, with the scales that make the solver blind to the units of y and of the weights.
+#pragma once
+
+#include <vector>
+
+#include "kernel/gram.h"
+
+namespace hr::kernel {
+
+/// The solver sees weights of mean one, and targets (y - intercept) / unit whose largest is about one.
+class TrainingSet {
+ public:
+  /// With `classes`, y holds labels, and each class listed gives a column of +1 and -1. Checks y and the weights.
+  TrainingSet(Call& call, const ArrayView& x, const ArrayView& y, const ArrayView& weight, std::vector<double> classes,
+              bool fit_intercept);
+
+  const ArrayView& x() const { return x_; }
+  const ArrayView& y() const { return y_; }
+  /// Unscaled; may be absent.
+  const ArrayView& weight() const { return weight_; }
+  double weight_scale() const { return weight_scale_; }
+  Index rows() const { return x_.rows(); }
+  Index weighted_rows() const { return weighted_rows_; }
+  Index targets() const { return classes_.empty() ? y_.cols() : std::ssize(classes_); }
+  const std::vector<double>& intercept() const { return intercept_; }
+  /// Powers of two, so that scaling by them is exact.
+  const std::vector<double>& units() const { return units_; }
+
+  /// The weights alone.
+  RowTerms weighting() const { return {.weight = weight_, .weight_scale = weight_scale_}; }
+  /// The weights, with the offset that makes the row-side sum weight * (K v - targets). Takes 24 bytes a target.
+  RowTerms misfit(Executor& device) const;
+
+ private:
+  void survey_weights(Call& call);
+  void survey_targets(Call& call, bool fit_intercept);
+
+  ArrayView x_, y_, weight_;
+  std::vector<double> classes_;
+  double weight_scale_ = 1;
+  Index weighted_rows_;
+  std::vector<double> intercept_;
+  std::vector<double> units_;
+};
+
+/// Throws unless the weights are finite and none is negative.
+void require_weights(Call& call, const ArrayView& weight);
+
+}  // namespace hr::kernel

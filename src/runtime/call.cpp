@@ -1,0 +1,134 @@
+#include "runtime/call.h"
+
+#include <limits>
+
+#include "runtime/cpu/threads.h"
+#include "runtime/gpu.h"
+#include "runtime/host_memory.h"
+
+namespace hr {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxStreams = 16;
+constexpr Index kUnlimited = std::numeric_limits<Index>::max() / 2;
+
+// From the sizes alone, never from timing or from whether CUDA has started: the same call must give the same bits.
+bool gpu_pays(Index bytes, double operations, int threads) {
+  constexpr double kOperationsPerCoreSecond = 4e10;
+  constexpr double kLinkBytesPerSecond = 1e10;
+  constexpr double kWorthStartingSeconds = 0.2;
+  const double cpu_seconds = operations / (kOperationsPerCoreSecond * threads);
+  return cpu_seconds > kWorthStartingSeconds + static_cast<double>(bytes) / kLinkBytesPerSecond;
+}
+
+}  // namespace
+
+Device Call::choose(std::optional<Device> holder, Index host_bytes, double operations, int threads) const {
+  if (context_.devices.size() > 1) fail("{} devices are listed, but this call runs on one.", context_.devices.size());
+  if (!context_.devices.empty()) return context_.devices.front();
+  if (holder) return *holder;
+  return gpu_pays(host_bytes, operations, threads) && find_gpu() != nullptr ? Device::cuda() : Device::cpu();
+}
+
+void Call::place(std::initializer_list<ArrayView> arguments, double operations) {
+  const int threads = context_.threads.value_or(std::min(default_threads(), kMaxThreads));
+  if (threads < 1 || threads > kMaxThreads) fail("threads is {}; it must be from 1 to {}.", threads, kMaxThreads);
+  if (context_.streams < 1 || context_.streams > kMaxStreams) {
+    fail("streams is {}; it must be from 1 to {}.", context_.streams, kMaxStreams);
+  }
+  if (context_.memory.value_or(1) < 1) fail("memory is {}; it must be positive.", context_.memory.value_or(1));
+
+  std::optional<Device> holder;
+  Index host_bytes = 0;
+  for (const ArrayView& array : arguments) {
+    if (!array.device.is_gpu()) {
+      host_bytes += array.bytes();
+    } else if (holder.value_or(array.device) == array.device) {
+      holder = array.device;
+    } else {
+      fail("the arrays are on {} and {}; move them to one GPU.", holder->name(), array.device.name());
+    }
+  }
+  const Device chosen = choose(holder, host_bytes, operations, threads);
+  if (chosen.is_gpu() && holder.value_or(chosen) != chosen) {
+    fail("device is {}, but the arrays are on {}; move them, or leave device out.", chosen.name(), holder->name());
+  }
+  host_.emplace(chosen.is_gpu() ? kUnlimited : context_.memory.value_or(host_memory_size() / 2), threads);
+  device_ = chosen.is_gpu() ? &gpu_executor(chosen) : &*host_;
+}
+
+Executor& Call::gpu_executor(Device device) {
+  if (!gpu_) {
+    try {
+      gpu_ = gpu(device).open(device, context_, host());
+    } catch (const DeviceError& error) {
+      fail<DeviceError>("{}", error.what());
+    }
+  }
+  return *gpu_;
+}
+
+Executor& Call::at(const ArrayView& array) { return array.device.is_gpu() ? gpu_executor(array.device) : host(); }
+
+void Call::copy(const ArrayView& from, const ArrayView& out) { at(from.device.is_gpu() ? from : out).copy(from, out); }
+
+void Call::take(const ArrayView& from, std::span<const Index> indices, const ArrayView& out) {
+  Executor& holder = at(from);
+  const Array rows = holder.allocate({std::ssize(indices)}, DType::int64);
+  holder.copy(ArrayView(indices.data(), rows.shape), rows);
+  if (out.device == from.device) {
+    holder.take(from, rows, out);
+    return;
+  }
+  const Array taken = holder.allocate(out.shape, out.dtype);
+  holder.take(from, rows, taken);
+  copy(taken, out);
+}
+
+Array Call::widened(const ArrayView& array) {
+  if (!array) return {};
+  Array wide = device().allocate(array.as_matrix().shape);
+  copy(array, wide);
+  return wide;
+}
+
+Array Call::result(const Shape& shape, DType dtype, Device device) const {
+  return context_.allocate ? context_.allocate(shape, dtype, device) : Array::empty(shape, dtype, device);
+}
+
+void Call::watch(const ArrayView& values) {
+  if (!flag_) flag_ = device().zeros({1});
+  device().flag_not_finite(values, flag_);
+}
+
+void Call::check_watched() {
+  double flag = 0;
+  if (flag_) copy(flag_, ArrayView(&flag, {1}));
+  if (gpu_) gpu_->synchronize();
+  if (flag != 0) throw NotFinite();
+}
+
+void Call::poll() {
+  // Python answers under its interpreter lock, which another thread may hold for milliseconds.
+  constexpr std::chrono::milliseconds kInterval(50);
+  if (!context_.cancelled) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last_poll_ < kInterval) return;
+  last_poll_ = now;
+  if (context_.cancelled()) fail<Cancelled>("cancelled.");
+}
+
+void Call::report(std::string_view stage, Index done, Index total) {
+  poll();
+  if (context_.progress) context_.progress(stage, done, total);
+}
+
+void Call::require_memory(Index bytes, std::string_view advice) {
+  if (bytes <= device().available()) return;
+  fail<MemoryError>("this needs at least {} bytes of working memory on {}, but the budget is {}. Raise memory={}.",
+                    bytes + device().budget() - device().available(), device().device().name(), device().budget(),
+                    advice);
+}
+
+}  // namespace hr

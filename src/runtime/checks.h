@@ -1,0 +1,24 @@
+// Checks of arguments that every solver makes. Each throws `InputError` in the call's name.
+#pragma once
+
+#include <string>
+
+#include "runtime/call.h"
+
+namespace hr {
+
+/// A float32 or float64 array with `least` to `most` axes. `expected` describes its shape, as in "(rows, features)".
+void require_floats(const Call& call, std::string_view name, const ArrayView& array, int least, int most,
+                    std::string_view expected);
+
+/// `array` has one row for each of `other`'s. Absent arrays pass.
+void require_same_rows(const Call& call, std::string_view name, const ArrayView& array, std::string_view other_name,
+                       const ArrayView& other);
+
+/// No NaN and no infinity; names the first. Absent arrays pass. The call must have been placed.
+void require_finite(Call& call, std::string_view name, const ArrayView& array);
+
+/// Whether two arrays have memory in common, judged by their bounds.
+bool may_overlap(const ArrayView& a, const ArrayView& b);
+
+}  // namespace hr

@@ -1,0 +1,39 @@
+#include "runtime/cpu/threads.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+
+namespace hr {
+namespace {
+
+// A forked child inherits GNU OpenMP's record of its threads but not the threads, and would wait for them for ever.
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+}  // namespace
+
+int default_threads() { return omp_get_max_threads(); }
+
+void parallel_for(int threads, Index count, const std::function<void(Index)>& task) {
+  if (threads <= 1 || count <= 1) {
+    for (Index i = 0; i < count; ++i) task(i);
+    return;
+  }
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+  for (Index i = 0; i < count; ++i) task(i);
+}
+
+void parallel_ranges(int parts, Index count, const std::function<void(int, Index, Index)>& task) {
+  parallel_for(parts, parts,
+               [&](Index part) { task(static_cast<int>(part), count * part / parts, count * (part + 1) / parts); });
+}
+
+int threads_for(int threads, double operations) {
+  // All or one: GNU OpenMP ends and restarts threads whenever a team changes its size.
+  constexpr double kWorthWaking = 1 << 16;
+  return operations < kWorthWaking ? 1 : threads;
+}
+
+}  // namespace hr

@@ -1,0 +1,23 @@
+// Parallel loops on the host.
+#pragma once
+
+#include <functional>
+
+#include "headrace/array.h"
+
+namespace hr {
+
+/// OMP_NUM_THREADS, or the cores that this process may use.
+int default_threads();
+
+/// Runs `task(i)` for every i below `count`, in any order, on up to `threads` threads. Tasks must not throw.
+void parallel_for(int threads, Index count, const std::function<void(Index)>& task);
+
+/// Cuts [0, count) into `parts` even ranges and runs `task(part, begin, end)` on each, one thread a part.
+/// The cut depends on the arguments alone, so sums kept by part repeat bit for bit.
+void parallel_ranges(int parts, Index count, const std::function<void(int, Index, Index)>& task);
+
+/// How many of `threads` are worth waking for so many simple operations.
+int threads_for(int threads, double operations);
+
+}  // namespace hr

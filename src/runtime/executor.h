@@ -1,0 +1,77 @@
+// One device for the length of one call: its share of the budget, and the plain operations on its arrays.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "headrace/context.h"
+#include "runtime/formula.h"
+
+namespace hr {
+
+/// The base of whatever has one implementation per processor.
+class Interface {
+ public:
+  Interface() = default;
+  Interface(const Interface&) = delete;
+  Interface& operator=(const Interface&) = delete;
+  virtual ~Interface() = default;
+};
+
+/// A GPU's three queues, which run at the same time. Each keeps one mark for each slot of the pipeline's ring.
+class Link : public Interface {
+ public:
+  enum class Lane : std::uint8_t { upload, compute, download };
+
+  virtual Array allocate_pinned(const Shape& shape, DType dtype) = 0;
+  virtual bool is_pinned(const ArrayView& host) = 0;
+  /// Both arrays are contiguous and alike.
+  virtual void transfer(Lane lane, const ArrayView& from, const ArrayView& out) = 0;
+  virtual void mark(Lane lane, int slot) = 0;
+  /// Holds back `follower` until `leader` has passed its mark.
+  virtual void follow(Lane follower, Lane leader, int slot) = 0;
+  /// Holds back the host likewise.
+  virtual void wait(Lane lane, int slot) = 0;
+  virtual void drain() noexcept = 0;
+};
+
+/// Operations are ordered but may return early. They check nothing, and their arrays have one or two axes.
+class Executor : public Interface {
+ public:
+  Executor(Device device, Index budget) : device_(device), budget_(budget) {}
+
+  Device device() const { return device_; }
+  Index budget() const { return budget_; }
+  Index available() const { return budget_ - in_use_; }
+
+  /// Counted working memory, which must not outlive the executor.
+  Array allocate(const Shape& shape, DType dtype = DType::float64);
+  Array allocate_bytes(Index bytes) { return allocate({ceil_div(bytes, 4)}, DType::float32); }
+  Array zeros(const Shape& shape);
+  /// Host numbers as a matrix of one row on this device.
+  Array row(std::span<const double> values);
+
+  /// out[i, j] = formula(i, j). An operand may be `out` itself.
+  virtual void assign(const ArrayView& out, const Formula& formula) = 0;
+  /// Converts type and layout. A GPU's executor also takes one host array, which is free again on return.
+  virtual void copy(const ArrayView& from, const ArrayView& out) = 0;
+  /// out[i, :] = from[indices[i], :].
+  virtual void take(const ArrayView& from, const ArrayView& indices, const ArrayView& out) = 0;
+  /// Copies the lower triangle over the upper.
+  virtual void mirror(const ArrayView& square) = 0;
+  /// Sets the float64 `flag[0]` to one if `values` has a NaN or an infinity.
+  virtual void flag_not_finite(const ArrayView& values, const ArrayView& flag) = 0;
+  virtual void synchronize() {}
+  /// Null on the CPU.
+  virtual Link* link() { return nullptr; }
+
+ protected:
+  virtual std::shared_ptr<void> acquire(Index bytes) = 0;
+
+ private:
+  Device device_;
+  Index budget_;
+  Index in_use_ = 0;
+};
+
+}  // namespace hr

@@ -1,0 +1,19 @@
+// The host's memory, as the system hands it out.
+#pragma once
+
+#include <memory>
+
+#include "headrace/array.h"
+
+namespace hr {
+
+/// The size of an array; throws if an extent is negative or the product overflows.
+Index checked_bytes(const Shape& shape, DType dtype);
+
+/// Aligned for any vector unit, and on huge pages if it is large.
+std::shared_ptr<void> allocate_host(Index bytes);
+
+/// Physical memory, or the container's limit if that is lower.
+Index host_memory_size();
+
+}  // namespace hr

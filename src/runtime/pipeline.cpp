@@ -1,0 +1,147 @@
+#include "runtime/pipeline.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+namespace hr {
+namespace {
+
+using Lane = Link::Lane;
+
+bool must_travel(const ArrayView& array, const Executor& device) { return array && array.device != device.device(); }
+
+/// One array's way to or from the device.
+class Channel {
+ public:
+  Channel(Call& call, Executor& device, const ArrayView& array, Index chunk_rows, int slots)
+      : call_(call), link_(device.link()), array_(array), chunk_rows_(chunk_rows) {
+    if (!must_travel(array, device)) return;
+    Shape shape = array.shape;
+    shape[0] = chunk_rows;
+    const bool staged = link_ != nullptr && !(array.is_contiguous() && link_->is_pinned(array));
+    for (int slot = 0; slot < slots; ++slot) {
+      buffers_.push_back(device.allocate(shape, array.dtype));
+      if (staged) pinned_.push_back(link_->allocate_pinned(shape, array.dtype));
+    }
+  }
+
+  ArrayView on_device(Index chunk) const { return part(buffers_, chunk); }
+
+  void send(Index chunk) const {
+    if (buffers_.empty()) return;
+    if (link_ == nullptr) {
+      call_.copy(at_home(chunk), on_device(chunk));
+      return;
+    }
+    if (!pinned_.empty()) call_.host().copy(at_home(chunk), part(pinned_, chunk));
+    link_->transfer(Lane::upload, part(pinned_, chunk), on_device(chunk));
+  }
+
+  void fetch(Index chunk) const {
+    if (buffers_.empty()) return;
+    if (link_ == nullptr) {
+      call_.copy(on_device(chunk), at_home(chunk));
+    } else {
+      link_->transfer(Lane::download, on_device(chunk), part(pinned_, chunk));
+    }
+  }
+
+  /// Follows `fetch`, once the download has ended.
+  void deliver(Index chunk) const {
+    if (!pinned_.empty()) call_.host().copy(part(pinned_, chunk), at_home(chunk));
+  }
+
+ private:
+  ArrayView at_home(Index chunk) const { return array_.slice_rows(chunk * chunk_rows_, chunk_rows_); }
+
+  ArrayView part(const std::vector<Array>& ring, Index chunk) const {
+    return ring.empty() ? at_home(chunk) : ring[chunk % std::ssize(ring)].slice_rows(0, at_home(chunk).rows());
+  }
+
+  Call& call_;
+  Link* link_;
+  ArrayView array_;
+  Index chunk_rows_;
+  std::vector<Array> buffers_;
+  std::vector<Array> pinned_;
+};
+
+}  // namespace
+
+Index Pipeline::bytes_per_row(const std::vector<ArrayView>& arrays) const {
+  Index bytes = 0;
+  for (const ArrayView& array : arrays) {
+    if (must_travel(array, device_)) bytes += depth() * array.cols() * size_of(array.dtype);
+  }
+  return bytes;
+}
+
+Index Pipeline::preferred_rows(const std::vector<ArrayView>& arrays) const {
+  // About a millisecond on the link: long beside a launch, short beside the whole.
+  const Index kChunkBytes = Index{std::getenv("TUNE_CHUNK") ? std::atoi(std::getenv("TUNE_CHUNK")) : 48} << 20;
+  const Index bytes = bytes_per_row(arrays) / depth();
+  return bytes > 0 ? std::max<Index>(1, kChunkBytes / bytes) : std::numeric_limits<Index>::max();
+}
+
+void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs,
+                   const std::vector<ArrayView>& outputs, const Body& body) {
+  if (rows == 0) return;
+  chunk_rows = std::min(chunk_rows, rows);
+  const Index chunks = ceil_div(rows, chunk_rows);
+  const int slots = static_cast<int>(std::min<Index>(depth(), chunks));
+  const auto slot_of = [&](Index chunk) { return static_cast<int>(chunk % slots); };
+  std::vector<Channel> sources;
+  std::vector<Channel> sinks;
+  sources.reserve(inputs.size());
+  sinks.reserve(outputs.size());
+  for (const ArrayView& array : inputs) sources.emplace_back(call_, device_, array, chunk_rows, slots);
+  for (const ArrayView& array : outputs) sinks.emplace_back(call_, device_, array, chunk_rows, slots);
+
+  // However this ends, no transfer may outlive its buffer.
+  const auto drain = [](Link* link) { link->drain(); };
+  const std::unique_ptr<Link, decltype(drain)> link(device_.link());
+  const auto hand_over = [&](Lane from, Lane to, Index chunk) {
+    if (!link) return;
+    link->mark(from, slot_of(chunk));
+    link->follow(to, from, slot_of(chunk));
+  };
+  const auto retire = [&](Index chunk) {
+    if (link) link->wait(Lane::download, slot_of(chunk));
+    for (const Channel& sink : sinks) sink.deliver(chunk);
+  };
+
+  hand_over(Lane::compute, Lane::upload, 0);  // The ring's memory was allocated in the order of the compute lane.
+  for (Index index = 0; index < chunks; ++index) {
+    if (index >= slots) retire(index - slots);
+    call_.poll();
+    Chunk chunk{index * chunk_rows, std::min(chunk_rows, rows - index * chunk_rows), {}, {}};
+    for (const Channel& source : sources) {
+      source.send(index);
+      chunk.inputs.push_back(source.on_device(index));
+    }
+    for (const Channel& sink : sinks) chunk.outputs.push_back(sink.on_device(index));
+    hand_over(Lane::upload, Lane::compute, index);
+    body(chunk);
+    hand_over(Lane::compute, Lane::download, index);
+    for (const Channel& sink : sinks) sink.fetch(index);
+    if (link) link->mark(Lane::download, slot_of(index));
+  }
+  for (Index index = chunks - slots; index < chunks; ++index) retire(index);
+}
+
+void read_on_host(Call& call, const std::vector<ArrayView>& inputs, const Pipeline::Body& body) {
+  constexpr Index kElementsBetweenPolls = Index{1} << 22;
+  Pipeline pipeline(call, call.host());
+  Index width = 1;
+  for (const ArrayView& array : inputs) width += array.cols();
+  Index chunk_rows = kElementsBetweenPolls / width;
+  if (const Index bytes = pipeline.bytes_per_row(inputs); bytes > 0) {
+    // The host's budget is open while a GPU computes, but the count of its memory should still respect the limit.
+    const Index room = std::min(call.host().available(), call.context().memory.value_or(call.host().available()));
+    chunk_rows = std::min(chunk_rows, room / 4 / bytes);
+  }
+  pipeline.run(inputs.front().rows(), std::max<Index>(chunk_rows, 1), inputs, {}, body);
+}
+
+}  // namespace hr

@@ -1,0 +1,46 @@
+// Streams the rows of arrays through a device, in chunks.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "runtime/call.h"
+
+namespace hr {
+
+/// The same rows of every array, on the device. Absent arrays stay absent.
+struct Chunk {
+  Index first = 0;
+  Index rows = 0;
+  std::vector<ArrayView> inputs;
+  std::vector<ArrayView> outputs;
+};
+
+/// Arrays that are on the device already are sliced in place. The others go through a ring of buffers: on a GPU,
+/// staging into pinned memory, upload, computation and download then all overlap.
+class Pipeline {
+ public:
+  using Body = std::function<void(const Chunk&)>;
+
+  Pipeline(Call& call, Executor& device) : call_(call), device_(device) {}
+
+  /// The working memory that each row of a chunk of `arrays` takes.
+  Index bytes_per_row(const std::vector<ArrayView>& arrays) const;
+  /// The most rows that a chunk should have, for the ring to fill quickly.
+  Index preferred_rows(const std::vector<ArrayView>& arrays) const;
+
+  /// Calls `body` on each chunk of `rows` rows, in order. Outputs on the host are complete on return.
+  void run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs, const std::vector<ArrayView>& outputs,
+           const Body& body);
+
+ private:
+  int depth() const { return device_.link() != nullptr ? call_.context().streams : 1; }
+
+  Call& call_;
+  Executor& device_;
+};
+
+/// Shows `inputs` to the host, chunk by chunk, wherever they lie. The first must be present.
+void read_on_host(Call& call, const std::vector<ArrayView>& inputs, const Pipeline::Body& body);
+
+}  // namespace hr

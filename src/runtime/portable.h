@@ -1,0 +1,57 @@
+// What host code and CUDA kernels both read.
+#pragma once
+
+#include "headrace/array.h"
+
+#ifdef __CUDACC__
+#define HR_PORTABLE __host__ __device__ __forceinline__
+#else
+#define HR_PORTABLE inline
+#endif
+
+namespace hr {
+
+HR_PORTABLE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+HR_PORTABLE constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
+
+/// A matrix of any element type, read and written as float64; or one number that stands for every element.
+/// An axis of extent one repeats, as in NumPy's broadcasting.
+struct Grid {
+  void* data = nullptr;
+  Index row_stride = 0;
+  Index col_stride = 0;
+  double constant = 0;
+  DType dtype = DType::float64;
+
+  Grid() = default;
+  Grid(double value) : constant(value) {}  // NOLINT(google-explicit-constructor): operands mix numbers and arrays
+  Grid(const ArrayView& view)              // NOLINT(google-explicit-constructor)
+      : data(view.data),
+        row_stride(view.rows() > 1 ? view.strides[0] : 0),
+        col_stride(view.cols() > 1 ? view.strides[1] : 0),
+        dtype(view.dtype) {}
+
+  HR_PORTABLE double operator()(Index i, Index j) const {
+    if (data == nullptr) return constant;
+    const Index at = i * row_stride + j * col_stride;
+    if (dtype == DType::float32) return static_cast<const float*>(data)[at];
+    if (dtype == DType::float64) return static_cast<const double*>(data)[at];
+    return static_cast<double>(static_cast<const Index*>(data)[at]);
+  }
+
+  HR_PORTABLE void set(Index i, Index j, double value) const {
+    const Index at = i * row_stride + j * col_stride;
+    if (dtype == DType::float32) {
+      static_cast<float*>(data)[at] = static_cast<float>(value);
+    } else if (dtype == DType::float64) {
+      static_cast<double*>(data)[at] = value;
+    } else {
+      static_cast<Index*>(data)[at] = static_cast<Index>(value);
+    }
+  }
+};
+
+/// `view`, or `otherwise` everywhere if it is absent.
+inline Grid grid_or(const ArrayView& view, double otherwise) { return view ? Grid(view) : Grid(otherwise); }
+
+}  // namespace hr
