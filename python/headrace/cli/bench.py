@@ -1,0 +1,82 @@
+"""`headrace bench`: each solver's time and error on this machine, beside a baseline's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.cli import options
+from headrace.cli.terminal import print_json, print_rows, progress_bar
+
+if TYPE_CHECKING:
+    from headrace.bench import Measurement
+
+app = typer.Typer(help="Time a solver on this machine, beside a baseline.")
+
+
+@app.command()
+def kernel(
+    *,
+    shapes: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The problems to run. Default: those that suit the device.")
+    ] = None,
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="The timed runs of each operation.")] = 3,
+    no_baseline: Annotated[bool, typer.Option("--no-baseline", help="Time only headrace.")] = False,
+    device: options.Device = None,
+    memory: options.Memory = None,
+    json: options.Json = False,
+) -> None:
+    """Time kernel products and kernel ridge fits."""
+    from headrace.bench.kernel import run
+
+    names = None if shapes is None else options.split_names("--shapes", shapes)
+    device = device or os.environ.get("HEADRACE_DEVICE") or "auto"
+    _report(run(names, device=device, memory=memory, repeats=repeats, baseline=not no_baseline), json=json)
+
+
+def _report(measurements: Iterable[Measurement], *, json: bool) -> None:
+    if json:
+        for measurement in measurements:
+            print_json({**asdict(measurement), "ratio": _ratio(measurement)})
+        return
+
+    done: list[Measurement] = []
+    try:
+        with progress_bar() as progress:
+            progress("measuring", 0, 0)
+            for measurement in measurements:
+                done.append(measurement)
+                progress(f"measured {measurement.case} {measurement.operation}", 0, 0)
+    finally:  # what was measured before an error or Ctrl-C is still worth having
+        if done:
+            _print_table(done)
+
+
+def _ratio(measurement: Measurement) -> float | None:
+    """How many times faster than the baseline."""
+    return None if measurement.baseline_seconds is None else measurement.baseline_seconds / measurement.seconds
+
+
+def _print_table(measurements: list[Measurement]) -> None:
+    print("; ".join(dict.fromkeys(measurement.hardware for measurement in measurements)))
+    rows = [("case", "operation", "time", "error", "", "baseline", "time", "error", "ratio")]
+    rows += [
+        (
+            *(m.case, m.operation, _duration(m.seconds), f"{m.error:.3g}", m.error_kind),
+            m.baseline or "",
+            "" if m.baseline_seconds is None else _duration(m.baseline_seconds),
+            "" if m.baseline_error is None else f"{m.baseline_error:.3g}",
+            "" if (ratio := _ratio(m)) is None else f"{ratio:.1f}x",
+        )
+        for m in measurements
+    ]
+    align = "<<>><<>>>" if any(m.baseline for m in measurements) else "<<>><"
+    print_rows([row[: len(align)] for row in rows], align=align)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
