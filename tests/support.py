@@ -8,11 +8,10 @@ import sys
 import textwrap
 from dataclasses import dataclass
 
-import numpy as np
-import pytest
-
 import headrace as hr
+import numpy as np
 import oracle
+import pytest
 
 # The tolerances of the reference cases, applied to every test.
 RELATIVE = {np.float32: 1e-5, np.float64: 1e-12}  # Products, in norm.

@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 import pytest
-
 from headrace.bench import _kernel_data, _processor
 from headrace.bench import kernel as bench
 from headrace.bench._kernel_oracle import exact_dmmv
@@ -24,6 +23,7 @@ CASES = {
 @pytest.fixture
 def small_shapes(monkeypatch):
     monkeypatch.setattr(_kernel_data, "TEST_ROWS", 500)
+    monkeypatch.setattr(_processor, "SETTLE_SECONDS", 0)
     for name, shape in _kernel_data.SHAPES.items():
         monkeypatch.setitem(_kernel_data.SHAPES, name, dataclasses.replace(shape, n=1500, m=100, penalty=1e-4))
 

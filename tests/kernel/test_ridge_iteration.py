@@ -4,10 +4,9 @@ import dataclasses
 import functools
 import re
 
+import headrace as hr
 import numpy as np
 import pytest
-
-import headrace as hr
 from oracle import DEFINITE_KERNELS, Formula, relative_error, typical, wide
 from support import (
     PRECONDITIONERS,
@@ -69,16 +68,23 @@ def test_the_reported_residual_is_the_true_one(main_device, dtype):
     assert model.residual_ == pytest.approx(true_residual(case, model), rel=0.05)
 
 
+@pytest.mark.filterwarnings("ignore::headrace.ConvergenceWarning")
+def test_convergence_is_claimed_only_for_the_true_residual(main_device):
+    """In float32 the recurrence's residual falls below 1e-9 while the true one is still near 1e-7."""
+    case = regression()
+    model = case.fit(np.float32, tol=1e-9, preconditioner="centers", device=main_device)
+    assert model.converged_ == (true_residual(case, model) <= 1e-9)
+
+
 @pytest.mark.parametrize("preconditioner", PRECONDITIONERS)
-def test_a_tolerance_below_rounding_stalls_with_a_warning(main_device, preconditioner):
-    """The recurrence's own residual does fall below 1e-12; only the recomputed one shows that the fit has not."""
+def test_a_tolerance_below_rounding_stalls_with_a_warning(main_device, dtype, preconditioner):
     case = regression()
     with pytest.warns(hr.ConvergenceWarning):
-        model = case.fit(np.float32, tol=1e-12, max_iter=5000, preconditioner=preconditioner, device=main_device)
+        model = case.fit(dtype, tol=1e-20, max_iter=5000, preconditioner=preconditioner, device=main_device)
     assert not model.converged_
-    assert model.residual_ > 1e-12
+    assert model.residual_ > 1e-20
     assert model.n_iter_ < 5000
-    assert case.error(model, np.float32) <= PREDICTION[np.float32]
+    assert case.error(model, dtype) <= PREDICTION[dtype]
 
 
 def test_reaching_max_iter_warns_with_the_residual(main_device):

@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pytest
-
 from headrace.kernel import Gaussian, KernelRidge, KernelRidgeClassifier, Laplacian
 from oracle import relative_error
 from support import normal, smooth_targets
@@ -41,7 +40,8 @@ def test_check_estimator_with_default_settings(estimator):
 @every_estimator
 @pytest.mark.filterwarnings("ignore:.*does not inherit from")
 def test_check_estimator_without_exceptions(estimator):
-    assert failed_checks(estimator(Gaussian(2.0), penalty=1e-3, tol=1e-9, device="cpu")) == {}
+    """The checks bring data of spreads from 1 to 20, which this sigma suits, and compare fits to 1e-7."""
+    assert failed_checks(estimator(Gaussian(10.0), penalty=1e-4, tol=1e-8, device="cpu")) == {}
 
 
 def test_kinds():

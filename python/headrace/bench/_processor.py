@@ -19,6 +19,9 @@ import headrace as hr
 Array: TypeAlias = Any
 Result = TypeVar("Result")
 
+# After NumPy's last matrix product its BLAS threads spin for a tenth of a second, on the cores about to be timed.
+SETTLE_SECONDS = 0.2
+
 
 def installed(name: str) -> ModuleType | None:
     """Import an optional package, or return None."""
@@ -73,6 +76,8 @@ class Processor:
 
     def time(self, call: Callable[[], Result], repeats: int) -> tuple[float, Result]:
         """Return the median time of `repeats` calls that follow an untimed one, and the last result."""
+        if not self.on_gpu:
+            time.sleep(SETTLE_SECONDS)
         result = call()
         times = []
         for _ in range(repeats):
