@@ -21,7 +21,11 @@ find_path(HEADRACE_CUDA_INCLUDE cublas_v2.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_D
 find_library(HEADRACE_CUBLAS cublas HINTS ${HEADRACE_CUDA_INCLUDE}/../lib64 ${HEADRACE_CUDA_INCLUDE}/../lib REQUIRED)
 get_filename_component(cuda_libraries ${HEADRACE_CUBLAS} DIRECTORY)
 
-set(nvcc_options -std=c++20 --expt-relaxed-constexpr $<$<BOOL:${HEADRACE_WERROR}>:-Werror=all-warnings>)
+# CMake learned this flag only in 3.25.2, after Debian 12's and Ubuntu 22.04's.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_STANDARD 20)
+set(nvcc_options --expt-relaxed-constexpr --extended-lambda $<$<BOOL:${HEADRACE_WERROR}>:-Werror=all-warnings>)
 foreach(architecture IN LISTS HEADRACE_CUDA_ARCHITECTURES)
   list(APPEND nvcc_options -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()
@@ -42,6 +46,6 @@ endif()
 target_link_libraries(headrace_cuda PRIVATE headrace fmt::fmt-header-only ${HEADRACE_CUBLAS})
 target_link_options(headrace_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 # cuBLAS comes from the [cuda13] extra if that is installed, and otherwise from the toolkit or the system.
-set_target_properties(headrace_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD ""
+set_target_properties(headrace_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static
                       INSTALL_RPATH "$ORIGIN;$ORIGIN/../../nvidia/cu13/lib;${cuda_libraries}")
 install(TARGETS headrace_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

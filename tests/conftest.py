@@ -4,9 +4,10 @@ import contextlib
 import os
 from pathlib import Path
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from headrace import _core
 
 pytest.register_assert_rewrite("oracle", "support")

@@ -8,10 +8,11 @@ import sys
 import textwrap
 from dataclasses import dataclass
 
-import headrace as hr
 import numpy as np
-import oracle
 import pytest
+
+import headrace as hr
+import oracle
 
 # The tolerances of the reference cases, applied to every test.
 RELATIVE = {np.float32: 1e-5, np.float64: 1e-12}  # Products, in norm.

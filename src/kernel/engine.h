@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "kernel/profile.h"
-#include "runtime/cpu/executor.h"
+#include "linalg/dense.h"
 
 namespace hr::kernel {
 
@@ -15,6 +15,7 @@ struct Problem {
   Index centers = 0;
   Index features = 0;
   Index targets = 1;
+  bool may_store = false;  ///< Whether `pack` may be asked to.
 };
 
 /// Scores through norms and a dot product have an error of eps |z|^2. A row that lies far from the origin is far
@@ -66,6 +67,6 @@ class Engine : public Interface {
 };
 
 std::unique_ptr<Engine> make_cpu_engine(CpuExecutor& device, const Problem& problem);
-extern "C" Engine* headrace_cuda_kernel_engine(Executor& device, const Problem& problem);
+extern "C" Engine* headrace_cuda_kernel_engine(linalg::Dense& dense, const Problem& problem);
 
 }  // namespace hr::kernel

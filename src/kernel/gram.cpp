@@ -15,16 +15,16 @@ constexpr Index kNumber = size_of(DType::float64);
 Problem problem_of(const Kernel& kernel, const ArrayView& x, const ArrayView& centers, const Gram::Plan& plan) {
   const bool wide = plan.precision == DType::float64 || x.dtype == DType::float64 || centers.dtype == DType::float64 ||
                     Frame::needs_float64(kernel);
-  return {profile_of(kernel), plan.precision, wide ? DType::float64 : DType::float32,
-          centers.rows(),     x.cols(),       plan.targets};
+  return {profile_of(kernel), plan.precision, wide ? DType::float64 : DType::float32, centers.rows(),
+          x.cols(),           plan.targets,   plan.store.value_or(plan.reused)};
 }
 
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(Call& call, const Problem& problem) {
+std::unique_ptr<Engine> make_engine(Call& call, linalg::Dense& dense, const Problem& problem) {
   if (!call.device().device().is_gpu()) return make_cpu_engine(call.host(), problem);
   const auto make = reinterpret_cast<decltype(&headrace_cuda_kernel_engine)>(gpu_symbol("headrace_cuda_kernel_engine"));
-  return std::unique_ptr<Engine>(make(call.device(), problem));
+  return std::unique_ptr<Engine>(make(dense, problem));
 }
 
 double operations_in(Index rows, Index centers, Index features, Index targets, DType precision) {
@@ -42,7 +42,7 @@ Gram::Gram(Call& call, linalg::Dense& dense, const Kernel& kernel, const ArrayVi
       plan_(std::move(plan)),
       problem_(problem_of(kernel, x, centers, plan_)),
       pipeline_(call, call.device()),
-      engine_(make_engine(call, problem_)) {
+      engine_(make_engine(call, dense, problem_)) {
   plan_.companions.push_back(x);
 }
 

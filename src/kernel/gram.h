@@ -11,7 +11,7 @@
 
 namespace hr::kernel {
 
-std::unique_ptr<Engine> make_engine(Call& call, const Problem& problem);
+std::unique_ptr<Engine> make_engine(Call& call, linalg::Dense& dense, const Problem& problem);
 
 /// The arithmetic in one pass over K, for `Call::place`.
 double operations_in(Index rows, Index centers, Index features, Index targets, DType precision);

@@ -28,14 +28,17 @@ inline constexpr double kLowestScore = -1e30;
 template <class T>
 inline constexpr T kCloseShare = sizeof(T) == 4 ? T(1) / 64 : T(1) / 1024;
 
+/// One feature's share of a score.
+HR_PORTABLE double score_term(bool distance, double x, double z, double scale) {
+  const double step = (x - z) * scale;
+  return distance ? -0.5 * step * step : x * z;
+}
+
 /// The score of x[i, :] and z[j, :], by differences in float64.
 HR_PORTABLE double exact_score(bool distance, const Grid& x, Index i, const Grid& z, Index j, const Grid& scale,
                                Index features) {
   double sum = 0;
-  for (Index f = 0; f < features; ++f) {
-    const double step = (x(i, f) - z(j, f)) * scale(0, f);
-    sum += distance ? -0.5 * step * step : x(i, f) * z(j, f);
-  }
+  for (Index f = 0; f < features; ++f) sum += score_term(distance, x(i, f), z(j, f), scale(0, f));
   return distance && sum < kLowestScore ? kLowestScore : sum;
 }
 

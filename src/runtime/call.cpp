@@ -10,7 +10,6 @@ namespace hr {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-constexpr int kMaxStreams = 16;
 constexpr Index kUnlimited = std::numeric_limits<Index>::max() / 2;
 
 // From the sizes alone, never from timing or from whether CUDA has started: the same call must give the same bits.
@@ -34,8 +33,8 @@ Device Call::choose(std::optional<Device> holder, Index host_bytes, double opera
 void Call::place(std::initializer_list<ArrayView> arguments, double operations) {
   const int threads = context_.threads.value_or(std::min(default_threads(), kMaxThreads));
   if (threads < 1 || threads > kMaxThreads) fail("threads is {}; it must be from 1 to {}.", threads, kMaxThreads);
-  if (context_.streams < 1 || context_.streams > kMaxStreams) {
-    fail("streams is {}; it must be from 1 to {}.", context_.streams, kMaxStreams);
+  if (context_.streams < 1 || context_.streams > Link::kMaxSlots) {
+    fail("streams is {}; it must be from 1 to {}.", context_.streams, Link::kMaxSlots);
   }
   if (context_.memory.value_or(1) < 1) fail("memory is {}; it must be positive.", context_.memory.value_or(1));
 

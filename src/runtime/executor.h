@@ -22,6 +22,7 @@ class Interface {
 class Link : public Interface {
  public:
   enum class Lane : std::uint8_t { upload, compute, download };
+  static constexpr int kMaxSlots = 16;
 
   virtual Array allocate_pinned(const Shape& shape, DType dtype) = 0;
   virtual bool is_pinned(const ArrayView& host) = 0;

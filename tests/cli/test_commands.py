@@ -11,8 +11,9 @@ import sys
 import warnings
 from pathlib import Path
 
-import headrace as hr
 import pytest
+
+import headrace as hr
 from headrace.plot import predicted_against_actual
 
 PROGRAM = [sys.executable, "-m", "headrace"]

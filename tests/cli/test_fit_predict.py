@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
-import headrace as hr
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+import headrace as hr
 from headrace.cli.scoring import hold_out, least_squares
 
 FIT = "fit waves.csv --target y -o m.hr --sigma 1"

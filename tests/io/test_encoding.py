@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+
 from headrace.io import Encoding, read_table
 
 

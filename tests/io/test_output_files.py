@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+
 from headrace.io import check_output, whole_file, write_csv
 
 

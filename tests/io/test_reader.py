@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
 from headrace.io import read_table
 
 CLEAN = "mass,town,price\n1.5,Zürich,1200.25\n-0.25,New York,30\n1500,Zürich,7.5\n"

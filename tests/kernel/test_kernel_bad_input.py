@@ -2,9 +2,10 @@
 
 import re
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from headrace.kernel import Gaussian, KernelRidge, KernelRidgeClassifier, Linear, Matern, Polynomial, Sigmoid
 from support import PRECONDITIONERS, PRODUCTS, least_budget, normal, random_products, smooth_targets
 

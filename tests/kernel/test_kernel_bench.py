@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+
 from headrace.bench import _kernel_data, _processor
 from headrace.bench import kernel as bench
 from headrace.bench._kernel_oracle import exact_dmmv

@@ -2,9 +2,10 @@
 
 import dataclasses
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import DISTANCE_KERNELS, Formula, absolute_error, relative_error, typical
 from support import (
     ABSOLUTE,

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+
 from oracle import DISTANCE_KERNELS, DOT_KERNELS, Formula, absolute_error, relative_error
 from support import ABSOLUTE, RELATIVE, Products, assert_none, kernel_of, normal
 

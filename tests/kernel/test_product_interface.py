@@ -1,8 +1,9 @@
 """What the kernels accept and return: defaults, shapes, precisions, empty operands and ``out``."""
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import DOT_KERNELS, KERNELS, Formula, relative_error, typical
 from support import RELATIVE, Products, assert_none, kernel_of, normal, random_products
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from oracle import KERNELS, typical
 from support import Products, assert_none, kernel_of, normal, random_products
 

@@ -3,9 +3,10 @@
 import csv
 import functools
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import DEFINITE_KERNELS, KERNELS, Formula, absolute_error, relative_error
 from support import ABSOLUTE, PRECONDITIONERS, PREDICTION, RELATIVE, SOLVER_TOL, kernel_of, must_converge
 

@@ -2,12 +2,13 @@
 
 import dataclasses
 
-import headrace as hr
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
+
+import headrace as hr
 from headrace.kernel import KernelRidge, KernelRidgeClassifier
 from oracle import Formula, relative_error
-from scipy.spatial.distance import pdist
 from support import PREDICTION, RELATIVE, must_converge, normal, regression, smooth_targets, uneven_weights
 
 pytestmark = must_converge

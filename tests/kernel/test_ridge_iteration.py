@@ -4,9 +4,10 @@ import dataclasses
 import functools
 import re
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import DEFINITE_KERNELS, Formula, relative_error, typical, wide
 from support import (
     PRECONDITIONERS,

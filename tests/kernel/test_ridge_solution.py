@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import DEFINITE_KERNELS, DISTANCE_KERNELS, Formula, relative_error
 from support import PRECONDITIONERS, PREDICTION, Regression, must_converge, normal, regression, smooth_targets
 

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+
 from headrace.kernel import Gaussian, KernelRidge, KernelRidgeClassifier, Laplacian
 from oracle import relative_error
 from support import normal, smooth_targets

@@ -2,9 +2,10 @@
 
 import functools
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import Formula, relative_error
 from support import (
     ABSOLUTE,

@@ -1,8 +1,9 @@
 """torch, CuPy and JAX arrays come in as they are, and results go back in the same type and place."""
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import KERNELS, relative_error
 from support import PRECONDITIONERS, PREDICTION, PRODUCTS, assert_none, least_budget, random_products, regression
 

@@ -1,8 +1,9 @@
 """Host data in every layout and container gives the same answers, and is left as it was."""
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import relative_error
 from support import PRECONDITIONERS, PREDICTION, PRODUCTS, RELATIVE, assert_none, normal, random_products, regression
 

@@ -4,9 +4,10 @@ import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from support import PRECONDITIONERS, PREDICTION, PRODUCTS, assert_none, random_products, regression, run_python
 
 

@@ -4,9 +4,10 @@ import json
 import pickle
 import struct
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from oracle import KERNELS, Formula, relative_error, typical
 from support import RELATIVE, kernel_of, normal, run_python, smooth_targets
 

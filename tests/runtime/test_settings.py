@@ -2,9 +2,10 @@
 
 import threading
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 from headrace import _core
 from support import PREDICTION, assert_none, least_budget, random_products, regression, run_python
 

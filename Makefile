@@ -1,0 +1,59 @@
+# `make demo` and `make test` each do all the set-up that they need, and redo only what changed.
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.PHONY: demo test lint format system venv build clean
+
+PYTHON ?= python3
+BIN := .venv/bin
+BUILD := build/python
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# The first GPU's compute capability, if there is one. Only its code is compiled; without one, Hopper's.
+GPU := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -m1 -E '^[0-9]+\.[0-9]+$$')
+ARCHITECTURES ?= $(if $(filter-out 9.0,$(GPU)),80,90a)
+CUDA ?= AUTO
+TESTS := OFF
+WERROR ?= OFF
+SOURCES = $(shell find include src python/bindings tests/cpp examples -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+
+demo:
+	@$(MAKE) --no-print-directory build CUDA=$(if $(GPU),$(CUDA),OFF)
+	@# Only its table is read, so its own dependencies are not needed.
+	@$(PIP) --no-deps plotnine
+	$(BIN)/headrace demo
+
+test:
+	@tools/system-packages libgtest-dev
+	@$(MAKE) --no-print-directory build TESTS=ON EXTRAS=test
+	@$(PIP) --no-deps plotnine
+	ctest --test-dir $(BUILD) --output-on-failure
+	$(BIN)/python -m pytest -q
+
+lint:
+	@tools/system-packages libgtest-dev clang-format-19 clang-tidy-19 libomp-19-dev
+	@$(MAKE) --no-print-directory build TESTS=ON EXTRAS="test lint"
+	clang-format-19 --dry-run --Werror $(SOURCES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	run-clang-tidy-19 -quiet -p $(BUILD) '^$(CURDIR)/(src|python|tests|examples)/.*\.cpp$$'
+
+format:
+	clang-format-19 -i $(SOURCES)
+	$(BIN)/ruff format
+
+system:
+	@tools/system-packages g++ cmake ninja-build libhwy-dev libsleef-dev libfmt-dev nlohmann-json3-dev libxxhash-dev
+
+venv: system
+	@tools/make-venv '$(PYTHON)' $(if $(filter file,$(origin PYTHON)),keep,exact)
+	@$(PIP) -r <($(BIN)/python tools/requirements.py $(EXTRAS))
+
+build: venv
+	@echo "Building headrace into .venv (the first time takes a few minutes)"
+	@$(PIP) --no-build-isolation --no-deps . -Cbuild-dir=$(BUILD) -Ccmake.define.HEADRACE_CUDA=$(CUDA) \
+	  -Ccmake.define.HEADRACE_CUDA_ARCHITECTURES='$(ARCHITECTURES)' -Ccmake.define.HEADRACE_TESTS=$(TESTS) \
+	  -Ccmake.define.HEADRACE_WERROR=$(WERROR)
+
+clean:
+	rm -rf build .venv demo-output

@@ -1,0 +1,7 @@
+# A project of its own, as yours would be:  cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=<install prefix>
+cmake_minimum_required(VERSION 3.22)
+project(headrace_examples LANGUAGES CXX)
+
+find_package(headrace REQUIRED)
+add_executable(fit_surface kernel/fit_surface.cpp)
+target_link_libraries(fit_surface PRIVATE headrace::headrace)

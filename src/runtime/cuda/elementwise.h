@@ -1,0 +1,17 @@
+// The kernels behind `Executor`'s operations, which describes them.
+#pragma once
+
+#include "runtime/cuda/device.h"
+#include "runtime/formula.h"
+
+namespace hr::cuda {
+
+void assign(Queue queue, const ArrayView& out, const Formula& formula);
+void take(Queue queue, const ArrayView& from, const ArrayView& indices, const ArrayView& out);
+void mirror(Queue queue, const ArrayView& square);
+void flag_not_finite(Queue queue, const ArrayView& values, const ArrayView& flag);
+
+/// Whether this library holds code that the current device can run.
+bool has_kernels();
+
+}  // namespace hr::cuda

@@ -1,0 +1,153 @@
+#include "runtime/cuda/executor.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "headrace/error.h"
+#include "runtime/cuda/elementwise.h"
+#include "runtime/host_memory.h"
+#include "runtime/ledger.h"
+
+namespace hr::cuda {
+
+struct CudaExecutor::Lanes {
+  cudaStream_t upload = nullptr;
+  cudaStream_t download = nullptr;
+  std::array<std::array<cudaEvent_t, kMaxSlots>, 3> marks{};
+
+  Lanes() {
+    for (cudaStream_t* stream : {&upload, &download}) check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
+    for (auto& lane : marks) {
+      for (cudaEvent_t& event : lane) check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    }
+  }
+
+  cudaEvent_t mark(Lane lane, int slot) const { return marks.at(static_cast<std::size_t>(lane)).at(slot); }
+};
+
+CudaExecutor::CudaExecutor(Card& card, PinnedPool& pinned, const Context& context, Executor& host)
+    : Executor(card.info.device, context.memory.value_or(card.info.memory / 2)),
+      card_(card),
+      pinned_(pinned),
+      host_(host),
+      current_(card.info.device.index),
+      queue_{static_cast<cudaStream_t>(context.stream), card.multiprocessors},
+      lanes_(Shelf<Lanes>::borrow(card.info.device.index)) {
+  if (!has_kernels()) {
+    throw DeviceError(
+        fmt::format("this build has no code for the {} (sm_{}); it needs sm_80 or later, and a build "
+                    "whose HEADRACE_CUDA_ARCHITECTURES covers the card.",
+                    card.info.name, card.info.capability));
+  }
+}
+
+CudaExecutor::~CudaExecutor() {
+  // Enough stays for the next call to start at once; the rest is for whoever else uses the card.
+  constexpr Index kKeptShare = 8;
+  constexpr Index kKeptPinned = Index{512} << 20;
+  cudaStreamSynchronize(queue_.stream);
+  card_.pool.trim(std::min(budget(), card_.info.memory / kKeptShare));
+  pinned_.trim(std::min(budget(), kKeptPinned));
+}
+
+bool CudaExecutor::is_hopper() const {
+#ifdef HEADRACE_HOPPER
+  constexpr int kHopper = 90;
+  const char* portable = std::getenv("HEADRACE_CUDA_PORTABLE");  // NOLINT(concurrency-mt-unsafe): only read
+  return card_.info.capability == kHopper && (portable == nullptr || std::string_view(portable) != "1");
+#else
+  return false;
+#endif
+}
+
+std::shared_ptr<void> CudaExecutor::acquire(Index bytes) { return card_.pool.acquire(bytes, queue_.stream); }
+
+void CudaExecutor::assign(const ArrayView& out, const Formula& formula) { cuda::assign(queue_, out, formula); }
+
+void CudaExecutor::take(const ArrayView& from, const ArrayView& indices, const ArrayView& out) {
+  cuda::take(queue_, from, indices, out);
+}
+
+void CudaExecutor::mirror(const ArrayView& square) { cuda::mirror(queue_, square); }
+
+void CudaExecutor::flag_not_finite(const ArrayView& values, const ArrayView& flag) {
+  cuda::flag_not_finite(queue_, values, flag);
+}
+
+void CudaExecutor::synchronize() { check(cudaStreamSynchronize(queue_.stream)); }
+
+void CudaExecutor::copy(const ArrayView& from, const ArrayView& out) {
+  if (out.size() == 0) return;
+  if (from.dtype == out.dtype && from.is_contiguous() && out.is_contiguous()) {
+    transfer(Lane::compute, from, out);
+    // CUDA has already copied pageable memory aside when it returns, but reads pinned memory later.
+    if (!out.device.is_gpu() || (!from.device.is_gpu() && is_pinned(from))) synchronize();
+  } else if (from.device == out.device) {
+    assign(out, just(from));
+  } else {
+    copy_through_pinned(from, out);
+  }
+}
+
+// Kernels address pinned memory directly, so each side converts its own layout and the device needs no buffer.
+void CudaExecutor::copy_through_pinned(const ArrayView& from, const ArrayView& out) {
+  constexpr Index kPieceBytes = Index{8} << 20;
+  const Index row_bytes = out.cols() * size_of(out.dtype);
+  const Index rows = std::clamp<Index>(std::min(kPieceBytes, budget() / 8) / row_bytes, 1, out.rows());
+  const Array pinned = allocate_pinned({rows, out.cols()}, out.dtype);
+  for (Index first = 0; first < out.rows(); first += rows) {
+    const ArrayView source = from.slice_rows(first, rows);
+    const ArrayView target = out.slice_rows(first, rows);
+    const ArrayView piece = pinned.slice_rows(0, target.rows());
+    if (out.device.is_gpu()) {
+      host_.copy(source, piece);
+      assign(target, just(piece));
+      synchronize();
+    } else {
+      assign(piece, just(source));
+      synchronize();
+      host_.copy(piece, target);
+    }
+  }
+}
+
+Array CudaExecutor::allocate_pinned(const Shape& shape, DType dtype) {
+  const Index bytes = checked_bytes(shape, dtype);
+  const std::shared_ptr<void> memory = pinned_.acquire(bytes);
+  count_memory(Device::cpu(), bytes);
+  const auto release = [bytes, memory](void* /*data*/) { count_memory(Device::cpu(), -bytes); };
+  return {ArrayView(memory.get(), dtype, shape), std::shared_ptr<void>(memory.get(), release)};
+}
+
+bool CudaExecutor::is_pinned(const ArrayView& host) {
+  const auto pinned_at = [](const char* byte) {
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, byte));
+    return attributes.type == cudaMemoryTypeHost;
+  };
+  return pinned_at(host.as<char>()) && pinned_at(host.as<char>() + host.bytes() - 1);
+}
+
+cudaStream_t CudaExecutor::stream_of(Lane lane) const {
+  if (lane == Lane::compute) return queue_.stream;
+  return lane == Lane::upload ? lanes_->upload : lanes_->download;
+}
+
+void CudaExecutor::transfer(Lane lane, const ArrayView& from, const ArrayView& out) {
+  check(cudaMemcpyAsync(out.data, from.data, out.bytes(), cudaMemcpyDefault, stream_of(lane)));
+}
+
+void CudaExecutor::mark(Lane lane, int slot) { check(cudaEventRecord(lanes_->mark(lane, slot), stream_of(lane))); }
+
+void CudaExecutor::follow(Lane follower, Lane leader, int slot) {
+  check(cudaStreamWaitEvent(stream_of(follower), lanes_->mark(leader, slot)));
+}
+
+void CudaExecutor::wait(Lane lane, int slot) { check(cudaEventSynchronize(lanes_->mark(lane, slot))); }
+
+void CudaExecutor::drain() noexcept {
+  for (const Lane lane : {Lane::upload, Lane::compute, Lane::download}) cudaStreamSynchronize(stream_of(lane));
+}
+
+}  // namespace hr::cuda

@@ -1,0 +1,60 @@
+// A GPU as a device.
+#pragma once
+
+#include "headrace/info.h"
+#include "runtime/cuda/pools.h"
+#include "runtime/executor.h"
+
+namespace hr::cuda {
+
+/// One GPU, for the life of the process.
+struct Card {
+  Card(const GpuInfo& info, int multiprocessors)
+      : info(info), multiprocessors(multiprocessors), pool(info.device.index) {}
+
+  GpuInfo info;
+  int multiprocessors;
+  DevicePool pool;
+};
+
+class CudaExecutor final : public Executor, private Link {
+ public:
+  CudaExecutor(Card& card, PinnedPool& pinned, const Context& context, Executor& host);
+  ~CudaExecutor() override;
+
+  Queue queue() const { return queue_; }
+  /// Whether Hopper's own kernels may run. HEADRACE_CUDA_PORTABLE=1 says no, to test their siblings.
+  bool is_hopper() const;
+
+  void assign(const ArrayView& out, const Formula& formula) override;
+  void copy(const ArrayView& from, const ArrayView& out) override;
+  void take(const ArrayView& from, const ArrayView& indices, const ArrayView& out) override;
+  void mirror(const ArrayView& square) override;
+  void flag_not_finite(const ArrayView& values, const ArrayView& flag) override;
+  void synchronize() override;
+  Link* link() override { return this; }
+
+ private:
+  struct Lanes;
+
+  std::shared_ptr<void> acquire(Index bytes) override;
+  void copy_through_pinned(const ArrayView& from, const ArrayView& out);
+  cudaStream_t stream_of(Lane lane) const;
+
+  Array allocate_pinned(const Shape& shape, DType dtype) override;
+  bool is_pinned(const ArrayView& host) override;
+  void transfer(Lane lane, const ArrayView& from, const ArrayView& out) override;
+  void mark(Lane lane, int slot) override;
+  void follow(Lane follower, Lane leader, int slot) override;
+  void wait(Lane lane, int slot) override;
+  void drain() noexcept override;
+
+  Card& card_;
+  PinnedPool& pinned_;
+  Executor& host_;
+  CurrentDevice current_;
+  Queue queue_;
+  std::shared_ptr<Lanes> lanes_;
+};
+
+}  // namespace hr::cuda

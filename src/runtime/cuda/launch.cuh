@@ -1,0 +1,54 @@
+// Checked launches, and the loop that element-wise kernels share.
+#pragma once
+
+#include <algorithm>
+
+#include "runtime/cuda/device.h"
+
+namespace hr::cuda {
+
+constexpr int kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffffU;
+
+struct Geometry {
+  dim3 blocks;
+  dim3 threads;
+  int shared_bytes = 0;
+};
+
+template <class... Parameters, class... Arguments>
+void launch(Queue queue, void (*kernel)(Parameters...), Geometry geometry, const Arguments&... arguments) {
+  if (geometry.shared_bytes > 0) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, geometry.shared_bytes));
+  }
+  kernel<<<geometry.blocks, geometry.threads, geometry.shared_bytes, queue.stream>>>(arguments...);
+  check(cudaGetLastError());
+}
+
+template <class Task>
+__global__ void each_element(Index rows, Index cols, Task task) {
+  for (Index at = blockIdx.x * Index{blockDim.x} + threadIdx.x; at < rows * cols; at += Index{gridDim.x} * blockDim.x) {
+    const Index i = cols == 1 ? at : at / cols;
+    task(i, at - i * cols);
+  }
+}
+
+/// Runs `task(i, j)` over a matrix; neighbouring threads take neighbouring columns.
+template <class Task>
+void for_each(Queue queue, Index rows, Index cols, const Task& task) {
+  constexpr int kThreads = 256;
+  constexpr Index kBlocksEach = 64;
+  if (rows * cols == 0) return;
+  const Index blocks = std::min(ceil_div(rows * cols, kThreads), kBlocksEach * queue.multiprocessors);
+  launch(queue, each_element<Task>, {static_cast<unsigned>(blocks), kThreads}, rows, cols, task);
+}
+
+/// The sum over each group of `Lanes` neighbouring lanes, in all of them.
+template <int Lanes, class T>
+__device__ __forceinline__ T sum_over_lanes(T value) {
+#pragma unroll
+  for (int step = 1; step < Lanes; step *= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+}
+
+}  // namespace hr::cuda

@@ -1,0 +1,68 @@
+// The GPU library's entry point.
+#include <algorithm>
+
+#include "headrace/error.h"
+#include "runtime/cuda/executor.h"
+#include "runtime/gpu.h"
+
+namespace hr {
+namespace {
+
+using cuda::check;
+
+class Library final : public Gpu {
+ public:
+  Library() {
+    int count = 0;
+    check(cudaGetDeviceCount(&count));
+    for (int index = 0; index < count; ++index) {
+      cudaDeviceProp card{};
+      check(cudaGetDeviceProperties(&card, index));
+      devices_.push_back(
+          {Device::cuda(index), card.name, static_cast<Index>(card.totalGlobalMem), 10 * card.major + card.minor});
+      cards_.push_back(std::make_unique<cuda::Card>(devices_.back(), card.multiProcessorCount));
+    }
+  }
+
+  const std::vector<GpuInfo>& devices() const override { return devices_; }
+
+  std::unique_ptr<Executor> open(Device device, const Context& context, Executor& host) override {
+    return std::make_unique<cuda::CudaExecutor>(*cards_.at(device.index), pinned_, context, host);
+  }
+
+  std::shared_ptr<void> allocate(Device device, Index bytes) override {
+    const cuda::CurrentDevice current(device.index);
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, std::max<Index>(bytes, 1)));
+    return {memory, cudaFree};
+  }
+
+  std::shared_ptr<void> allocate_pinned(Index bytes) override {
+    void* memory = nullptr;
+    check(cudaHostAlloc(&memory, std::max<Index>(bytes, 1), cudaHostAllocPortable));
+    return {memory, cudaFreeHost};
+  }
+
+  Index held() override {
+    Index most = pinned_.held();
+    for (const auto& card : cards_) most = std::max(most, card->pool.held());
+    return most;
+  }
+
+  void empty_cache() override {
+    pinned_.trim(0);
+    for (const auto& card : cards_) card->pool.trim(0);
+  }
+
+ private:
+  std::vector<GpuInfo> devices_;
+  std::vector<std::unique_ptr<cuda::Card>> cards_;
+  cuda::PinnedPool pinned_;
+};
+
+}  // namespace
+
+// Never destroyed: at exit, CUDA may have shut down first.
+extern "C" Gpu* headrace_cuda_start() { return new Library; }
+
+}  // namespace hr

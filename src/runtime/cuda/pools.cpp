@@ -1,0 +1,89 @@
+#include "runtime/cuda/pools.h"
+
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "headrace/error.h"
+
+namespace hr::cuda {
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Clears it, so that the next call starts clean.
+  if (status == cudaErrorMemoryAllocation) {
+    throw MemoryError(
+        "CUDA has run out of memory, which other programs or libraries may hold. Free some, or lower memory=.");
+  }
+  throw DeviceError(fmt::format("CUDA reports: {}", cudaGetErrorString(status)));
+}
+
+CurrentDevice::CurrentDevice(int index) : index_(index) {
+  check(cudaGetDevice(&previous_));
+  check(cudaSetDevice(index));
+}
+
+CurrentDevice::~CurrentDevice() {
+  if (previous_ != index_) cudaSetDevice(previous_);
+}
+
+std::shared_ptr<void> DevicePool::acquire(Index bytes, cudaStream_t stream) {
+  if (const std::scoped_lock lock(mutex_); pool_ == nullptr) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = device_;
+    check(cudaMemPoolCreate(&pool_, &properties));
+    std::uint64_t keep = std::numeric_limits<std::uint64_t>::max();  // Until `trim`.
+    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep));
+  }
+  void* memory = nullptr;
+  check(cudaMallocFromPoolAsync(&memory, std::max<Index>(bytes, 1), pool_, stream));
+  return {memory, [stream](void* block) { cudaFreeAsync(block, stream); }};
+}
+
+void DevicePool::trim(Index bytes) noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (pool_ != nullptr) cudaMemPoolTrimTo(pool_, bytes);
+}
+
+Index DevicePool::held() {
+  const std::scoped_lock lock(mutex_);
+  std::uint64_t bytes = 0;
+  if (pool_ != nullptr) check(cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrReservedMemCurrent, &bytes));
+  return static_cast<Index>(bytes);
+}
+
+std::shared_ptr<void> PinnedPool::acquire(Index bytes) {
+  constexpr Index kPage = 4096;
+  const std::scoped_lock lock(mutex_);
+  Index size = round_up(std::max<Index>(bytes, 1), kPage);
+  void* memory = nullptr;
+  if (const auto found = idle_.lower_bound(size); found != idle_.end() && found->first <= 2 * size) {
+    std::tie(size, memory) = *found;
+    idle_.erase(found);
+  } else {
+    check(cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped));
+    held_ += size;
+  }
+  return {memory, [this, size](void* block) {
+            const std::scoped_lock relock(mutex_);
+            idle_.emplace(size, block);
+          }};
+}
+
+void PinnedPool::trim(Index bytes) noexcept {
+  const std::scoped_lock lock(mutex_);
+  while (held_ > bytes && !idle_.empty()) {
+    const auto largest = idle_.extract(std::prev(idle_.end()));
+    cudaFreeHost(largest.mapped());
+    held_ -= largest.key();
+  }
+}
+
+Index PinnedPool::held() {
+  const std::scoped_lock lock(mutex_);
+  return held_;
+}
+
+}  // namespace hr::cuda

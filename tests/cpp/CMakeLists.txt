@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+
+add_executable(headrace_tests kernel_test.cpp linalg_test.cpp runtime_test.cpp)
+target_include_directories(headrace_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(headrace_tests PRIVATE ${HEADRACE_WARNINGS})
+target_link_libraries(headrace_tests PRIVATE headrace fmt::fmt-header-only GTest::gtest_main)
+add_test(NAME library COMMAND headrace_tests)
+
+add_executable(fit_surface ${PROJECT_SOURCE_DIR}/examples/kernel/fit_surface.cpp)
+target_compile_options(fit_surface PRIVATE ${HEADRACE_WARNINGS})
+target_link_libraries(fit_surface PRIVATE headrace::headrace)
+add_test(NAME example COMMAND fit_surface)
+
+# The example again, as a user would build it: outside this project, against an installed copy.
+if(NOT HEADRACE_SANITIZE)
+  set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
+  add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+  add_test(NAME example_against_installed
+           COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${PROJECT_SOURCE_DIR}/examples outside
+                   --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${prefix}
+                   --test-command fit_surface)
+  set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+  set_tests_properties(example_against_installed PROPERTIES FIXTURES_REQUIRED installed)
+endif()

@@ -1,0 +1,73 @@
+#include <cmath>
+#include <limits>
+
+#include "devices.h"
+#include "linalg/cholesky.h"
+
+namespace hr::test {
+namespace {
+
+/// Positive definite; above the diagonal, which must not be read, it holds NaN.
+Array lower_triangle(Index order) {
+  Array matrix = Array::empty({order, order}, DType::float64);
+  for (Index i = 0; i < order; ++i) {
+    for (Index j = 0; j < order; ++j) {
+      Grid(matrix).set(i, j,
+                       j > i ? std::numeric_limits<double>::quiet_NaN() : 1 / (1 + 0.1 * static_cast<double>(i - j)));
+    }
+  }
+  return matrix;
+}
+
+class Factor : public OnDevice {
+ protected:
+  Factor() { call.place({}, 0); }
+
+  /// On the device, in either order of storage.
+  ArrayView upload(const Array& matrix, bool transposed) {
+    storage = call.widened(transposed ? matrix.transposed() : ArrayView(matrix));
+    return transposed ? storage.transposed() : ArrayView(storage);
+  }
+
+  Context settings = context();
+  Call call{"test", settings};
+  Array storage;
+};
+INSTANTIATE_TEST_SUITE_P(Devices, Factor, each_device());
+
+TEST_P(Factor, SolvesAtSizesThatDoNotDivideIntoBlocks) {
+  const auto dense = linalg::make_dense(call, call.device());
+  for (const Index order : {1, 2, 127, 129, 257, 1025, 1301}) {
+    const Array a = lower_triangle(order);
+    for (const auto& [transposed, cols] :
+         {std::pair(false, 1), std::pair(true, 1), std::pair(false, 3), std::pair(true, 3)}) {
+      const linalg::Cholesky cholesky(*dense, upload(a, transposed));
+      ASSERT_EQ(cholesky.failing_minor(), 0);
+      const Array b = normal(order, cols, DType::float64, 2);
+      const Array solved = call.widened(b);
+      cholesky.solve(solved, call.device().allocate(b.shape));
+      const Array x = Array::empty(b.shape, DType::float64);
+      call.copy(solved, x);
+      for (Index i = 0; i < order; ++i) {
+        double sum = 0;
+        for (Index j = 0; j < order; ++j)
+          sum += a.as<double>()[std::max(i, j) * order + std::min(i, j)] * x.as<double>()[(j + 1) * cols - 1];
+        ASSERT_NEAR(sum, Grid(b)(i, cols - 1), 1e-10) << order << ' ' << transposed;
+      }
+    }
+  }
+}
+
+TEST_P(Factor, NamesTheFirstMinorThatFails) {
+  const auto dense = linalg::make_dense(call, call.device());
+  for (const Index minor : {1, 128, 257, 1100}) {
+    for (const double pivot : {0.0, std::numeric_limits<double>::quiet_NaN()}) {
+      const Array a = lower_triangle(1100);
+      Grid(a).set(minor - 1, minor - 1, pivot);
+      EXPECT_EQ(linalg::Cholesky(*dense, upload(a, false)).failing_minor(), minor);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hr::test
