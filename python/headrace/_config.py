@@ -15,7 +15,7 @@ from headrace import _core, _values
 
 DeviceLike: TypeAlias = str | Sequence[str] | None
 MemoryLike: TypeAlias = int | float | str | None
-Progress: TypeAlias = Callable[[str, int, int], object]
+Progress: TypeAlias = Callable[[str, int, int], None]
 
 _LARGEST_COUNT = 2**30
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -25,8 +26,14 @@ def sklearn_type(name: str, otherwise: type[Any]) -> type[Any]:
 
 
 @functools.cache
-def defaults(cls: type) -> dict[str, Any]:
-    return {name: parameter.default for name, parameter in inspect.signature(cls).parameters.items()}
+def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
+    _, *parameters = inspect.signature(constructor).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}
+
+
+def defaults(cls: type[Any]) -> dict[str, Any]:
+    """The constructor's parameters."""
+    return _defaults_of(cls.__init__)
 
 
 class Parameters:
