@@ -1,7 +1,6 @@
 #include "kernel/diagnosis.h"
 
 #include <cmath>
-#include <limits>
 
 #include "kernel/settings.h"
 #include "runtime/checks.h"
@@ -40,11 +39,7 @@ class PairSearch {
   }
 
  private:
-  bool is_fine(double s) const {
-    const double largest =
-        precision_ == DType::float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
-    return std::abs(std::pow(s, profile_.degree)) <= largest;
-  }
+  bool is_fine(double s) const { return std::abs(std::pow(s, profile_.degree)) <= largest_of(precision_); }
 
   [[noreturn]] void report(Index i, Index j, double s) const {
     if (s < 0 && profile_.degree != std::floor(profile_.degree)) {

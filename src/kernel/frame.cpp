@@ -11,6 +11,12 @@ namespace {
 // The median of so many points misses the true one by a few hundredths of a typical |z|^2.
 constexpr Index kSample = 63;
 
+/// Whether squares of differences on this scale could leave float32's range.
+bool is_extreme(const Sigma& sigma) {
+  constexpr double kLargest = 1e12;
+  return std::ranges::any_of(sigma.values, [](double value) { return value > kLargest || value < 1 / kLargest; });
+}
+
 /// Unlike a mean, it is not dragged away from all the other centers by one wild one.
 std::vector<double> median_of(Call& call, const ArrayView& centers) {
   const Index count = std::min(centers.rows(), kSample);
@@ -56,11 +62,7 @@ Index Frame::bytes_per_row(const Kernel& kernel, Index features) {
 }
 
 bool Frame::needs_float64(const Kernel& kernel) {
-  constexpr double kRootOfRange = 1e18;
-  if (!is_distance(kernel.family)) return false;
-  return whitens(kernel) || std::ranges::any_of(kernel.sigma.values, [](double sigma) {
-           return sigma > kRootOfRange || sigma < 1 / kRootOfRange;
-         });
+  return is_distance(kernel.family) && (whitens(kernel) || is_extreme(kernel.sigma));
 }
 
 Frame::Frame(Call& call, linalg::Dense& dense, const Kernel& kernel, const ArrayView& centers) : dense_(dense) {
@@ -76,6 +78,8 @@ Frame::Frame(Call& call, linalg::Dense& dense, const Kernel& kernel, const Array
   for (Index f = 0; f < features; ++f) {
     scale[f] = unit_of(kernel.family) / (whitens(kernel) ? 1 : sigma[sigma.size() == 1 ? 0 : f]);
   }
+  // A single scale lets an engine apply it once to the sum of squares.
+  if (sigma.size() == 1 && !is_extreme(kernel.sigma)) scale.resize(1);
   median_ = device.row(median_of(call, centers));
   scale_ = device.row(scale);
   if (whitens(kernel)) {

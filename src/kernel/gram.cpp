@@ -1,7 +1,7 @@
 #include "kernel/gram.h"
 
 #include <algorithm>
-#include <numeric>
+#include <ranges>
 
 #include "kernel/settings.h"
 #include "runtime/gpu.h"
@@ -30,7 +30,7 @@ std::unique_ptr<Engine> make_engine(Call& call, linalg::Dense& dense, const Prob
 double operations_in(Index rows, Index centers, Index features, Index targets, DType precision) {
   constexpr Index kProfile = 12;
   return static_cast<double>(rows) * static_cast<double>(centers) *
-         static_cast<double>((features + kProfile + 2 * targets) * size_of(precision) / 4);
+         static_cast<double>(features + kProfile + 2 * targets) * (precision == DType::float32 ? 1 : 2);
 }
 
 Gram::Gram(Call& call, linalg::Dense& dense, const Kernel& kernel, const ArrayView& x, const ArrayView& centers,
@@ -53,8 +53,8 @@ Index Gram::bytes(Index rows) const {
   const Index per_row = pipeline_.bytes_per_row(plan_.companions) + Frame::bytes_per_row(kernel_, d) +
                         (plan_.targets + 1) * kNumber +                            // u and the weight.
                         (plan_.reused ? d * size_of(x_.dtype) + 4 * kNumber : 0);  // What `fold` picks.
-  const Index flags = 8 * kNumber;
-  return Frame::fixed_bytes(kernel_, d) + flags + problem_.centers * per_center + rows * per_row +
+
+  return Frame::fixed_bytes(kernel_, d) + problem_.centers * per_center + rows * per_row +
          engine_->block_bytes(rows, false) + engine_->scratch_bytes(rows);
 }
 
@@ -126,11 +126,11 @@ CenterOrder Gram::sort_centers(const ArrayView& points) {
 
   const double lowest = -0.5 * engine_->reach() * reach_of(kernel_.family, plan_.precision);
   const auto is_near = [&](Index j) { return scores[j] >= lowest; };
-  std::vector<Index> indices(m);
-  std::iota(indices.begin(), indices.end(), 0);
-  CenterOrder order{{}, std::ranges::count_if(indices, is_near)};
-  if (!std::ranges::is_partitioned(indices, is_near)) {
-    std::ranges::stable_partition(indices, is_near);
+  const auto all = std::views::iota(Index{0}, m);
+  CenterOrder order{{}, static_cast<Index>(std::ranges::count_if(all, is_near))};
+  if (!std::ranges::is_partitioned(all, is_near)) {
+    std::vector<Index> indices(m);
+    std::ranges::partition_copy(all, indices.begin(), indices.begin() + order.near, is_near);
     order.indices = call_.device().allocate({m}, DType::int64);
     call_.copy(ArrayView(indices.data(), {m}), order.indices);
   }

@@ -42,7 +42,7 @@ HR_PORTABLE double exact_score(bool distance, const Grid& x, Index i, const Grid
   return distance && sum < kLowestScore ? kLowestScore : sum;
 }
 
-/// What moves points to z; each is one row of float64 on the device.
+/// What moves points to z; each is one row of float64 on the device, and the scale may be a single number.
 struct Axes {
   Grid origin;
   Grid scale;

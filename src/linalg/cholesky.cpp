@@ -9,38 +9,58 @@ Index Cholesky::bytes(const Dense& dense, Index order) {
 Cholesky::Cholesky(Dense& dense, const ArrayView& matrix)
     : dense_(dense), lower_(matrix), block_(std::min(matrix.rows(), dense.block_order())) {
   Executor& device = dense.device();
+  inverses_ = device.zeros({matrix.rows(), block_});
+  for (Index first = 0; first < matrix.rows(); first += block_)
+    device.assign(inverse_block(first).diagonal(), just(1.0));
   const Array failure = device.zeros({1});
-  factor(matrix, 0, failure);
+  factor(failure);
   double order = 0;
   device.copy(failure, ArrayView(&order, {1}));
   failing_minor_ = static_cast<Index>(order);
-  if (failing_minor_ != 0) return;
+}
 
-  inverses_ = device.zeros({matrix.rows(), block_});
-  for (Index first = 0; first < matrix.rows(); first += block_) {
-    device.assign(inverse_block(first).diagonal(), just(1.0));
-    dense.divide_by_transposed(matrix.slice_rows(first, block_).slice_cols(first, block_), inverse_block(first));
+void Cholesky::factor(const ArrayView& failure) {
+  const Index order = lower_.rows();
+  const auto corner = [&](Index first) { return lower_.slice_rows(first, order).slice_cols(first, order); };
+  factor_panel(lower_.slice_cols(0, block_), 0, failure);
+  for (Index next = block_; next < order; next += block_) {
+    // Take the last panel's square from the rest, but from the next panel first: that can then be factored meanwhile.
+    const ArrayView last = lower_.slice_rows(next, order).slice_cols(next - block_, block_);
+    const ArrayView panel = corner(next).slice_cols(0, block_);
+    dense_.overlap(
+        [&] {
+          subtract_square(last, panel);
+          factor_panel(panel, next, failure);
+        },
+        [&] {
+          if (next + block_ < order) dense_.add_gram(-1, last.slice_rows(block_, order), corner(next + block_));
+        });
   }
 }
 
-// Right-looking: factor a diagonal block, solve the panel below it, take the panel's square from the rest.
-// NOLINTNEXTLINE(misc-no-recursion): blocks, then leaves
-void Cholesky::factor(const ArrayView& matrix, Index offset, const ArrayView& failure) {
-  const Index order = matrix.rows();
-  if (order <= dense_.leaf_order()) {
-    dense_.factor_leaf(matrix, offset, failure);
-    return;
+void Cholesky::factor_panel(const ArrayView& panel, Index offset, const ArrayView& failure) {
+  const Index width = panel.cols();
+  const Index leaf = dense_.leaf_order();
+  const ArrayView top = panel.slice_rows(0, width);
+  for (Index first = 0; first < width; first += leaf) {
+    const ArrayView diagonal = top.slice_rows(first, leaf).slice_cols(first, leaf);
+    dense_.factor_leaf(diagonal, offset + first, failure);
+    if (first + leaf >= width) break;
+    const ArrayView below = top.slice_rows(first + leaf, width);
+    dense_.divide_by_transposed(diagonal, below.slice_cols(first, leaf));
+    dense_.add_gram(-1, below.slice_cols(first, leaf), below.slice_cols(first + leaf, width));
   }
-  const Index step = order > block_ ? block_ : dense_.leaf_order();
-  for (Index first = 0; first < order; first += step) {
-    const Index next = first + step;
-    const ArrayView diagonal = matrix.slice_rows(first, step).slice_cols(first, step);
-    factor(diagonal, offset + first, failure);
-    if (next >= order) break;
-    const ArrayView panel = matrix.slice_rows(next, order).slice_cols(first, step);
-    dense_.divide_by_transposed(diagonal, panel);
-    dense_.add_gram(-1, panel, matrix.slice_rows(next, order).slice_cols(next, order));
-  }
+  if (panel.rows() > width) dense_.divide_by_transposed(top, panel.slice_rows(width, panel.rows()));
+  dense_.divide_by_transposed(top, inverse_block(offset));
+}
+
+void Cholesky::subtract_square(const ArrayView& factor, const ArrayView& panel) {
+  const Index width = panel.cols();
+  const ArrayView top = factor.slice_rows(0, width);
+  dense_.add_gram(-1, top, panel.slice_rows(0, width));
+  if (panel.rows() == width) return;
+  dense_.multiply(-1, factor.slice_rows(width, panel.rows()), top.transposed(), 1,
+                  panel.slice_rows(width, panel.rows()));
 }
 
 ArrayView Cholesky::inverse_block(Index first) const {

@@ -26,7 +26,11 @@ class Cholesky {
   void solve(const ArrayView& b, const ArrayView& scratch) const;
 
  private:
-  void factor(const ArrayView& matrix, Index offset, const ArrayView& failure);
+  void factor(const ArrayView& failure);
+  /// A block of columns from its diagonal down, which starts at `offset`.
+  void factor_panel(const ArrayView& panel, Index offset, const ArrayView& failure);
+  /// Takes the first columns of factor factor' from a panel.
+  void subtract_square(const ArrayView& factor, const ArrayView& panel);
   /// The transposed inverse of the diagonal block that starts at `first`.
   ArrayView inverse_block(Index first) const;
 

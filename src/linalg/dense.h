@@ -23,6 +23,13 @@ class Dense : public Interface {
   /// The largest order that `factor_leaf` takes.
   virtual Index leaf_order() const = 0;
 
+  /// Runs two groups of the operations below, which must be independent, at the same time if the device can.
+  /// `urgent` has priority: it is a chain of small steps that would leave the device idle, and `bulk` fills the gaps.
+  virtual void overlap(const std::function<void()>& urgent, const std::function<void()>& bulk) {
+    urgent();
+    bulk();
+  }
+
   /// out = alpha a b + beta out.
   virtual void multiply(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) = 0;
   /// The lower triangle of out += alpha a a'.

@@ -97,15 +97,21 @@ Array Call::result(const Shape& shape, DType dtype, Device device) const {
 }
 
 void Call::watch(const ArrayView& values) {
-  if (!flag_) flag_ = device().zeros({1});
-  device().flag_not_finite(values, flag_);
+  if (!values.device.is_gpu()) {
+    host().flag_not_finite(values, &host_flag_);
+    return;
+  }
+  Executor& gpu = at(values);
+  if (!gpu_flag_) {
+    gpu_flag_ = gpu.link()->allocate_pinned({1}, DType::int64);
+    *gpu_flag_.as<Index>() = 0;
+  }
+  gpu.flag_not_finite(values, gpu_flag_.as<Index>());
 }
 
-void Call::check_watched() {
-  double flag = 0;
-  if (flag_) copy(flag_, ArrayView(&flag, {1}));
+bool Call::saw_not_finite() {
   if (gpu_) gpu_->synchronize();
-  if (flag != 0) throw NotFinite();
+  return host_flag_ != 0 || (gpu_flag_ && *gpu_flag_.as<Index>() != 0);
 }
 
 void Call::poll() {

@@ -40,10 +40,13 @@ class Call {
   /// A result, from the caller's allocator.
   Array result(const Shape& shape, DType dtype, Device device) const;
 
-  /// Looks for NaN and infinity in an array on the device, without waiting for the answer.
+  /// Looks for NaN and infinity in an array, where it lies, without waiting for the answer.
   void watch(const ArrayView& values);
-  /// Waits for the device, and throws `NotFinite` if `watch` has seen one.
-  void check_watched();
+  /// Waits for the device, and says whether `watch` has seen one.
+  bool saw_not_finite();
+  void check_watched() {
+    if (saw_not_finite()) throw NotFinite();
+  }
 
   /// Throws `Cancelled` if the caller wishes.
   void poll();
@@ -63,10 +66,12 @@ class Call {
 
   std::string_view name_;
   const Context& context_;
+  Index host_flag_ = 0;
+  Array gpu_flag_;  // Before the GPU's executor, whose end waits for every kernel that might write to it.
   std::optional<CpuExecutor> host_;
   std::unique_ptr<Executor> gpu_;
   Executor* device_ = nullptr;
-  Array flag_;
+
   std::chrono::steady_clock::time_point last_poll_ = std::chrono::steady_clock::now();
 };
 

@@ -8,14 +8,6 @@
 namespace hr {
 namespace {
 
-bool finite_on_gpu(Executor& gpu, const ArrayView& array) {
-  const Array flag = gpu.zeros({1});
-  gpu.flag_not_finite(array, flag);
-  double seen = 0;
-  gpu.copy(flag, ArrayView(&seen, {1}));
-  return seen == 0;
-}
-
 /// The first byte and one past the last.
 std::pair<std::intptr_t, std::intptr_t> bounds(const ArrayView& array) {
   auto low = reinterpret_cast<std::intptr_t>(array.data);
@@ -45,7 +37,11 @@ void require_same_rows(const Call& call, std::string_view name, const ArrayView&
 }
 
 void require_finite(Call& call, std::string_view name, const ArrayView& array) {
-  if (array.size() == 0 || (array.device.is_gpu() && finite_on_gpu(call.at(array), array))) return;
+  if (array.size() == 0) return;
+  if (array.device.is_gpu()) {
+    call.watch(array);
+    if (!call.saw_not_finite()) return;
+  }
   read_on_host(call, {array}, [&](const Chunk& chunk) {
     const Index i = first_not_finite_row(chunk.inputs[0], call.host().threads());
     if (i == chunk.rows) return;

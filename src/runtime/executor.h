@@ -60,8 +60,8 @@ class Executor : public Interface {
   virtual void take(const ArrayView& from, const ArrayView& indices, const ArrayView& out) = 0;
   /// Copies the lower triangle over the upper.
   virtual void mirror(const ArrayView& square) = 0;
-  /// Sets the float64 `flag[0]` to one if `values` has a NaN or an infinity.
-  virtual void flag_not_finite(const ArrayView& values, const ArrayView& flag) = 0;
+  /// Sets `*flag` if `values` has a NaN or an infinity. For a GPU, the flag is in pinned memory.
+  virtual void flag_not_finite(const ArrayView& values, Index* flag) = 0;
   virtual void synchronize() {}
   /// Null on the CPU.
   virtual Link* link() { return nullptr; }

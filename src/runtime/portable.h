@@ -1,6 +1,8 @@
 // What host code and CUDA kernels both read.
 #pragma once
 
+#include <limits>
+
 #include "headrace/array.h"
 
 #ifdef __CUDACC__
@@ -13,6 +15,10 @@ namespace hr {
 
 HR_PORTABLE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 HR_PORTABLE constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
+
+constexpr double largest_of(DType dtype) {
+  return dtype == DType::float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+}
 
 /// A matrix of any element type, read and written as float64; or one number that stands for every element.
 /// An axis of extent one repeats, as in NumPy's broadcasting.

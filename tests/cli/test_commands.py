@@ -1,6 +1,7 @@
 """The smaller commands, and the manners that all commands share."""
 
 import contextlib
+import functools
 import importlib.util
 import json
 import os
@@ -62,7 +63,12 @@ def test_a_convergence_warning_is_one_line(cli, waves, monkeypatch):
 def test_ctrl_c_exits_130_and_leaves_nothing(cli):
     os.mkfifo("waves.csv")
     # Opening a pipe waits for its reader, so the signal arrives while the command is at work.
-    with subprocess.Popen([*PROGRAM, *FIT.split()], stderr=subprocess.PIPE) as process, Path("waves.csv").open("w"):
+    # A shell's background jobs ignore SIGINT, and their children inherit that.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with (
+        subprocess.Popen([*PROGRAM, *FIT.split()], stderr=subprocess.PIPE, preexec_fn=heed) as process,
+        Path("waves.csv").open("w"),
+    ):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60)[1] == b""
     assert process.returncode == 130

@@ -53,8 +53,8 @@ TEST_P(Kernels, ProductsMatchAPlainLoop) {
 
 TEST_P(Kernels, AClassifierKeepsItsLabelsThroughAFile) {
   const Array x = normal(900, 2, DType::float32, 2);
-  std::vector<Index> labels;
-  for (Index i = 0; i < x.rows(); ++i) labels.push_back(Grid(x)(i, 0) < 0 ? -7 : (Grid(x)(i, 1) < 0 ? 4 : 100));
+  std::vector<Index> labels(x.rows());
+  for (Index i = 0; i < x.rows(); ++i) labels[i] = Grid(x)(i, 0) < 0 ? -7 : (Grid(x)(i, 1) < 0 ? 4 : 100);
   const std::vector<float> queries{-1, 0, 1, -1, 1, 1};
   for (const Preconditioner preconditioner : {Preconditioner::centers, Preconditioner::sketch}) {
     KernelRidgeClassifier model({.centers = 80, .preconditioner = preconditioner, .random_state = 0});

@@ -92,7 +92,7 @@ class CpuEngine final : public Engine {
                .near = ceil_div(order.near, width),
                .count = ceil_div(order.near, width) + ceil_div(far, width),
                .exact_is_double = problem_.exact == DType::float64,
-               .scale = static_cast<const double*>(axes.scale.data)};
+               .scale = axes.scale};
     const Index near_slots = strips_.near * width;
     in_order_ = !order.indices && far == 0;
 

@@ -51,13 +51,13 @@ HWY_INLINE void dot_tile(const T* rows, const T* centers, Index d, T* out) {
 
 /// Scores of a register tile by differences in E, which is T or wider.
 template <class T, class E>
-void difference_tile(const E* rows, const E* centers, const double* scale, Index d, T* out) {
+void difference_tile(const E* rows, const E* centers, const Grid& scale, Index d, T* out) {
   using P = Pack<E>;
   for (Index lane = 0; lane < kWidth<T>; lane += kLanes<E>) {
     P sums[kTileRows];
     for (Index f = 0; f < d; ++f) {
       const P c = P::load(centers + f * kWidth<T> + lane);
-      const P factor(scale[f]);
+      const P factor(static_cast<const double*>(scale.data)[f * scale.col_stride]);
 #pragma GCC unroll 6
       for (int r = 0; r < kTileRows; ++r) {
         const P step = (P::broadcast(rows[f * kTileRows + r]) - c) * factor;

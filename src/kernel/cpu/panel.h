@@ -27,7 +27,7 @@ struct Strips {
   Index count = 0;
   Operands<T> operands;
   bool exact_is_double = false;
-  const double* scale = nullptr;
+  Grid scale;
 };
 
 template <class T>

@@ -24,14 +24,14 @@ struct SplitEntries {
   unsigned hi[Entries / 2];
   unsigned lo[Entries / 2];
 
-  __device__ __forceinline__ explicit SplitEntries(const float (&k)[Entries]) {
+  __device__ __forceinline__ void assign(const float* k) {
 #pragma unroll
     for (int i = 0; i < Entries / 2; ++i) split_pair(k[2 * i] * kEntryScale, k[2 * i + 1] * kEntryScale, hi[i], lo[i]);
   }
 
-  /// sums = K v, for `v` from `pack_columns` in shared memory.
+  /// Starts sums = K v, for `v` from `pack_columns` in shared memory.
   template <int N>
-  __device__ __forceinline__ void times(const char* v, float (&sums)[N]) {
+  __device__ __forceinline__ void start_times(const char* v, float (&sums)[N]) {
     constexpr int kSteps = Entries / 8;
     const auto step = [first = describe(v)](int s) {
       return first + s / 2 * (2 * N * kLineBytes / 16) + s % 2 * kSecondStep;
@@ -48,6 +48,10 @@ struct SplitEntries {
 #pragma unroll
     for (int s = 0; s < kSteps; ++s) multiply<true>(sums, hi + 4 * s, step(s));
     commit_products();
+  }
+
+  template <int N>
+  __device__ __forceinline__ void await(float (&sums)[N]) {
     await_products(sums);
     pin(hi);
     pin(lo);

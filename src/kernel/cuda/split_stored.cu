@@ -64,12 +64,14 @@ __global__ void __launch_bounds__(kThreads, 1)
   for (int start = 0; start < steps; start += kRun) {
     float run[Width / 2] = {};
     for (int step = start; step < min(start + kRun, steps); ++step) {
-      SplitEntries<kEntries> entries(next);
+      SplitEntries<kEntries> entries;
+      entries.assign(next);
       load_step<Transposed>(k, stride, held, first + min(step + 1, steps - 1), next);
       request(step + kAhead);
       vectors.wait(step);
       float sums[Width / 2];
-      entries.times(vectors.at(step), sums);
+      entries.start_times(vectors.at(step), sums);
+      entries.await(sums);
       vectors.release(step);
 #pragma unroll
       for (int i = 0; i < Width / 2; ++i) run[i] += sums[i];

@@ -83,8 +83,9 @@ struct Schedule {
   /// Neighbouring items share their held tile, so that those running together touch few tiles of either side.
   HR_PORTABLE int held_tile(int item) const { return item / splits; }
   HR_PORTABLE int split(int item) const { return item % splits; }
-  HR_PORTABLE int first_unit(int item) const { return static_cast<int>(Index{units} * split(item) / splits); }
-  HR_PORTABLE int end_unit(int item) const { return static_cast<int>(Index{units} * (split(item) + 1) / splits); }
+  HR_PORTABLE int first_unit(int item) const { return start_of(split(item)); }
+  HR_PORTABLE int end_unit(int item) const { return start_of(split(item) + 1); }
+  HR_PORTABLE int start_of(int part) const { return part * (units / splits) + std::min(part, units % splits); }
 };
 
 /// Each item's sums, as [item][row of its held tile][width], in float64.

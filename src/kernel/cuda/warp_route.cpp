@@ -9,7 +9,8 @@ using namespace warp_tiles;
 class WarpRoute final : public Route {
  public:
   WarpRoute(hr::cuda::CudaExecutor& gpu, const Problem& problem, Method method)
-      : gpu_(gpu), setting_{method, problem.profile, static_cast<int>(problem.features), nullptr} {}
+      : gpu_(gpu),
+        setting_{method, problem.profile, static_cast<int>(problem.features), largest_of(problem.precision), {}} {}
 
   double evaluation_clocks() const override {
     const double d = setting_.features;
@@ -34,7 +35,7 @@ class WarpRoute final : public Route {
   }
 
   void pack(const ArrayView& points, const Axes& axes, bool /*centers*/, const Side& out) override {
-    setting_.scale = static_cast<const double*>(axes.scale.data);
+    setting_.scale = axes.scale;
     pack_points(gpu_.queue(), setting_, points, axes, out);
   }
 

@@ -45,25 +45,36 @@ struct Differences {
   static constexpr bool kDistanceOnly = true;
   static __device__ int place(int point, int feature) { return feature * kGroup + point % 8 * 4 + point / 8; }
 
-  static __device__ __forceinline__ void score(const Setting& setting, const T* held, const T* streamed,
-                                               Tile<T>& tile) {
-    each(tile, [](T& sum, int, int) { sum = 0; });
-    held += 4 * row();
-    streamed += 8 * (threadIdx.x % 4);
+  /// `scaled(step, f)` is a difference in units of sigma, or as it is.
+  template <class Scaled>
+  static __device__ __forceinline__ void add_squares(int features, const T* held, const T* streamed, Tile<T>& tile,
+                                                     const Scaled& scaled) {
 #pragma unroll 2
-    for (int f = 0; f < setting.features; ++f) {
+    for (int f = 0; f < features; ++f) {
       T a[4];
       T b[2][4];
-      load4(held + f * kGroup, a);
-      load4(streamed + f * kGroup, b[0]);
-      load4(streamed + f * kGroup + 4, b[1]);
-      const auto scale = static_cast<T>(__ldg(setting.scale + f));
+      load4(held + f * kGroup + 4 * row(), a);
+      load4(streamed + f * kGroup + 8 * (threadIdx.x % 4), b[0]);
+      load4(streamed + f * kGroup + 8 * (threadIdx.x % 4) + 4, b[1]);
       each(tile, [&](T& sum, int i, int j) {
-        const T step = (a[i] - b[j % 2][j / 2]) * scale;
+        const T step = scaled(a[i] - b[j % 2][j / 2], f);
         sum = fma(step, step, sum);
       });
     }
-    each(tile, [](T& sum, int, int) { sum = fmax(sum * T(-0.5), T(kLowestScore)); });
+  }
+
+  static __device__ __forceinline__ void score(const Setting& setting, const T* held, const T* streamed,
+                                               Tile<T>& tile) {
+    const auto scale = [&](int f) { return static_cast<T>(__ldg(static_cast<const double*>(setting.scale.data) + f)); };
+    each(tile, [](T& sum, int, int) { sum = 0; });
+    T factor = -0.5;
+    if (setting.scale.col_stride == 0) {
+      add_squares(setting.features, held, streamed, tile, [](T step, int) { return step; });
+      factor *= scale(0) * scale(0);
+    } else {
+      add_squares(setting.features, held, streamed, tile, [&](T step, int f) { return step * scale(f); });
+    }
+    each(tile, [&](T& sum, int, int) { sum = fmax(sum * factor, T(kLowestScore)); });
   }
 };
 
@@ -145,7 +156,10 @@ __device__ __forceinline__ void evaluate(const Setting& setting, const Side& hel
   } else if (family == Family::matern52) {
     each(tile, [](T& s, int, int) { s = fast::distance_value<Family::matern52>(s); });
   } else if constexpr (!Scorer::kDistanceOnly) {
-    each(tile, [&](T& s, int, int) { s = fast::dot_value(s, setting.profile); });
+    each(tile, [&](T& s, int, int) {
+      s = fast::dot_value(s, setting.profile);
+      if (fabs(s) > setting.largest) s = INFINITY;
+    });
   }
 }
 

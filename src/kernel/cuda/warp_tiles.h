@@ -15,7 +15,8 @@ struct Setting {
   Method method;
   Profile profile;
   int features;
-  const double* scale;
+  double largest;  ///< Of the precision asked for. Dot-product kernels are computed in float64, but overflow beyond it.
+  Grid scale;
 };
 
 /// Dot products go four features at a time, and end in the squared norm.

@@ -14,9 +14,24 @@ void check(cublasStatus_t status) {
     throw DeviceError(fmt::format("cuBLAS reports: {}", cublasGetStatusString(status)));
 }
 
-struct Handle {
-  cublasHandle_t cublas = nullptr;
-  Handle() { check(cublasCreate(&cublas)); }
+/// One handle for the caller's stream, and one for an urgent stream beside it.
+struct Handles {
+  std::array<cublasHandle_t, 2> cublas{};
+  cudaStream_t urgent = nullptr;
+  cudaEvent_t event = nullptr;
+
+  Handles() {
+    int highest = 0;
+    for (cublasHandle_t& handle : cublas) check(cublasCreate(&handle));
+    hr::cuda::check(cudaDeviceGetStreamPriorityRange(nullptr, &highest));
+    hr::cuda::check(cudaStreamCreateWithPriority(&urgent, cudaStreamNonBlocking, highest));
+    hr::cuda::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  }
+
+  void order(cudaStream_t first, cudaStream_t then) const {
+    hr::cuda::check(cudaEventRecord(event, first));
+    hr::cuda::check(cudaStreamWaitEvent(then, event));
+  }
 };
 
 cublasOperation_t transpose_if(bool condition) { return condition ? CUBLAS_OP_T : CUBLAS_OP_N; }
@@ -28,10 +43,27 @@ class CudaDense final : public Dense {
  public:
   explicit CudaDense(hr::cuda::CudaExecutor& gpu) : Dense(gpu), queue_(gpu.queue()) {}
 
-  Index workspace_bytes() const override { return Index{getenv("TUNE_WS") ? atoi(getenv("TUNE_WS")) : 256} << 10; }
+  // More makes no difference to float64 products of these shapes.
+  Index workspace_bytes() const override { return Index{256} << 10; }
   double flops_per_second() const override { return 3.5e11 * queue_.multiprocessors; }
-  Index block_order() const override { return getenv("TUNE_BLOCK") ? atoi(getenv("TUNE_BLOCK")) : 1024; }
+  Index block_order() const override { return 1024; }
   Index leaf_order() const override { return cuda::kLeafOrder; }
+
+  void overlap(const std::function<void()>& urgent, const std::function<void()>& bulk) override {
+    const Handles& both = handles();
+    cudaStream_t usual = queue_.stream;
+    both.order(usual, both.urgent);
+    bulk();  // Its few launches go first, so that the device is busy while the host issues the others.
+    queue_.stream = both.urgent;
+    try {
+      urgent();
+    } catch (...) {
+      cudaStreamSynchronize(both.urgent);  // Its arrays are about to be freed in the order of the other stream.
+      throw;
+    }
+    queue_.stream = usual;
+    both.order(both.urgent, usual);
+  }
 
   // NOLINTNEXTLINE(misc-no-recursion): once, to make `out` column-major
   void multiply(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) override {
@@ -83,19 +115,24 @@ class CudaDense final : public Dense {
   }
 
  private:
-  cublasHandle_t handle() {
-    if (!handle_) {
-      workspace_ = device().allocate_bytes(workspace_bytes());
-      handle_ = hr::cuda::Shelf<Handle>::borrow(device().device().index);
-      check(cublasSetStream(handle_->cublas, queue_.stream));
-      check(cublasSetWorkspace(handle_->cublas, workspace_.data, workspace_.bytes()));
+  const Handles& handles() {
+    if (!handles_) {
+      workspace_ = device().allocate({2, workspace_bytes() / 2 / size_of(DType::float64)});
+      handles_ = hr::cuda::Shelf<Handles>::borrow(device().device().index);
+      for (const int i : {0, 1}) {
+        const ArrayView half = workspace_.slice_rows(i, 1);
+        check(cublasSetStream(handles_->cublas.at(i), i == 0 ? queue_.stream : handles_->urgent));
+        check(cublasSetWorkspace(handles_->cublas.at(i), half.data, half.bytes()));
+      }
     }
-    return handle_->cublas;
+    return *handles_;
   }
+
+  cublasHandle_t handle() { return handles().cublas.at(queue_.stream == handles().urgent ? 1 : 0); }
 
   hr::cuda::Queue queue_;
   Array workspace_;
-  std::shared_ptr<Handle> handle_;
+  std::shared_ptr<Handles> handles_;
 };
 
 }  // namespace

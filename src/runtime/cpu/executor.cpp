@@ -128,8 +128,8 @@ void CpuExecutor::mirror(const ArrayView& square) {
   });
 }
 
-void CpuExecutor::flag_not_finite(const ArrayView& values, const ArrayView& flag) {
-  if (first_not_finite_row(values, threads_) < values.rows()) *flag.as<double>() = 1;
+void CpuExecutor::flag_not_finite(const ArrayView& values, Index* flag) {
+  if (first_not_finite_row(values, threads_) < values.rows()) *flag = 1;
 }
 
 }  // namespace hr

@@ -15,7 +15,7 @@ class CpuExecutor final : public Executor {
   void copy(const ArrayView& from, const ArrayView& out) override;
   void take(const ArrayView& from, const ArrayView& indices, const ArrayView& out) override;
   void mirror(const ArrayView& square) override;
-  void flag_not_finite(const ArrayView& values, const ArrayView& flag) override;
+  void flag_not_finite(const ArrayView& values, Index* flag) override;
 
  private:
   std::shared_ptr<void> acquire(Index bytes) override;

@@ -24,7 +24,7 @@ void copy_past_caches(const char* from, char* out, Index bytes) {
   constexpr Index kPages = 4;
   const hn::ScalableTag<std::uint32_t> tag;
   const auto step = static_cast<Index>(hn::Lanes(tag) * sizeof(std::uint32_t));
-  Index done = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(out) % kLine);
+  auto done = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(out) % kLine);
   std::memcpy(out, from, done);
   for (; done + kPages * kPage <= bytes; done += kPages * kPage) {
     for (Index line = done; line < done + kPage; line += kLine) {

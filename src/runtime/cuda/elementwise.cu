@@ -39,12 +39,12 @@ void mirror(Queue queue, const ArrayView& square) {
   launch(queue, mirror_tiles, {{tiles, tiles}, {kWarp, 8}}, Grid(square), square.rows());
 }
 
-void flag_not_finite(Queue queue, const ArrayView& values, const ArrayView& flag) {
+void flag_not_finite(Queue queue, const ArrayView& values, Index* flag) {
   const ArrayView flat = values.is_contiguous() ? ArrayView(values.data, values.dtype, {values.size()}) : values;
   const Grid source(flat);
-  double* seen = flag.as<double>();
+
   for_each(queue, flat.rows(), flat.cols(), [=] __device__(Index i, Index j) {
-    if (!isfinite(source(i, j))) *seen = 1;
+    if (!isfinite(source(i, j))) *flag = 1;
   });
 }
 

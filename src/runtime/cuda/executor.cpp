@@ -71,7 +71,7 @@ void CudaExecutor::take(const ArrayView& from, const ArrayView& indices, const A
 
 void CudaExecutor::mirror(const ArrayView& square) { cuda::mirror(queue_, square); }
 
-void CudaExecutor::flag_not_finite(const ArrayView& values, const ArrayView& flag) {
+void CudaExecutor::flag_not_finite(const ArrayView& values, Index* flag) {
   cuda::flag_not_finite(queue_, values, flag);
 }
 

@@ -30,7 +30,7 @@ class CudaExecutor final : public Executor, private Link {
   void copy(const ArrayView& from, const ArrayView& out) override;
   void take(const ArrayView& from, const ArrayView& indices, const ArrayView& out) override;
   void mirror(const ArrayView& square) override;
-  void flag_not_finite(const ArrayView& values, const ArrayView& flag) override;
+  void flag_not_finite(const ArrayView& values, Index* flag) override;
   void synchronize() override;
   Link* link() override { return this; }
 

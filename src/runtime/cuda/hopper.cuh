@@ -31,7 +31,7 @@ struct Barrier {
     asm volatile(
         "{ .reg .pred done;\n"
         "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra again; }" ::"r"(shared_address(this)),
+        "@!done bra.uni again; }" ::"r"(shared_address(this)),
         "r"(parity)
         : "memory");
   }
