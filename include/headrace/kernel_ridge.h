@@ -40,10 +40,11 @@ struct RidgeOptions {
 
 /// What a fit learned. Its arrays are on the host.
 struct RidgeModel {
-  Kernel kernel;      ///< With "auto" resolved.
-  Array centers;      ///< (m, d), in the precision of the fit.
-  Array center_rows;  ///< (m), int64: where the centers stand in X. Absent if they were given as points.
-  Array coef;         ///< (m) or (m, t), float64.
+  Kernel kernel;                     ///< With "auto" resolved.
+  Array centers;                     ///< (m, d), in X's precision.
+  Array center_rows;                 ///< (m), int64: where the centers stand in X. Absent if they were given as points.
+  Array coef;                        ///< (m) or (m, t), float64.
+  DType precision = DType::float32;  ///< In which K must be evaluated: the centers', or float64 if `coef` needs it.
   std::vector<double> intercept;
   std::vector<Index> classes;  ///< A classifier's labels, ascending.
   std::uint64_t seed = 0;      ///< What drew the centers.

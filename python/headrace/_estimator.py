@@ -66,7 +66,7 @@ def column_names(table: object) -> NDArray[np.object_] | None:
     return np.array(names, dtype=object) if names and all(isinstance(name, str) for name in names) else None
 
 
-def require_same_columns(fitted: NDArray[np.object_] | None, table: object) -> None:
+def require_same_columns(fitted: NDArray[np.object_] | None, table: object, name: str) -> None:
     """Columns in another order would give a wrong answer without a word."""
     given = column_names(table)
     if fitted is None or given is None or len(fitted) != len(given):
@@ -74,6 +74,6 @@ def require_same_columns(fitted: NDArray[np.object_] | None, table: object) -> N
     for place, (expected, found) in enumerate(zip(fitted, given, strict=True)):
         if expected != found:
             raise ValueError(
-                f"The feature names should match those that were passed during fit: column {place} of X is {found!r}, "
-                f"but was {expected!r}. Pass X[model.feature_names_in_]."
+                f"The feature names should match those that were passed during fit: column {place} of {name} is "
+                f"{found!r}, not {expected!r}. Put the columns in the order of the training data."
             )

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <unordered_map>
 
@@ -106,6 +107,11 @@ double median_distance(Call& call, const ArrayView& points) {
   // By feature, so that the inner loop runs over points and vectorises.
   const Array features = host.allocate({d, count});
   host.copy(points.slice_rows(0, count), features.transposed());
+  // In units of the widest step from the first point, no square overflows and none that matters underflows.
+  double unit = std::numeric_limits<double>::min();
+  for (Index i = 0; i < features.size(); ++i)
+    unit = std::max(unit, std::abs(features.as<double>()[i] - features.as<double>()[i - i % count]));
+  const double per_unit = std::exp2(-std::ilogb(unit));
   const Array storage = host.zeros({count * (count - 1) / 2});
   const std::span squares(storage.as<double>(), storage.size());
   parallel_for(threads_for(host.threads(), static_cast<double>(storage.size() * d)), count, [&](Index i) {
@@ -113,7 +119,10 @@ double median_distance(Call& call, const ArrayView& points) {
     for (Index f = 0; f < d; ++f) {
       const double* feature = features.as<double>() + f * count;
       const double own = feature[i];
-      for (Index j = 0; j < i; ++j) sums[j] += (own - feature[j]) * (own - feature[j]);
+      for (Index j = 0; j < i; ++j) {
+        const double step = (own - feature[j]) * per_unit;
+        sums[j] += step * step;
+      }
     }
   });
 
@@ -122,8 +131,9 @@ double median_distance(Call& call, const ArrayView& points) {
   const auto middle = positive.begin() + std::ssize(positive) / 2;
   std::ranges::nth_element(positive, middle);
   const double below = positive.size() % 2 == 0 ? *std::max_element(positive.begin(), middle) : *middle;
-  const double median = (std::sqrt(below) + std::sqrt(*middle)) / 2;
-  if (!std::isfinite(median)) call.fail("the distances among the centers overflow float64; scale X down.");
+  const double median = (std::sqrt(below) + std::sqrt(*middle)) / 2 / per_unit;
+  if (!(median >= kLeastSigma) || std::isinf(median))
+    call.fail("the distances among the centers are beyond float64's range; scale X towards one.");
   return median;
 }
 

@@ -17,7 +17,7 @@ double norm_of(const Grid& x, Index i, Index features) {
 class PairSearch {
  public:
   PairSearch(Call& call, const Kernel& kernel, DType precision, std::string_view z_name)
-      : call_(call), profile_(profile_of(kernel)), precision_(precision), z_name_(z_name) {}
+      : call_(call), profile_(profile_of(kernel, precision)), precision_(precision), z_name_(z_name) {}
 
   void search(const Chunk& x, const Chunk& z, bool paired) const {
     const Index d = x.inputs[0].cols();
@@ -39,7 +39,7 @@ class PairSearch {
   }
 
  private:
-  bool is_fine(double s) const { return std::abs(std::pow(s, profile_.degree)) <= largest_of(precision_); }
+  bool is_fine(double s) const { return std::abs(std::pow(s, profile_.degree)) <= profile_.largest; }
 
   [[noreturn]] void report(Index i, Index j, double s) const {
     if (s < 0 && profile_.degree != std::floor(profile_.degree)) {

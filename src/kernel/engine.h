@@ -19,8 +19,8 @@ struct Problem {
 };
 
 /// Scores through norms and a dot product have an error of eps |z|^2. A row that lies far from the origin is far
-/// from all centers near it, so its K is tiny and so is the error: only centers need sorting. Those beyond the
-/// engine's reach take differences of the original values instead.
+/// from all centers near it, so its K is tiny and so is the error: only centers need sorting. Those beyond
+/// `reach_of` take differences of the original values instead.
 struct CenterOrder {
   Array indices;  ///< int64, on the device: the near centers, then the far. Absent if that is their order anyway.
   Index near = 0;
@@ -39,8 +39,8 @@ class Engine : public Interface {
  public:
   /// Chunks are best cut at multiples of this, and `fold` counts in it.
   virtual Index tile_rows() const = 0;
-  /// The share of the usual limit on |z|^2 within which this engine's dot products are accurate; may be zero.
-  virtual double reach() const = 0;
+  /// False if all centers are to count as far.
+  virtual bool has_dot_products() const = 0;
   /// The cost of `add_normal`, for choosing between algorithms: from fixed figures, never a measurement.
   virtual double seconds_per_pair(bool stored) const = 0;
   /// Upper bounds on working memory: that of a `Block`, and all else for blocks of so many rows.

@@ -13,10 +13,16 @@ namespace {
 constexpr Index kNumber = size_of(DType::float64);
 
 Problem problem_of(const Kernel& kernel, const ArrayView& x, const ArrayView& centers, const Gram::Plan& plan) {
-  const bool wide = plan.precision == DType::float64 || x.dtype == DType::float64 || centers.dtype == DType::float64 ||
-                    Frame::needs_float64(kernel);
-  return {profile_of(kernel), plan.precision, wide ? DType::float64 : DType::float32, centers.rows(),
-          x.cols(),           plan.targets,   plan.store.value_or(plan.reused)};
+  constexpr Index kLongestFloat32Sum = 1024;
+  const bool wide = x.cols() > kLongestFloat32Sum || plan.precision == DType::float64 || x.dtype == DType::float64 ||
+                    centers.dtype == DType::float64 || Frame::needs_float64(kernel);
+  return {profile_of(kernel, x.dtype),
+          plan.precision,
+          wide ? DType::float64 : DType::float32,
+          centers.rows(),
+          x.cols(),
+          plan.targets,
+          plan.store.value_or(plan.reused)};
 }
 
 }  // namespace
@@ -118,13 +124,13 @@ void Gram::load(const ArrayView& centers, Index allowance) {
 CenterOrder Gram::sort_centers(const ArrayView& points) {
   const Index m = points.rows();
   if (!is_distance(kernel_.family)) return {{}, m};
-  if (engine_->reach() == 0) return {{}, 0};
+  if (!engine_->has_dot_products()) return {{}, 0};
   std::vector<double> scores(m);
   const Array on_device = call_.device().allocate({m});
   engine_->pair_up(points, frame_.value().origin(), frame_.value().axes(), true, on_device);
   call_.copy(on_device, ArrayView(scores.data(), {m}));
 
-  const double lowest = -0.5 * engine_->reach() * reach_of(kernel_.family, plan_.precision);
+  const double lowest = -0.5 * reach_of(kernel_.family, plan_.precision, problem_.features);
   const auto is_near = [&](Index j) { return scores[j] >= lowest; };
   const auto all = std::views::iota(Index{0}, m);
   CenterOrder order{{}, static_cast<Index>(std::ranges::count_if(all, is_near))};

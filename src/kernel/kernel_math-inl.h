@@ -1,5 +1,5 @@
 // The kernels' formulas, from a pair's score (see profile.h) to its value. T is a number or a Pack.
-// Included inside the namespace of each target, which supplies exp2, sqrt, abs, fma, pow and tanh.
+// Included inside the namespace of each target, which supplies exp2, sqrt, abs, fma, pow, tanh and select.
 
 template <Family F, class T>
 HR_MATH T distance_value(T score) {
@@ -28,7 +28,8 @@ template <class T>
 HR_MATH T dot_value(T score, const Profile& profile) {
   const T s = fma(score, T(profile.gamma), T(profile.beta));
   if (profile.family == Family::sigmoid) return tanh(s);
-  return profile.whole_degree != 0 ? whole_power(s, profile.whole_degree) : pow(s, T(profile.degree));
+  const T power = profile.whole_degree != 0 ? whole_power(s, profile.whole_degree) : pow(s, T(profile.degree));
+  return select(T(profile.largest) < abs(power), T(HUGE_VAL), power);
 }
 
 /// For loops that are not hot.

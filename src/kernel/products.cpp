@@ -136,7 +136,7 @@ void pair_up(Call& call, const Kernel& kernel, const ArrayView& x, const ArrayVi
   const Index rows = std::min((call.device().available() - fixed) / per_row, 1 + kElementsBetweenPolls / d);
 
   const Frame frame(call, *dense, kernel, z);
-  const auto engine = make_engine(call, *dense, {profile_of(kernel), x.dtype, DType::float64, 1, d});
+  const auto engine = make_engine(call, *dense, {profile_of(kernel, x.dtype), x.dtype, DType::float64, 1, d});
   pipeline.run(x.rows(), rows, {x, z}, {out}, [&](const Chunk& chunk) {
     call.watch(chunk.inputs[0]);
     engine->pair_up(frame.prepare(chunk.inputs[0]), frame.prepare(chunk.inputs[1]), frame.axes(), false,

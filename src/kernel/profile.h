@@ -5,6 +5,7 @@
 // Dot-product kernels: the score is <x, x'>.
 #pragma once
 
+#include <cmath>
 #include <numbers>
 
 #include "headrace/kernel.h"
@@ -18,6 +19,7 @@ struct Profile {
   double beta = 0;
   double degree = 1;
   int whole_degree = 1;  ///< Zero if `degree` is not a small integer.
+  double largest = 0;    ///< Of the data's type. A larger value counts as overflow, even if it was computed in float64.
 };
 
 /// Below this every distance profile is zero. Rows further out are moved here, where no square overflows.

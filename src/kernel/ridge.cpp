@@ -58,7 +58,7 @@ void begin_prediction(Call& call, const RidgeModel& model, std::string_view esti
 void evaluate(Call& call, const RidgeModel& model, const ArrayView& x, const ArrayView& out) {
   if (x.rows() == 0) return;
   // A float64 fit may have huge coefficients that cancel, which float32 entries of K would turn into noise.
-  const DType precision = model.centers.dtype == DType::float64 ? DType::float64 : x.dtype;
+  const DType precision = model.precision == DType::float64 ? DType::float64 : x.dtype;
   run_explained(call, model.kernel, x, "centers", model.centers,
                 [&] { multiply(call, model.kernel, x, model.centers, model.coef, precision, model.intercept, out); });
 }

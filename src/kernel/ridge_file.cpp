@@ -14,6 +14,7 @@ using nlohmann::json;
 // Each in the order of its enumeration.
 constexpr std::array kFamilies{"gaussian", "laplacian", "matern32", "matern52", "linear", "polynomial", "sigmoid"};
 constexpr std::array kPreconditioners{"auto", "centers", "sketch"};
+constexpr std::array kPrecisions{"float32", "float64"};
 constexpr std::array kOutcomes{"converged", "stopped", "max_iter", "stalled"};
 
 template <class Enum, std::size_t N>
@@ -94,6 +95,7 @@ RidgeOptions read_options(const json& fields) {
 
 json write_model(const RidgeModel& model) {
   return {{"kernel", write_kernel(model.kernel)},
+          {"precision", write_enum(model.precision, kPrecisions)},
           {"intercept", model.intercept},
           {"classes", model.classes},
           {"seed", model.seed},
@@ -109,6 +111,7 @@ RidgeModel read_model(const json& fields, const ModelFile& file) {
           .centers = file.arrays.at("centers"),
           .center_rows = file.arrays.contains("center_rows") ? file.arrays.at("center_rows") : Array(),
           .coef = file.arrays.at("coef"),
+          .precision = read_enum<DType>(fields.at("precision"), kPrecisions),
           .intercept = fields.at("intercept"),
           .classes = fields.at("classes"),
           .seed = fields.at("seed"),

@@ -20,11 +20,28 @@ double trace_of(const Kernel& kernel, const ArrayView& centers, int threads) {
   if (is_distance(kernel.family)) return static_cast<double>(centers.rows());
   CpuExecutor host(centers.rows() * kNumber, threads);
   std::vector<double> values(centers.rows());
-  make_cpu_engine(host, {profile_of(kernel), DType::float64, DType::float64, 1, centers.cols()})
+  make_cpu_engine(host, {profile_of(kernel, centers.dtype), DType::float64, DType::float64, 1, centers.cols()})
       ->pair_up(centers, centers, {}, false, ArrayView(values.data(), {centers.rows()}));
   double trace = 0;
   for (const double value : values) trace += std::abs(value);
   return trace;
+}
+
+double jitter_of(const RidgeOptions& options, DType data) {
+  return options.jitter.value_or(data == DType::float32 ? 1e-6 : 1e-13);
+}
+
+/// Whether K's entries can be far above one, or H's far above the penalty.
+bool is_unbounded(const Kernel& kernel) {
+  return kernel.family == Family::linear || kernel.family == Family::polynomial;
+}
+
+/// Rounding K to float32 adds about 1e-14 to H in every direction. Unless the jitter's share of H is well above that,
+/// the fit takes the rounding for features.
+DType precision_for(const RidgeOptions& options, DType data, Index m) {
+  constexpr double kLeastShare = 1e-12;
+  const double share = options.penalty * jitter_of(options, data) * static_cast<double>(m);
+  return is_unbounded(options.kernel) || share < kLeastShare ? DType::float64 : data;
 }
 
 /// The fit. Its constructor only plans: it shares out the budget, or says how much is missing.
@@ -41,14 +58,16 @@ class Solver {
         t_(data.targets()),
         dense_(linalg::make_dense(call, device_)),
         gram_(call, *dense_, model.kernel, data.x(), centers,
-              {data.x().dtype, t_, {data.y(), data.weight()}, true, options.store_kernel}),
-        kmm_(call, *dense_, model.kernel, centers, centers, {DType::float64, t_, {}, true, false}) {
-    if (data.x().dtype == DType::float32) {
+              {model.precision, t_, {data.y(), data.weight()}, true, options.store_kernel}),
+        kmm_(call, *dense_, model.kernel, centers, centers, {DType::float64, t_, {}, true, false}),
+        jitter_(jitter_of(options, data.x().dtype)),
+        whitens_sketch_(is_unbounded(model.kernel) || options.penalty * jitter_ < 10 * kRoundingShare) {
+    if (model.precision == DType::float32) {
       wide_.emplace(call, *dense_, model.kernel, data.x(), centers,
                     Gram::Plan{DType::float64, t_, {data.y(), data.weight()}});
     }
     constexpr Index kFastBlockRows = 2048;  // Of the sketch: deep enough for its square to run at full speed.
-    const Index tile_bytes = gram_.tile_rows() * m_ * kNumber;
+    const Index tile_bytes = (whitens_sketch_ ? 2 : 1) * gram_.tile_rows() * m_ * kNumber;
     const Index vectors = (3 * m_ + 5) * t_ * kNumber + linalg::ConjugateGradient::bytes(m_, t_);
     Index least = dense_->workspace_bytes() + vectors + InverseOfP::bytes(*dense_, m_, t_) + gram_.least_bytes() +
                   kmm_.least_bytes() + (wide_ ? wide_->least_bytes() : 0);
@@ -76,8 +95,8 @@ class Solver {
     gram_.load(centers.points, gram_allowance_);
     kmm_.load(centers.points, kmm_.least_bytes() + side_share_);
     const double trace = trace_of(model_.kernel, centers.points, call_.host().threads());
-    const double jitter = options_.jitter.value_or(data_.x().dtype == DType::float32 ? 1e-6 : 1e-13);
-    kj_.emplace(CenterMatrix{kmm_, trace, jitter * trace, options_.penalty});
+
+    kj_.emplace(CenterMatrix{kmm_, trace, jitter_ * trace, options_.penalty});
 
     coef_ = device_.zeros({m_, t_});
     scratch_ = device_.allocate({m_, t_});
@@ -90,21 +109,21 @@ class Solver {
         *dense_, coef_, [&](const ArrayView& p, const ArrayView& out) { normal(gram_, p, data_.weighting(), 1, out); },
         [&](const ArrayView& g, const ArrayView& out) { inverse.apply(g, out); });
     const auto precondition = [&](Index buckets) {
-      if (buckets > 0) {
-        inverse.from_sketch(Sketch(call_, gram_, data_, centers.rows, buckets, model_.seed), block_rows_);
+      if (buckets == 0) {
+        inverse.from_centers(data_, centers, options_.tol == 0);
+      } else if (const Sketch sketch(call_, gram_, data_, centers.rows, buckets, model_.seed); whitens_sketch_) {
+        inverse.from_whitened_sketch(sketch, block_rows_);
       } else {
-        inverse.from_centers(data_, centers);
+        inverse.from_sketch(sketch, block_rows_);
       }
       model_.preconditioner = buckets > 0 ? Preconditioner::sketch : Preconditioner::centers;
       model_.shift = inverse.shift();
-      cg.set_reference(b);
+      cg.set_reference(b, data_.mean_squares());
     };
 
     precondition(first_buckets());
     if (start) {
-      call_.copy(start, coef_);
-      device_.assign(coef_, multiply_add(device_.row(powers_of_units(-1)), coef_));
-      restart(cg);
+      start_from(start, cg);
     } else {
       cg.restart([&](const ArrayView& g) { device_.copy(b, g); });
     }
@@ -132,6 +151,18 @@ class Solver {
     cg.restart([&](const ArrayView& g) { normal(*for_residuals_, coef_, data_.misfit(device_), -1, g); });
   }
 
+  /// A column that is worse than zero starts from zero.
+  void start_from(const ArrayView& start, linalg::ConjugateGradient& cg) {
+    call_.copy(start, coef_);
+    device_.assign(coef_, multiply_add(device_.row(data_.inverse_units()), coef_));
+    restart(cg);
+    if (cg.residual() <= 1) return;
+    std::vector<double> kept(t_);
+    for (Index j = 0; j < t_; ++j) kept[j] = cg.residual_of(j) <= 1 ? 1 : 0;
+    device_.assign(coef_, multiply_add(device_.row(kept), coef_));
+    restart(cg);
+  }
+
   /// Where H is as small as the jitter, P^-1 magnifies the float32 rounding of a residual beyond any `tol`, the more
   /// so the fewer and noisier the rows. Residuals in float64 lift that floor; the steps stay in float32.
   bool widen_residuals() {
@@ -144,7 +175,8 @@ class Solver {
   /// What a sketch costs, counted in products with H.
   double price_of_sketch(Index buckets) const {
     const auto m = static_cast<double>(m_);
-    const double flops = static_cast<double>(Sketch::rows(data_.rows(), m_, buckets)) * m * m;
+    const double flops =
+        static_cast<double>(Sketch::rows(data_.rows(), m_, buckets)) * m * m * (whitens_sketch_ ? 2 : 1);
     return (flops / dense_->flops_per_second() + gram_.evaluation_seconds()) / gram_.product_seconds();
   }
 
@@ -205,12 +237,6 @@ class Solver {
     return Outcome::converged;
   }
 
-  std::vector<double> powers_of_units(int power) const {
-    std::vector<double> powers = data_.units();
-    for (double& unit : powers) unit = std::pow(unit, power);
-    return powers;
-  }
-
   /// On the host, in the units of y.
   Array coefficients() {
     Array coef = Array::empty({m_, t_}, DType::float64);
@@ -227,6 +253,8 @@ class Solver {
   Index m_, t_;
   std::unique_ptr<linalg::Dense> dense_;
   Gram gram_, kmm_;
+  double jitter_;
+  bool whitens_sketch_;
   std::optional<Gram> wide_;  // K in float64, for a float32 fit whose residual is lost in rounding.
   Gram* for_residuals_ = &gram_;
   Index gram_allowance_ = 0;
@@ -259,6 +287,7 @@ RidgeModel solve_ridge(Call& call, const RidgeOptions& options, const TrainingSe
   model.seed = seed_for(options, previous);
   model.intercept = data.intercept();
   const Index m = count_centers(call, options, data.weighted_rows(), x.cols());
+  model.precision = precision_for(options, x.dtype, m);
   // A first plan, so that too small a budget is refused before any work.
   static_cast<void>(Solver(call, options, data, ArrayView(nullptr, x.dtype, {m, x.cols()}), model));
 

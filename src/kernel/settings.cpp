@@ -32,7 +32,6 @@ void require_symmetric(const Call& call, const std::vector<double>& s, Index ord
 }
 
 void require_valid_sigma(const Call& call, const Sigma& sigma, Index features) {
-  constexpr double kLeast = 1e-300;  // Its reciprocal must be finite.
   const int axes = sigma.shape.size();
   const bool fits = axes == 0 || sigma.shape == Shape{features} || sigma.shape == Shape{features, features};
   if (!fits || std::ssize(sigma.values) != (axes == 0 ? 1 : sigma.shape[0] * (axes == 2 ? features : 1))) {
@@ -46,7 +45,7 @@ void require_valid_sigma(const Call& call, const Sigma& sigma, Index features) {
     return;
   }
   for (std::size_t f = 0; f < sigma.values.size(); ++f) {
-    if (sigma.values[f] >= kLeast && std::isfinite(sigma.values[f])) continue;
+    if (sigma.values[f] >= kLeastSigma && std::isfinite(sigma.values[f])) continue;
     call.fail("sigma{} is {}; it must be positive and finite.", axes == 1 ? fmt::format("[{}]", f) : "",
               sigma.values[f]);
   }
@@ -94,11 +93,11 @@ void require_valid(const Call& call, const Kernel& kernel, Index features, bool 
   }
 }
 
-Profile profile_of(const Kernel& kernel) {
+Profile profile_of(const Kernel& kernel, DType data) {
   constexpr double kLargestWhole = 1 << 30;
   const double degree = kernel.family == Family::polynomial ? kernel.degree : 1;
   const bool whole = degree == std::floor(degree) && degree <= kLargestWhole;
-  return {kernel.family, kernel.gamma, kernel.beta, degree, whole ? static_cast<int>(degree) : 0};
+  return {kernel.family, kernel.gamma, kernel.beta, degree, whole ? static_cast<int>(degree) : 0, largest_of(data)};
 }
 
 double unit_of(Family family) {
@@ -107,10 +106,16 @@ double unit_of(Family family) {
   return std::sqrt(2 * twice_nu) * log2e;
 }
 
-double reach_of(Family family, DType precision) {
+double reach_of(Family family, DType precision, Index features) {
   // An error in r^2 reaches K through the profile's steepest slope. The Laplacian's close pairs are computed apart.
   const double slope = family == Family::matern32 ? 3.0 / 2 : (family == Family::matern52 ? 5.0 / 6 : 1.0 / 2);
-  return (precision == DType::float32 ? 22 : 1400) / slope * unit_of(family) * unit_of(family);
+  // Repeated values round alike, so errors grow with the length of a running sum, not with its root. In float32 the
+  // sums have two levels: runs of 32 features, and then those runs.
+  const auto d = static_cast<double>(features);
+  const double growth = 1 + d / (precision == DType::float32 ? 768 : 256);
+  // The Laplacian's error, at the edge of its close pairs, goes as |z| and not as its square.
+  const double usual = (precision == DType::float32 ? 22 : 1400) / growth / (family == Family::laplacian ? growth : 1);
+  return usual / slope * unit_of(family) * unit_of(family);
 }
 
 }  // namespace hr::kernel

@@ -35,7 +35,7 @@ void Sketch::fill(const Part& part, Index first, const ArrayView& out) const {
   const Index tile = gram_.tile_rows();
   const Index most_tiles = std::min(out.rows(), gram_.chunk_rows()) / tile;
   const Index most_runs = gram_.chunk_rows() / (most_tiles * tile);
-  const double root_of_scale = std::sqrt(data_.weight_scale());
+  const double root_of_scale = std::sqrt(data_.weight_scale() / static_cast<double>(data_.rows()));
   std::vector<Index> picks;
   std::vector<double> signs;
   for (Index top = 0; top < out.rows(); top += most_tiles * tile) {
@@ -58,8 +58,7 @@ void Sketch::fill(const Part& part, Index first, const ArrayView& out) const {
   }
 }
 
-void Sketch::add_square(linalg::Dense& dense, Index block_rows, const ArrayView& out) const {
-  const Index m = out.rows();
+void Sketch::stream(Index m, Index block_rows, const std::function<void(const ArrayView&)>& use) const {
   const std::vector<Part> all = parts(m);
   Index total = 0;
   Index done = 0;
@@ -71,7 +70,7 @@ void Sketch::add_square(linalg::Dense& dense, Index block_rows, const ArrayView&
       const ArrayView b = block.slice_rows(0, round_up(count, gram_.tile_rows()));
       call_.device().assign(b, just(0.0));
       fill(part, first, b);
-      dense.add_gram(1 / static_cast<double>(data_.rows()), b.transposed(), out);
+      use(b.transposed());
       call_.report("sketch", done += count, total);
     }
   }

@@ -16,8 +16,9 @@ class Sketch {
   /// How many rows B has.
   static Index rows(Index n, Index m, Index buckets) { return std::min(n, buckets + m); }
 
-  /// The lower triangle of out += B'B. B is made `block_rows` rows at a time, a multiple of the Gram's tile.
-  void add_square(linalg::Dense& dense, Index block_rows, const ArrayView& out) const;
+  /// Hands `use` the transpose of B for m centers, in blocks of `block_rows`, a multiple of the Gram's tile.
+  /// It may overwrite them.
+  void stream(Index m, Index block_rows, const std::function<void(const ArrayView&)>& use) const;
 
  private:
   struct Pick {

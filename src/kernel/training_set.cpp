@@ -43,26 +43,30 @@ void TrainingSet::survey_weights(Call& call) {
   if (!std::isnormal(weight_scale_)) call.fail("sample_weight sums to {}; scale the weights towards one.", sum);
 }
 
+template <class Visit>
+void TrainingSet::visit_targets(Call& call, const Visit& visit) const {
+  const Index t = targets();
+  const double to_share = weight_scale_ / static_cast<double>(rows());
+  read_on_host(call, {y_, weight_}, [&](const Chunk& chunk) {
+    const Formula target =
+        classes_.empty() ? just(chunk.inputs[0]) : match(chunk.inputs[0], ArrayView(classes_.data(), {1, t}));
+    const Grid weight = grid_or(chunk.inputs[1], 1);
+    for (Index i = 0; i < chunk.rows; ++i) {
+      const double share = weight(i, 0) * to_share;
+      for (Index j = 0; j < t && share > 0; ++j) visit(j, target(i, j), share);
+    }
+  });
+}
+
 void TrainingSet::survey_targets(Call& call, bool fit_intercept) {
   const Index t = targets();
   std::vector<double> mean(t);
   std::vector<double> low(t, std::numeric_limits<double>::max());
   std::vector<double> high(t, std::numeric_limits<double>::lowest());
-  read_on_host(call, {y_, weight_}, [&](const Chunk& chunk) {
-    const Formula target =
-        classes_.empty() ? just(chunk.inputs[0]) : match(chunk.inputs[0], ArrayView(classes_.data(), {1, t}));
-    const Grid weight = grid_or(chunk.inputs[1], 1);
-    const double to_share = weight_scale_ / static_cast<double>(rows());
-    for (Index i = 0; i < chunk.rows; ++i) {
-      const double share = weight(i, 0) * to_share;
-      if (share == 0) continue;
-      for (Index j = 0; j < t; ++j) {
-        const double value = target(i, j);
-        mean[j] += share * value;
-        low[j] = std::min(low[j], value);
-        high[j] = std::max(high[j], value);
-      }
-    }
+  visit_targets(call, [&](Index j, double value, double share) {
+    mean[j] += share * value;
+    low[j] = std::min(low[j], value);
+    high[j] = std::max(high[j], value);
   });
   for (Index j = 0; j < t; ++j) {
     constexpr int kWidestExponent = 1000;
@@ -70,16 +74,25 @@ void TrainingSet::survey_targets(Call& call, bool fit_intercept) {
     const double largest = std::max(high[j] - intercept_[j], intercept_[j] - low[j]);
     units_.push_back(largest > 0 ? std::exp2(std::clamp(std::ilogb(largest), -kWidestExponent, kWidestExponent)) : 1);
   }
+  mean_squares_.resize(t);
+  visit_targets(call, [&](Index j, double value, double share) {
+    const double scaled = (value - intercept_[j]) / units_[j];
+    mean_squares_[j] += share * scaled * scaled;
+  });
+}
+
+std::vector<double> TrainingSet::inverse_units() const {
+  std::vector<double> inverses = units_;
+  for (double& unit : inverses) unit = 1 / unit;
+  return inverses;
 }
 
 RowTerms TrainingSet::misfit(Executor& device) const {
-  std::vector<double> per_unit = units_;
-  for (double& unit : per_unit) unit = 1 / unit;
   RowTerms terms = weighting();
   terms.source = y_;
   terms.offset = [&device, classes = classes_.empty() ? Array() : device.row(classes_),
                   intercept = device.row(intercept_),
-                  scale = device.row(per_unit)](const ArrayView& y, const Grid& weight, const ArrayView& out) {
+                  scale = device.row(inverse_units())](const ArrayView& y, const Grid& weight, const ArrayView& out) {
     if (classes) device.assign(out, match(y, classes));
     device.assign(out, scaled_difference(weight, intercept, classes ? out : y));
     device.assign(out, multiply_add(scale, out));

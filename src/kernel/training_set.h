@@ -26,12 +26,19 @@ class TrainingSet {
   /// Powers of two, so that scaling by them is exact.
   const std::vector<double>& units() const { return units_; }
 
+  std::vector<double> inverse_units() const;
+  /// The weighted mean of each scaled target's squares.
+  const std::vector<double>& mean_squares() const { return mean_squares_; }
+
   /// The weights alone.
   RowTerms weighting() const { return {.weight = weight_, .weight_scale = weight_scale_}; }
   /// The weights, with the offset that makes the row-side sum weight * (K v - targets). Takes 24 bytes a target.
   RowTerms misfit(Executor& device) const;
 
  private:
+  /// `visit(column, value, share of the weight)` for each target of a row that has weight.
+  template <class Visit>
+  void visit_targets(Call& call, const Visit& visit) const;
   void survey_weights(Call& call);
   void survey_targets(Call& call, bool fit_intercept);
 
@@ -41,6 +48,7 @@ class TrainingSet {
   Index weighted_rows_;
   std::vector<double> intercept_;
   std::vector<double> units_;
+  std::vector<double> mean_squares_;
 };
 
 /// Throws unless the weights are finite and none is negative.

@@ -33,7 +33,7 @@ void Cholesky::factor(const ArrayView& failure) {
           factor_panel(panel, next, failure);
         },
         [&] {
-          if (next + block_ < order) dense_.add_gram(-1, last.slice_rows(block_, order), corner(next + block_));
+          if (next + block_ < order) dense_.square(-1, last.slice_rows(block_, order), 1, corner(next + block_));
         });
   }
 }
@@ -48,7 +48,7 @@ void Cholesky::factor_panel(const ArrayView& panel, Index offset, const ArrayVie
     if (first + leaf >= width) break;
     const ArrayView below = top.slice_rows(first + leaf, width);
     dense_.divide_by_transposed(diagonal, below.slice_cols(first, leaf));
-    dense_.add_gram(-1, below.slice_cols(first, leaf), below.slice_cols(first + leaf, width));
+    dense_.square(-1, below.slice_cols(first, leaf), 1, below.slice_cols(first + leaf, width));
   }
   if (panel.rows() > width) dense_.divide_by_transposed(top, panel.slice_rows(width, panel.rows()));
   dense_.divide_by_transposed(top, inverse_block(offset));
@@ -57,7 +57,7 @@ void Cholesky::factor_panel(const ArrayView& panel, Index offset, const ArrayVie
 void Cholesky::subtract_square(const ArrayView& factor, const ArrayView& panel) {
   const Index width = panel.cols();
   const ArrayView top = factor.slice_rows(0, width);
-  dense_.add_gram(-1, top, panel.slice_rows(0, width));
+  dense_.square(-1, top, 1, panel.slice_rows(0, width));
   if (panel.rows() == width) return;
   dense_.multiply(-1, factor.slice_rows(width, panel.rows()), top.transposed(), 1,
                   panel.slice_rows(width, panel.rows()));

@@ -9,9 +9,11 @@ ConjugateGradient::ConjugateGradient(Dense& dense, const ArrayView& x, Operator 
   for (Array* vectors : {&g_, &z_, &p_, &q_}) *vectors = dense.device().allocate(x.shape);
 }
 
-void ConjugateGradient::set_reference(const ArrayView& b) {
+void ConjugateGradient::set_reference(const ArrayView& b, std::span<const double> bounds) {
   precondition_(b, z_);
   reference_ = dense_.column_dots(b, z_);
+  constexpr double kUsualExcess = 10;  // Of a fair preconditioner, which keeps its own reference.
+  for (std::size_t j = 0; j < bounds.size(); ++j) reference_[j] = std::min(reference_[j], kUsualExcess * bounds[j]);
 }
 
 void ConjugateGradient::restart(const std::function<void(const ArrayView&)>& compute) {
@@ -46,7 +48,7 @@ bool ConjugateGradient::step(double target) {
 }
 
 double ConjugateGradient::residual_of(std::size_t column) const {
-  return reference_[column] == 0 ? 0 : std::sqrt(std::abs(energy_[column] / reference_[column]));
+  return energy_[column] == 0 ? 0 : std::sqrt(std::abs(energy_[column] / reference_[column]));
 }
 
 double ConjugateGradient::residual() const {

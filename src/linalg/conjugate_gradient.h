@@ -18,18 +18,18 @@ class ConjugateGradient {
   /// Steps update `x` in place. `product` applies H, and `precondition` the inverse of P.
   ConjugateGradient(Dense& dense, const ArrayView& x, Operator product, Operator precondition);
 
-  /// Measures residuals against this right-hand side, in the present P.
-  void set_reference(const ArrayView& b);
+  /// Measures residuals against <b, P^-1 b> in the present P. That stands for <b, H^-1 b>, of which `bounds` has an
+  /// upper bound for each column: where P is far below H it would be far too large, and any residual look small.
+  void set_reference(const ArrayView& b, std::span<const double> bounds);
   /// Starts afresh from the residual b - H x, which `compute` writes.
   void restart(const std::function<void(const ArrayView& out)>& compute);
   /// One step for each column whose residual is above `target`. False if H or P proved not positive definite.
   [[nodiscard]] bool step(double target);
   /// The largest of the columns' sqrt(<g, P^-1 g> / <b, P^-1 b>).
   double residual() const;
-
- private:
   double residual_of(std::size_t column) const;
 
+ private:
   Dense& dense_;
   ArrayView x_;
   Operator product_;

@@ -32,8 +32,8 @@ class Dense : public Interface {
 
   /// out = alpha a b + beta out.
   virtual void multiply(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) = 0;
-  /// The lower triangle of out += alpha a a'.
-  virtual void add_gram(double alpha, const ArrayView& a, const ArrayView& out) = 0;
+  /// The lower triangle of out = alpha a a' + beta out.
+  virtual void square(double alpha, const ArrayView& a, double beta, const ArrayView& out) = 0;
   /// out = out inverse(lower').
   virtual void divide_by_transposed(const ArrayView& lower, const ArrayView& out) = 0;
   /// Cholesky, in place, of the lower triangle. If the minor of order k is not positive and the float64 `failure[0]`

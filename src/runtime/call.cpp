@@ -27,7 +27,8 @@ Device Call::choose(std::optional<Device> holder, Index host_bytes, double opera
   if (context_.devices.size() > 1) fail("{} devices are listed, but this call runs on one.", context_.devices.size());
   if (!context_.devices.empty()) return context_.devices.front();
   if (holder) return *holder;
-  return gpu_pays(host_bytes, operations, threads) && find_gpu() != nullptr ? Device::cuda() : Device::cpu();
+  Gpu* const library = gpu_pays(host_bytes, operations, threads) ? find_gpu() : nullptr;
+  return library != nullptr && library->supports(Device::cuda()) ? Device::cuda() : Device::cpu();
 }
 
 void Call::place(std::initializer_list<ArrayView> arguments, double operations) {

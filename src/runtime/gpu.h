@@ -13,6 +13,8 @@ namespace hr {
 class Gpu : public Interface {
  public:
   virtual const std::vector<GpuInfo>& devices() const = 0;
+  /// Whether the library has code for the card.
+  virtual bool supports(Device device) = 0;
   /// `host` does the host's share of transfers, and must outlive the result.
   virtual std::unique_ptr<Executor> open(Device device, const Context& context, Executor& host) = 0;
   /// Memory that belongs to the caller, outside the pool.

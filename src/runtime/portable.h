@@ -16,6 +16,9 @@ namespace hr {
 HR_PORTABLE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 HR_PORTABLE constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
+/// As for a `Pack`, so that one formula serves both.
+HR_PORTABLE double select(bool condition, double yes, double no) { return condition ? yes : no; }
+
 constexpr double largest_of(DType dtype) {
   return dtype == DType::float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }

@@ -33,7 +33,9 @@ def _labels(y: AnyArray) -> NDArray[Any]:
     if labels.dtype.kind in "fmM":
         missing = ~np.isfinite(labels)
     else:
-        missing = np.array([_is_missing(label) for label in labels] if labels.dtype.kind == "O" else [], dtype=bool)
+        # In a list with text, NumPy has turned a NaN into "nan".
+        loose = np.array(y, dtype=object).ravel() if isinstance(y, list | tuple) else labels
+        missing = np.array([_is_missing(label) for label in loose] if loose.dtype.kind in "OT" else [], dtype=bool)
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         missing = np.ma.getmaskarray(y)
     if missing.any():
@@ -136,19 +138,24 @@ class KernelRidgeClassifier(RidgeEstimator):
 
     def _extras(self) -> dict[str, Any]:
         kind = self.classes_.dtype.kind
-        labels = (self.classes_.astype(str) if kind in "SM" else self.classes_).tolist()
+        labels = (self.classes_.astype(str) if kind == "M" else self.classes_).tolist()
         labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
+        if kind == "S":
+            labels = [label.decode("latin-1") for label in labels]
         if not all(isinstance(label, str | int | float) for label in labels):
             raise ValueError("save: only labels that are text or numbers can be stored; convert them, or use pickle.")
         return super()._extras() | {
             "classes": labels,
-            "classes_dtype": kind if kind in "SU" else self.classes_.dtype.str,
+            "classes_dtype": kind if kind in "STU" else self.classes_.dtype.str,
         }
 
     def _restore(self, extras: Mapping[str, Any]) -> None:
         super()._restore(extras)
         codes = self._model.classes
-        self.classes_ = np.array(extras.get("classes", codes), dtype=extras.get("classes_dtype")).reshape(len(codes))
+        stored, dtype = extras.get("classes", codes), extras.get("classes_dtype")
+        if dtype == "S":
+            stored = [label.encode("latin-1") for label in stored]
+        self.classes_ = np.array(stored, dtype=dtype).reshape(len(codes))
         labels = dict(zip(codes, self.classes_.tolist(), strict=True))
         factors = self._fitted.class_weight
         self.class_weight = "balanced" if factors is None else {labels[code]: factors[code] for code in factors} or None

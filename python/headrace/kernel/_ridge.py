@@ -108,7 +108,7 @@ class RidgeEstimator(_estimator.Parameters):
 
     @property
     def centers_(self) -> NDArray[np.floating[Any]]:
-        """(m, d), in the precision of the fit."""
+        """(m, d), in the precision that X had."""
         return _read_only(self._model.centers)
 
     @property
@@ -151,6 +151,7 @@ class RidgeEstimator(_estimator.Parameters):
         return self._core_type(self._fitted) if self.__sklearn_is_fitted__() else self._core_type()
 
     def _fit(self, core: Any, X: AnyArray, y: AnyArray, sample_weight: AnyArray, *, one_column: bool) -> None:
+        _estimator.require_same_columns(_estimator.column_names(X), self.centers, "centers")
         centers = _options.given_centers(self.centers)
         options = _options.to_core(self.get_params(deep=False), centers)
         if (callback := self.callback) is not None:
@@ -185,7 +186,7 @@ class RidgeEstimator(_estimator.Parameters):
 
     def _evaluate(self, method: str, X: AnyArray) -> Call:
         _ = self._model
-        _estimator.require_same_columns(vars(self).get("feature_names_in_"), X)
+        _estimator.require_same_columns(vars(self).get("feature_names_in_"), X, "X")
         call = Call(X, [_arrays.floats("X", X)], self.device, self.memory)
         getattr(self._fitted, method)(call.arguments[0], call.context)
         return call

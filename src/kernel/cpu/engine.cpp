@@ -48,10 +48,7 @@ class CpuEngine final : public Engine {
 
   Index tile_rows() const override { return kPanelRows; }
 
-  double reach() const override {
-    constexpr double kUsualFeatures = 32;  // The error of a running sum grows as the root of its length.
-    return std::min(1.0, std::sqrt(kUsualFeatures / static_cast<double>(d_)));
-  }
+  bool has_dot_products() const override { return true; }
 
   double seconds_per_pair(bool stored) const override {
     constexpr double kVectorsPerSecond = 4.5e9;

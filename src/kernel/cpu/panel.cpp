@@ -26,12 +26,12 @@ constexpr Index kStripSize = kPanelRows * kWidth<T>;
 /// Targets that share each load of K.
 constexpr int kColumns = 4;
 
-/// Scores of a register tile by dot products. The norms come last, so that the running sums stay small.
-template <class T>
-HWY_INLINE void dot_tile(const T* rows, const T* centers, Index d, T* out) {
+/// A register tile's dot products over some features. `Adds` them to `out`; `Ends` with the norms, which follow.
+template <bool Adds, bool Ends, class T>
+HWY_INLINE void dot_run(const T* rows, const T* centers, Index features, T* out) {
   using P = Pack<T>;
   P sums[kTileRows][kVectors];
-  for (Index f = 0; f < d; ++f, rows += kTileRows, centers += kWidth<T>) {
+  for (Index f = 0; f < features; ++f, rows += kTileRows, centers += kWidth<T>) {
     P c[kVectors];
     for (int k = 0; k < kVectors; ++k) c[k] = P::load(centers + k * kLanes<T>);
 #pragma GCC unroll 6
@@ -43,10 +43,28 @@ HWY_INLINE void dot_tile(const T* rows, const T* centers, Index d, T* out) {
 #pragma GCC unroll 6
   for (int r = 0; r < kTileRows; ++r) {
     for (int k = 0; k < kVectors; ++k) {
-      const P score = sums[r][k] + P::load(centers + k * kLanes<T>) + P::broadcast(rows[r]);
-      score.store(out + r * kWidth<T> + k * kLanes<T>);
+      T* at = out + r * kWidth<T> + k * kLanes<T>;
+      P sum = sums[r][k];
+      if constexpr (Adds) sum = sum + P::load(at);
+      if constexpr (Ends) sum = sum + P::load(centers + k * kLanes<T>) + P::broadcast(rows[r]);
+      sum.store(at);
     }
   }
+}
+
+/// Scores of a register tile by dot products, in runs short enough to stay accurate. The norms come last, so that the
+/// running sums stay small.
+template <class T>
+HWY_INLINE void dot_tile(const T* rows, const T* centers, Index d, T* out) {
+  constexpr Index kRun = 32;
+  if (d <= kRun) {
+    dot_run<false, true>(rows, centers, d, out);
+    return;
+  }
+  dot_run<false, false>(rows, centers, kRun, out);
+  Index f = kRun;
+  for (; f + kRun < d; f += kRun) dot_run<true, false>(rows + f * kTileRows, centers + f * kWidth<T>, kRun, out);
+  dot_run<true, true>(rows + f * kTileRows, centers + f * kWidth<T>, d - f, out);
 }
 
 /// Scores of a register tile by differences in E, which is T or wider.

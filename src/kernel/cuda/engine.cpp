@@ -35,7 +35,7 @@ class CudaEngine final : public Engine {
   }
 
   Index tile_rows() const override { return kTile; }
-  double reach() const override { return near_.route ? 1 : 0; }
+  bool has_dot_products() const override { return near_.route != nullptr; }
 
   double seconds_per_pair(bool stored) const override {
     constexpr double kClocksPerSecond = 1.7e9;

@@ -10,7 +10,7 @@ constexpr int kEntries = kStoredStep / 2;
 constexpr int kThreads = kTile / 64 * kWarpgroup;
 constexpr int kSlots = 4;
 /// Steps whose sums are added in float32 before they join the float64 totals.
-constexpr int kRun = 32;
+[[maybe_unused]] constexpr int kRun = 32;
 
 template <int Width>
 struct Shared {

@@ -9,8 +9,7 @@ using namespace warp_tiles;
 class WarpRoute final : public Route {
  public:
   WarpRoute(hr::cuda::CudaExecutor& gpu, const Problem& problem, Method method)
-      : gpu_(gpu),
-        setting_{method, problem.profile, static_cast<int>(problem.features), largest_of(problem.precision), {}} {}
+      : gpu_(gpu), setting_{method, problem.profile, static_cast<int>(problem.features), {}} {}
 
   double evaluation_clocks() const override {
     const double d = setting_.features;

@@ -156,10 +156,7 @@ __device__ __forceinline__ void evaluate(const Setting& setting, const Side& hel
   } else if (family == Family::matern52) {
     each(tile, [](T& s, int, int) { s = fast::distance_value<Family::matern52>(s); });
   } else if constexpr (!Scorer::kDistanceOnly) {
-    each(tile, [&](T& s, int, int) {
-      s = fast::dot_value(s, setting.profile);
-      if (fabs(s) > setting.largest) s = INFINITY;
-    });
+    each(tile, [&](T& s, int, int) { s = fast::dot_value(s, setting.profile); });
   }
 }
 

@@ -15,7 +15,7 @@ struct Setting {
   Method method;
   Profile profile;
   int features;
-  double largest;  ///< Of the precision asked for. Dot-product kernels are computed in float64, but overflow beyond it.
+
   Grid scale;
 };
 

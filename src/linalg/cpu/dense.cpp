@@ -37,11 +37,11 @@ void gemm(double alpha, const ArrayView& a, const ArrayView& b, double beta, con
                        beta, result.data, result.leading);
 }
 
-void syrk(double alpha, const ArrayView& a, const ArrayView& out) {
+void syrk(double alpha, const ArrayView& a, double beta, const ArrayView& out) {
   const BlasMatrix factor(a);
   const BlasMatrix result(out);
   HR_BLAS(cblas_dsyrk)(CblasColMajor, lower_triangle_of(result), transpose_if(factor.transposed), narrow(a.rows()),
-                       narrow(a.cols()), alpha, factor.data, factor.leading, 1, result.data, result.leading);
+                       narrow(a.cols()), alpha, factor.data, factor.leading, beta, result.data, result.leading);
 }
 
 void trsm(const ArrayView& lower, const ArrayView& out) {
@@ -73,7 +73,7 @@ class CpuDense final : public Dense {
     });
   }
 
-  void add_gram(double alpha, const ArrayView& a, const ArrayView& out) override {
+  void square(double alpha, const ArrayView& a, double beta, const ArrayView& out) override {
     // Large tiles repack their operands less often; halve them until every thread has several.
     Index tile = 2 * block_order();
     const auto tiles = [&] { return ceil_div(out.rows(), tile) * (ceil_div(out.rows(), tile) + 1) / 2; };
@@ -89,9 +89,9 @@ class CpuDense final : public Dense {
       }
       const ArrayView target = out.slice_rows(i * tile, tile).slice_cols(j * tile, tile);
       if (i == j) {
-        syrk(alpha, a.slice_rows(i * tile, tile), target);
+        syrk(alpha, a.slice_rows(i * tile, tile), beta, target);
       } else {
-        gemm(alpha, a.slice_rows(i * tile, tile), a.slice_rows(j * tile, tile).transposed(), 1, target);
+        gemm(alpha, a.slice_rows(i * tile, tile), a.slice_rows(j * tile, tile).transposed(), beta, target);
       }
     });
   }

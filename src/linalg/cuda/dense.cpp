@@ -83,12 +83,11 @@ class CudaDense final : public Dense {
     }
   }
 
-  void add_gram(double alpha, const ArrayView& a, const ArrayView& out) override {
+  void square(double alpha, const ArrayView& a, double beta, const ArrayView& out) override {
     const BlasMatrix factor(a);
     const BlasMatrix result(out);
-    const double one = 1;
     check(cublasDsyrk_64(handle(), lower_triangle_of(result), transpose_if(factor.transposed), a.rows(), a.cols(),
-                         &alpha, factor.data, factor.leading, &one, result.data, result.leading));
+                         &alpha, factor.data, factor.leading, &beta, result.data, result.leading));
   }
 
   void divide_by_transposed(const ArrayView& lower, const ArrayView& out) override {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "headrace/error.h"
+#include "runtime/cuda/elementwise.h"
 #include "runtime/cuda/executor.h"
 #include "runtime/gpu.h"
 
@@ -25,6 +26,11 @@ class Library final : public Gpu {
   }
 
   const std::vector<GpuInfo>& devices() const override { return devices_; }
+
+  bool supports(Device device) override {
+    const cuda::CurrentDevice current(device.index);
+    return cuda::has_kernels();
+  }
 
   std::unique_ptr<Executor> open(Device device, const Context& context, Executor& host) override {
     return std::make_unique<cuda::CudaExecutor>(*cards_.at(device.index), pinned_, context, host);
