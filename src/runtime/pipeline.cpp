@@ -1,7 +1,6 @@
 #include "runtime/pipeline.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 
 namespace hr {
@@ -79,7 +78,7 @@ Index Pipeline::bytes_per_row(const std::vector<ArrayView>& arrays) const {
 
 Index Pipeline::preferred_rows(const std::vector<ArrayView>& arrays) const {
   // About a millisecond on the link: long beside a launch, short beside the whole.
-  const Index kChunkBytes = Index{std::getenv("TUNE_CHUNK") ? std::atoi(std::getenv("TUNE_CHUNK")) : 48} << 20;
+  constexpr Index kChunkBytes = Index{48} << 20;
   const Index bytes = bytes_per_row(arrays) / depth();
   return bytes > 0 ? std::max<Index>(1, kChunkBytes / bytes) : std::numeric_limits<Index>::max();
 }

@@ -1,7 +1,6 @@
 // Attention without the softmax. Floor, in clocks of a multiprocessor for each pair: 1/16 for the exponential on the
 // special-function units, and 96/2048 for each plane on the tensor cores. The two overlap, because the warpgroups
 // take turns: while one multiplies, the others finish their tiles. One further thread streams the operands in.
-#include <cstdlib>
 
 #include "kernel/cuda/math.cuh"
 #include "kernel/cuda/split_consumers.cuh"
@@ -177,12 +176,11 @@ __device__ __forceinline__ void consume_ahead(const Sweep& sweep, const Partials
       await_products(scores);
       shared.streamed().release(use);
       if constexpr (F == Family::laplacian) close_pairs.mend(sweep, tile, scores);
-      if (Helped < 8) shared.vectors().wait(use);
     };
     const auto add = [&](Tile& k) {
-      if (Helped >= 8) shared.vectors().wait(use);
+      shared.vectors().wait(use);
       pin(k);
-      to_values<F, Helped % 8>(k);
+      to_values<F, Helped>(k);
       consumer.take(out, k, shared.vectors().at(use));
       shared.vectors().release(use++);
       ++tile;
@@ -247,8 +245,6 @@ __global__ void __launch_bounds__(kThreads<Consumer>, 1)
 #endif
 }
 
-int tune(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
-
 template <class Consumer, int Steps>
 auto kernel_for(Family family) {
   if (family == Family::laplacian) return sweep_tiles<Family::laplacian, Consumer, Steps>;
@@ -262,21 +258,9 @@ void run(Queue queue, const Sweep& sweep, const typename Consumer::Output& out) 
   const Setting& setting = sweep.setting;
   auto kernel = kernel_for<Consumer, 0>(setting.family);
   if constexpr (std::is_same_v<Consumer, SumOne>) {
-    if (setting.planes() == 1 && tune("TUNE_AHEAD", 1)) {
-      kernel = kernel_for<SumOne, 2>(setting.family);
-      const int helped = tune("TUNE_HELP", 0);
-      if (setting.family == Family::gaussian) {
-        constexpr auto G = Family::gaussian;
-        const std::array one{sweep_tiles<G, SumOne, 1, 0>, sweep_tiles<G, SumOne, 1, 1>,  sweep_tiles<G, SumOne, 1, 2>,
-                             sweep_tiles<G, SumOne, 1, 3>, sweep_tiles<G, SumOne, 1, 4>,  sweep_tiles<G, SumOne, 1, 8>,
-                             sweep_tiles<G, SumOne, 1, 9>, sweep_tiles<G, SumOne, 1, 10>, sweep_tiles<G, SumOne, 1, 11>,
-                             sweep_tiles<G, SumOne, 1, 12>};
-        const std::array two{sweep_tiles<G, SumOne, 2, 0>, sweep_tiles<G, SumOne, 2, 1>,  sweep_tiles<G, SumOne, 2, 2>,
-                             sweep_tiles<G, SumOne, 2, 3>, sweep_tiles<G, SumOne, 2, 4>,  sweep_tiles<G, SumOne, 2, 8>,
-                             sweep_tiles<G, SumOne, 2, 9>, sweep_tiles<G, SumOne, 2, 10>, sweep_tiles<G, SumOne, 2, 11>,
-                             sweep_tiles<G, SumOne, 2, 12>};
-        kernel = setting.terms() <= 16 ? one[helped] : two[helped];
-      }
+    if (setting.planes() == 1) kernel = kernel_for<SumOne, 2>(setting.family);
+    if (setting.terms() <= kPlaneTerms / 2 && setting.family == Family::gaussian) {
+      kernel = sweep_tiles<Family::gaussian, SumOne, 1, 2>;
     }
   }
   const auto blocks = static_cast<unsigned>(std::min(sweep.schedule.items(), queue.multiprocessors));

@@ -5,7 +5,6 @@
 #include <limits>
 #include <vector>
 
-#include "runtime/cpu/stream_copy.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/host_memory.h"
 
@@ -47,7 +46,7 @@ void convert(const ArrayView& from, const ArrayView& out) {
 void copy_serially(const ArrayView& from, const ArrayView& out) {
   if (out.size() == 0) return;
   if (from.dtype == out.dtype && from.is_contiguous() && out.is_contiguous()) {
-    stream_copy(from.data, out.data, out.bytes());
+    std::memcpy(out.data, from.data, out.bytes());
     return;
   }
   with_element_type(from.dtype, [&]<class From>(From) {
