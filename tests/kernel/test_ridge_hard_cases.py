@@ -128,3 +128,11 @@ def test_centers_with_their_columns_in_another_order_are_refused():
     X = pandas.DataFrame(normal(6, 30, 2), columns=["a", "b"])
     with pytest.raises(ValueError, match="column 0 of centers is 'b'"):
         KernelRidge(centers=X[["b", "a"]][:5]).fit(X, X["a"])
+
+
+@pytest.mark.parametrize("d", [1, 3])
+@pytest.mark.parametrize("sigma", [1e-170, 1e170])
+def test_far_centers_under_a_sigma_whose_square_is_out_of_range(device, d, sigma):
+    X = np.repeat([[0.0], [0.5], [1e6], [1e6 + 1], [-1e6]], d, axis=1)
+    expected = np.exp(-np.linalg.norm(X[:, None] - X, axis=2))
+    np.testing.assert_allclose(Laplacian(sigma)(X * sigma, X * sigma, device=device), expected, atol=1e-9)

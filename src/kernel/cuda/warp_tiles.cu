@@ -68,7 +68,7 @@ struct Differences {
     const auto scale = [&](int f) { return static_cast<T>(__ldg(static_cast<const double*>(setting.scale.data) + f)); };
     each(tile, [](T& sum, int, int) { sum = 0; });
     T factor = -0.5;
-    if (setting.scale.col_stride == 0) {
+    if (setting.features > 1 && setting.scale.col_stride == 0) {  // One scale, whose square `Frame` keeps in range.
       add_squares(setting.features, held, streamed, tile, [](T step, int) { return step; });
       factor *= scale(0) * scale(0);
     } else {
