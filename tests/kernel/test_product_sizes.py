@@ -8,7 +8,7 @@ from support import Products, assert_none, kernel_of, normal, random_products
 
 TILES = (6, 16, 32, 48, 64, 128, 192, 256)
 COUNTS = (1, 2, *(tile + step for tile in TILES for step in (-1, 0, 1)))
-FEATURES = (1, 3, 4, 5, 14, 15, 30, 31, 62, 90, 126, 127, 300)
+FEATURES = (1, 3, 4, 5, 14, 15, 30, 31, 46, 47, 62, 63, 90, 126, 127, 300)
 TARGETS = (1, 2, 3, 4, 5, 16, 17, 49, 100, 145)
 
 every_kernel = pytest.mark.parametrize("name", KERNELS)
@@ -69,3 +69,11 @@ def test_long_sums_do_not_drift(device, t):
     kernel = kernel_of(formula)
     np.testing.assert_allclose(kernel.dmmv(many, others, w=ones, device=device), expected, rtol=1e-5)
     np.testing.assert_allclose(kernel.mmv(others, many, ones, device=device), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("d", [9, 28, 32, 60, 90])
+def test_a_saturated_gpu_repeats_its_bits(main_gpu, d):
+    """A buffer refilled before its readers are done spoils about one tile in a million, and only under full load."""
+    X, v = normal(1, 300_000, d), normal(3, 20_000)
+    kernel = kernel_of(typical("gaussian", d))
+    assert len({kernel.dmmv(X, X[:20_000], v, device=main_gpu).tobytes() for _ in range(30)}) == 1

@@ -9,12 +9,13 @@ namespace {
 constexpr int kEntries = kStoredStep / 2;
 constexpr int kThreads = kTile / 64 * kWarpgroup;
 constexpr int kSlots = 4;
+constexpr int kPlanes = kStoredStep / kPlaneTerms;
 /// Steps whose sums are added in float32 before they join the float64 totals.
 [[maybe_unused]] constexpr int kRun = 32;
 
 template <int Width>
 struct Shared {
-  static constexpr int kStepBytes = kStoredStep / kPlaneTerms * Width * kLineBytes;
+  static constexpr int kStepBytes = kPlanes * Width * kLineBytes;
   using Vectors = Ring<kSlots, kStepBytes>;
   typename Vectors::Buffers buffers;
   typename Vectors::Barriers barriers;
@@ -64,17 +65,22 @@ __global__ void __launch_bounds__(kThreads, 1)
   for (int start = 0; start < steps; start += kRun) {
     float run[Width / 2] = {};
     for (int step = start; step < min(start + kRun, steps); ++step) {
-      SplitEntries<kEntries> entries;
-      entries.assign(next);
+      SplitEntries<kEntries / kPlanes> entries[kPlanes];
+#pragma unroll
+      for (int plane = 0; plane < kPlanes; ++plane) entries[plane].assign(next + plane * kEntries / kPlanes);
       load_step<Transposed>(k, stride, held, first + min(step + 1, steps - 1), next);
       request(step + kAhead);
       vectors.wait(step);
-      float sums[Width / 2];
-      entries.start_times(vectors.at(step), sums);
-      entries.await(sums);
-      vectors.release(step);
+      // A plane at a time, for the reason that `SumMany` gives.
 #pragma unroll
-      for (int i = 0; i < Width / 2; ++i) run[i] += sums[i];
+      for (int plane = 0; plane < kPlanes; ++plane) {
+        float sums[Width / 2];
+        entries[plane].start_times(vectors.at(step) + plane * Width * kLineBytes, sums);
+        entries[plane].await(sums);
+#pragma unroll
+        for (int i = 0; i < Width / 2; ++i) run[i] += sums[i];
+      }
+      vectors.release(step);
     }
     auto* totals = reinterpret_cast<double2*>(&out(blockIdx.x, line, streamed_line(0)));
 #pragma unroll

@@ -12,7 +12,7 @@ namespace {
 template <class Consumer>
 struct Shared {
   using Held = Ring<kHeldPlanes, Consumer::kRows * kLineBytes>;
-  using Streamed = Ring<4, kTile * kLineBytes>;
+  using Streamed = Ring<6, kTile * kLineBytes>;
   using Vectors = Ring<4, std::max(Consumer::kVectorBytes, 16)>;
 
   typename Held::Buffers held_buffers;
@@ -62,24 +62,26 @@ struct Turn {
   }
 };
 
-/// Starts the product of a plane, of which `Steps` sixteens of terms are in use.
+/// Starts the product of `Steps` sixteens of terms, two to a plane. `a` and `b` describe the planes.
 template <int Steps>
-__device__ __forceinline__ void start_plane(std::uint64_t a, std::uint64_t b, Tile& sums) {
+__device__ __forceinline__ void start_steps(const std::uint64_t* a, const std::uint64_t* b, Tile& sums) {
+  const auto step = [](const std::uint64_t* planes, int s) { return planes[s / 2] + s % 2 * kSecondStep; };
   forget(sums);
   begin_products();
-  multiply<false>(sums, a + kLo, b);
-  if constexpr (Steps == 2) multiply<true>(sums, a + kLo + kSecondStep, b + kSecondStep);
-  multiply<true>(sums, a, b + kLo);
-  if constexpr (Steps == 2) multiply<true>(sums, a + kSecondStep, b + kLo + kSecondStep);
-  multiply<true>(sums, a, b);
-  if constexpr (Steps == 2) multiply<true>(sums, a + kSecondStep, b + kSecondStep);
+  multiply<false>(sums, a[0] + kLo, b[0]);
+#pragma unroll
+  for (int s = 1; s < Steps; ++s) multiply<true>(sums, step(a, s) + kLo, step(b, s));
+#pragma unroll
+  for (int s = 0; s < Steps; ++s) multiply<true>(sums, step(a, s), step(b, s) + kLo);
+#pragma unroll
+  for (int s = 0; s < Steps; ++s) multiply<true>(sums, step(a, s), step(b, s));
   commit_products();
 }
 
 template <int Steps, int Groups>
 __device__ __forceinline__ void multiply_plane(Turn<Groups> turn, std::uint64_t a, std::uint64_t b, Tile& sums) {
   turn.take();
-  start_plane<Steps>(a, b, sums);
+  start_steps<Steps>(&a, &b, sums);
   turn.pass();
   await_products(sums);
 }
@@ -144,7 +146,7 @@ __device__ __forceinline__ void consume(const Sweep& sweep, const typename Consu
       if constexpr (Consumer::kVectorBytes > 0) shared.vectors().wait(vectors);
       to_values<F, 0>(k);
       consumer.take(out, k, shared.vectors().at(vectors));
-      if constexpr (Consumer::kVectorBytes > 0) shared.vectors().release(vectors++);
+      if constexpr (Consumer::kVectorBytes > 0) shared.vectors().release_loaded(vectors++);
       const int runs = std::is_same_v<Consumer, Fold> ? sweep.runs : 1;
       if ((tile + 1) % runs == 0) consumer.end_unit(out, k, tile / runs);
     }
@@ -152,29 +154,38 @@ __device__ __forceinline__ void consume(const Sweep& sweep, const typename Consu
   }
 }
 
-/// `consume` for one plane and one column. With so little to do for a tile, a warpgroup that waited for each product
-/// would leave the special-function units idle a third of the time. Here it has the next one under way.
+/// `consume` for few terms and one column. With so little to do for a tile, a warpgroup that waited for each product
+/// would leave the special-function units idle. Here it has the next one under way.
 template <Family F, int Steps, int Helped>
 __device__ __forceinline__ void consume_ahead(const Sweep& sweep, const Partials& out, Shared<SumOne>& shared,
                                               int group) {
   const Schedule& schedule = sweep.schedule;
   const int line = 64 * group + held_line();
+  constexpr int kPlanes = (Steps + 1) / 2;
   unsigned held = 0, use = 0;
-  for (int item = blockIdx.x; item < schedule.items(); item += gridDim.x, ++held) {
+  for (int item = blockIdx.x; item < schedule.items(); item += gridDim.x, held += kPlanes) {
     const Index point = Index{schedule.held_tile(item)} * kHeldRows + line;
     const int end = schedule.end_unit(item);
     int tile = schedule.first_unit(item);
     SumOne consumer(sweep, out, point);
     const ClosePairs close_pairs(sweep, point);
-    const std::uint64_t a = describe(shared.held().at(held) + 64 * group * kLineBytes);
+    std::uint64_t a[kPlanes];
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      shared.held().wait(held + plane);
+      a[plane] = describe(shared.held().at(held + plane) + 64 * group * kLineBytes);
+    }
 
     const auto start = [&](unsigned next, Tile& scores) {
-      shared.streamed().wait(next);
-      start_plane<Steps>(a, describe(shared.streamed().at(next)), scores);
+      std::uint64_t b[kPlanes];
+      for (int plane = 0; plane < kPlanes; ++plane) {
+        shared.streamed().wait(next * kPlanes + plane);
+        b[plane] = describe(shared.streamed().at(next * kPlanes + plane));
+      }
+      start_steps<Steps>(a, b, scores);
     };
     const auto finish = [&](Tile& scores) {
       await_products(scores);
-      shared.streamed().release(use);
+      for (int plane = 0; plane < kPlanes; ++plane) shared.streamed().release(use * kPlanes + plane);
       if constexpr (F == Family::laplacian) close_pairs.mend(sweep, tile, scores);
     };
     const auto add = [&](Tile& k) {
@@ -182,7 +193,7 @@ __device__ __forceinline__ void consume_ahead(const Sweep& sweep, const Partials
       pin(k);
       to_values<F, Helped>(k);
       consumer.take(out, k, shared.vectors().at(use));
-      shared.vectors().release(use++);
+      shared.vectors().release_loaded(use++);
       ++tile;
     };
     const auto advance = [&](Tile& ready, Tile& next) {
@@ -192,7 +203,6 @@ __device__ __forceinline__ void consume_ahead(const Sweep& sweep, const Partials
     };
 
     Tile even, odd;
-    shared.held().wait(held);
     start(use, even);
     finish(even);
     for (;;) {
@@ -207,7 +217,7 @@ __device__ __forceinline__ void consume_ahead(const Sweep& sweep, const Partials
       }
       advance(odd, even);
     }
-    shared.held().release(held);
+    for (int plane = 0; plane < kPlanes; ++plane) shared.held().release(held + plane);
     consumer.end_item(out, item, line);
   }
 }
@@ -215,7 +225,7 @@ __device__ __forceinline__ void consume_ahead(const Sweep& sweep, const Partials
 template <class Consumer>
 constexpr int kThreads = (Consumer::kRows / 64 + 1) * kWarpgroup;
 
-/// `Steps` is zero for any number of planes, and otherwise that of the only one.
+/// `Steps` counts the sixteens of terms, or is zero for any number.
 template <Family F, class Consumer, int Steps = 0, int Helped = 0>
 __global__ void __launch_bounds__(kThreads<Consumer>, 1)
     sweep_tiles(const __grid_constant__ Sweep sweep, const __grid_constant__ typename Consumer::Output out) {
@@ -258,10 +268,11 @@ void run(Queue queue, const Sweep& sweep, const typename Consumer::Output& out) 
   const Setting& setting = sweep.setting;
   auto kernel = kernel_for<Consumer, 0>(setting.family);
   if constexpr (std::is_same_v<Consumer, SumOne>) {
-    if (setting.planes() == 1) kernel = kernel_for<SumOne, 2>(setting.family);
-    if (setting.terms() <= kPlaneTerms / 2 && setting.family == Family::gaussian) {
-      kernel = sweep_tiles<Family::gaussian, SumOne, 1, 2>;
-    }
+    const Index steps = ceil_div(setting.terms(), kPlaneTerms / 2);
+    if (steps <= 2) kernel = kernel_for<SumOne, 2>(setting.family);
+    if (steps == 3) kernel = kernel_for<SumOne, 3>(setting.family);
+    if (steps == 4) kernel = kernel_for<SumOne, 4>(setting.family);
+    if (steps == 1 && setting.family == Family::gaussian) kernel = sweep_tiles<Family::gaussian, SumOne, 1, 2>;
   }
   const auto blocks = static_cast<unsigned>(std::min(sweep.schedule.items(), queue.multiprocessors));
   hr::cuda::launch(queue, kernel, {blocks, kThreads<Consumer>, sizeof(Shared<Consumer>)}, sweep, out);

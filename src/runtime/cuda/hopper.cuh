@@ -78,6 +78,12 @@ struct Ring {
     __syncwarp();
     if (threadIdx.x % 32 == 0) barriers.empty[use % Slots].arrive();
   }
+  /// For a slot that was read by ordinary loads. Those can queue behind the tensor cores' reads for longer than the
+  /// next bulk copy takes to land, and only a fence holds the arrival back for them.
+  __device__ __forceinline__ void release_loaded(unsigned use) const {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    release(use);
+  }
 };
 
 /// Lines of 128 bytes in the 128-byte swizzle, as `wgmma` names them. Adding 2 moves on by 16 terms.
