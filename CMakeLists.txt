@@ -51,7 +51,8 @@ target_compile_definitions(headrace PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}
 # Contraction is left to explicit calls of fma, so that the bits do not depend on the compiler's mood.
 target_compile_options(headrace PRIVATE ${HEADRACE_WARNINGS} -ffp-contract=off -fno-semantic-interposition)
 target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy fmt::fmt-header-only nlohmann_json::nlohmann_json
-                                       ${HEADRACE_SLEEF} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+                                       Eigen3::Eigen ${HEADRACE_SLEEF} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+target_include_directories(headrace SYSTEM PRIVATE ${HEADRACE_LBFGS})
 set_target_properties(headrace PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS headrace EXPORT headrace LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 

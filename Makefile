@@ -43,7 +43,8 @@ format:
 	$(BIN)/ruff format
 
 system:
-	@tools/system-packages g++ cmake ninja-build libhwy-dev libsleef-dev libfmt-dev nlohmann-json3-dev libxxhash-dev
+	@tools/system-packages g++ cmake ninja-build libhwy-dev libsleef-dev libfmt-dev nlohmann-json3-dev libxxhash-dev \
+	  liblbfgspp-dev libeigen3-dev
 
 venv: system
 	@tools/make-venv '$(PYTHON)' $(if $(filter file,$(origin PYTHON)),keep,exact)

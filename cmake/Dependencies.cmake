@@ -6,10 +6,13 @@ find_package(fmt CONFIG QUIET)
 find_package(nlohmann_json CONFIG QUIET)
 find_library(HEADRACE_SLEEF sleef)
 find_path(HEADRACE_XXHASH xxhash.h)
-if(NOT (hwy_FOUND AND fmt_FOUND AND nlohmann_json_FOUND AND HEADRACE_SLEEF AND HEADRACE_XXHASH))
-  message(FATAL_ERROR "headrace needs Highway, SLEEF, fmt, nlohmann-json and xxHash. On Debian or Ubuntu, run "
-                      "`make system`, or:\n  apt-get install libhwy-dev libsleef-dev libfmt-dev nlohmann-json3-dev "
-                      "libxxhash-dev")
+find_path(HEADRACE_LBFGS LBFGSB.h)
+find_package(Eigen3 CONFIG QUIET)
+if(NOT (hwy_FOUND AND fmt_FOUND AND nlohmann_json_FOUND AND HEADRACE_SLEEF AND HEADRACE_XXHASH AND HEADRACE_LBFGS
+        AND Eigen3_FOUND))
+  message(FATAL_ERROR "headrace needs Highway, SLEEF, fmt, nlohmann-json, xxHash, LBFGS++ and Eigen. On Debian or "
+                      "Ubuntu, run `make system`, or:\n  apt-get install libhwy-dev libsleef-dev libfmt-dev "
+                      "nlohmann-json3-dev libxxhash-dev liblbfgspp-dev libeigen3-dev")
 endif()
 
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)

@@ -15,16 +15,18 @@ namespace hr {
 
 using Index = std::int64_t;
 
-enum class DType : std::uint8_t { float32, float64, int64 };
+enum class DType : std::uint8_t { float32, float64, int64, int32 };
 
 template <class T>
-concept Element = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, Index>;
+concept Element = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, Index> ||
+                  std::is_same_v<T, std::int32_t>;
 
 template <Element T>
-inline constexpr DType dtype_of =
-    std::is_same_v<T, Index> ? DType::int64 : (sizeof(T) == 4 ? DType::float32 : DType::float64);
+inline constexpr DType dtype_of = std::is_integral_v<T> ? (sizeof(T) == 4 ? DType::int32 : DType::int64)
+                                                        : (sizeof(T) == 4 ? DType::float32 : DType::float64);
 
-constexpr Index size_of(DType dtype) { return dtype == DType::float32 ? 4 : 8; }
+constexpr bool is_float(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+constexpr Index size_of(DType dtype) { return dtype == DType::float32 || dtype == DType::int32 ? 4 : 8; }
 std::string_view name_of(DType dtype);
 
 struct Device {
@@ -66,7 +68,7 @@ class Shape {
 };
 
 /// Someone else's array. Like a pointer, a view does not make its elements constant: calls write only to
-/// arguments named `out`. A default view stands for an absent argument.
+/// arguments named `out`, or where an option says so. A default view stands for an absent argument.
 struct ArrayView {
   void* data = nullptr;
   DType dtype = DType::float64;
@@ -100,6 +102,8 @@ struct ArrayView {
   /// Up to `count` rows or columns, from `first` on.
   ArrayView slice_rows(Index first, Index count) const;
   ArrayView slice_cols(Index first, Index count) const;
+  /// Whether neighbours in a column are closer in memory than neighbours in a row.
+  bool is_column_major() const;
 };
 
 /// A view that keeps its memory alive. Copies share the elements.

@@ -14,9 +14,10 @@ namespace hr {
 std::vector<Device> default_devices();
 
 struct Context {
-  /// One at most. With none, GPU arrays stay where they are, and host arrays move to a GPU only when that pays.
+  /// Several share the work, and one may be listed more than once.
+  /// With none, GPU arrays stay where they are, and host arrays move to a GPU only when that pays.
   std::vector<Device> devices = default_devices();
-  /// Bytes of working memory on the device; inputs and results are not counted. Default: half of what it has.
+  /// Bytes of working memory on each device; inputs and results are not counted. Default: half of what it has.
   std::optional<Index> memory;
   /// CPU threads. Default: OMP_NUM_THREADS, or the cores that this process may use.
   std::optional<int> threads;

@@ -2,16 +2,29 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
-#include "headrace/array.h"
 #include "headrace/context.h"
+#include "headrace/matrix.h"
 
 namespace hr::kernel {
 
-enum class Family : std::uint8_t { gaussian, laplacian, matern32, matern52, linear, polynomial, sigmoid };
+enum class Family : std::uint8_t {
+  gaussian,
+  laplacian,
+  matern32,
+  matern52,
+  linear,
+  polynomial,
+  sigmoid,
+  custom,
+  precomputed
+};
 
 constexpr bool is_distance(Family family) { return family < Family::linear; }
+/// Whether the entries of K come from the caller.
+constexpr bool is_given(Family family) { return family >= Family::custom; }
 
 /// The length scale in r^2 = (x - z)' S^-1 (x - z).
 struct Sigma {
@@ -35,6 +48,16 @@ struct DmmvTerms {
   ArrayView weight;  ///< (n); absent is one.
 };
 
+/// Of a sum over K, with respect to the kernel's settings.
+struct Gradient {
+  Array log_sigma;  ///< Shaped as sigma, in float64 on the host. Absent for a dot-product kernel.
+  Array z;          ///< (m, d).
+};
+
+/// Returns k(rows, centers) in either precision, on the host or where X lies. So do its arguments, which are valid
+/// only during the call. With several devices it is called from several threads.
+using KernelFunction = std::function<Array(const Matrix& rows, const Matrix& centers)>;
+
 /// Arguments may have any strides and lie on the host or on one GPU. Results have x's precision and device.
 struct Kernel {
   Family family = Family::gaussian;
@@ -42,15 +65,19 @@ struct Kernel {
   double gamma = 1;
   double beta = 0;
   double degree = 1;
+  KernelFunction function;
 
   /// K, into `out` if it is given. Exactly symmetric when z is x.
-  Array matrix(const ArrayView& x, const ArrayView& z, const ArrayView& out = {}, const Context& context = {}) const;
+  Array matrix(const Matrix& x, const Matrix& z, const ArrayView& out = {}, const Context& context = {}) const;
   /// k(x_i, z_i) for each i.
-  Array diag(const ArrayView& x, const ArrayView& z, const Context& context = {}) const;
+  Array diag(const Matrix& x, const Matrix& z, const Context& context = {}) const;
   /// K v.
-  Array mmv(const ArrayView& x, const ArrayView& z, const ArrayView& v, const Context& context = {}) const;
+  Array mmv(const Matrix& x, const Matrix& z, const ArrayView& v, const Context& context = {}) const;
   /// K' (weight * (K v) + w).
-  Array dmmv(const ArrayView& x, const ArrayView& z, const DmmvTerms& terms, const Context& context = {}) const;
+  Array dmmv(const Matrix& x, const Matrix& z, const DmmvTerms& terms, const Context& context = {}) const;
+  /// Of the sum of w * (K v), where w is (n) or (n, t) and v is (m) or (m, t). Computed in float64.
+  Gradient mmv_grad(const Matrix& x, const Matrix& z, const ArrayView& w, const ArrayView& v,
+                    const Context& context = {}) const;
 };
 
 /// exp(-r^2 / 2).
@@ -81,6 +108,16 @@ struct Polynomial : Kernel {
 /// tanh(s). Not positive definite in general.
 struct Sigmoid : Kernel {
   explicit Sigmoid(double gamma = 1, double beta = 0);
+};
+
+/// A user's own kernel.
+struct Custom : Kernel {
+  explicit Custom(KernelFunction function) : Kernel{.family = Family::custom, .function = std::move(function)} {}
+};
+
+/// For estimators: X is K itself, and `centers` are the rows to which its columns belong.
+struct Precomputed : Kernel {
+  Precomputed() : Kernel{.family = Family::precomputed} {}
 };
 
 }  // namespace hr::kernel

@@ -4,10 +4,12 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 
 #include <optional>
 
-#include "headrace/array.h"
+#include "headrace/matrix.h"
 
 namespace hr::python {
 
@@ -21,10 +23,34 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 ArrayView view(const AnyArray& array);
 inline ArrayView view(const OptionalArray& array) { return array ? view(*array) : ArrayView(); }
 
+/// A view that keeps the Python array alive.
+Array share(const AnyArray& array);
+
+/// A dense array, or CSR's data, indices, indptr and number of columns.
+template <class Part>
+using MatrixOf = std::variant<Part, std::tuple<Part, Part, Part, Index>>;
+using AnyMatrix = MatrixOf<AnyArray>;
+Matrix share(const AnyMatrix& matrix);
+
+/// `convert(array)` for each of a matrix's arrays.
+template <class Convert>
+auto parts_of(const Matrix& matrix, const Convert& convert) -> MatrixOf<decltype(convert(matrix.data))> {
+  if (!matrix.is_sparse()) return convert(matrix.data);
+  return std::tuple(convert(matrix.data), convert(matrix.indices), convert(matrix.indptr), matrix.width);
+}
+
+/// Shares an array's memory, wherever it lies, by DLPack.
+nb::ndarray<nb::array_api> to_dlpack(const Array& array);
 /// Shares a host array's memory.
 nb::ndarray<nb::numpy> to_numpy(const Array& array);
 
+inline std::optional<nb::ndarray<nb::numpy>> to_numpy_or_none(const Array& array) {
+  return array ? std::optional(to_numpy(array)) : std::nullopt;
+}
+
 void bind_runtime(nb::module_& module);
+void bind_linalg(nb::module_& module);
 void bind_kernel(nb::module_& module);
+void bind_estimators(nb::module_& module);
 
 }  // namespace hr::python

@@ -22,7 +22,8 @@ DType dtype_from(nb::dlpack::dtype dtype) {
   if (dtype == nb::dtype<float>()) return DType::float32;
   if (dtype == nb::dtype<double>()) return DType::float64;
   if (dtype == nb::dtype<Index>()) return DType::int64;
-  throw InputError("an array is not of float32, float64 or int64; convert it.");
+  if (dtype == nb::dtype<std::int32_t>()) return DType::int32;
+  throw InputError("an array is not of float32, float64, int32 or int64; convert it.");
 }
 
 Device device_from(const AnyArray& array) {
@@ -51,11 +52,24 @@ Context make_context(const std::optional<std::vector<std::string>>& devices, std
     return false;
   };
   context.allocate = [allocate = std::move(allocate)](const Shape& shape, DType dtype, Device device) {
-    const auto array =
-        std::make_shared<AnyArray>(allocate({shape.begin(), shape.end()}, name_of(dtype), device.is_gpu()));
-    return Array(view(*array), array);
+    return share(allocate({shape.begin(), shape.end()}, name_of(dtype), device.is_gpu()));
   };
   return context;
+}
+
+template <class Framework>
+nb::ndarray<Framework> lend(const Array& array) {
+  const std::array dtypes{nb::dtype<float>(), nb::dtype<double>(), nb::dtype<Index>(), nb::dtype<std::int32_t>()};
+  const std::vector<std::size_t> shape(array.shape.begin(), array.shape.end());
+  const nb::capsule owner(new Array(array), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  return {array.data,
+          shape.size(),
+          shape.data(),
+          owner,
+          array.strides.begin(),
+          dtypes.at(static_cast<std::size_t>(array.dtype)),
+          array.device.is_gpu() ? nb::device::cuda::value : nb::device::cpu::value,
+          array.device.index};
 }
 
 void set_error(PyObject* type, const char* text) {
@@ -107,13 +121,20 @@ ArrayView view(const AnyArray& array) {
   return result;
 }
 
-nb::ndarray<nb::numpy> to_numpy(const Array& array) {
-  const std::array dtypes{nb::dtype<float>(), nb::dtype<double>(), nb::dtype<Index>()};
-  const std::vector<std::size_t> shape(array.shape.begin(), array.shape.end());
-  const nb::capsule owner(new Array(array), [](void* held) noexcept { delete static_cast<Array*>(held); });
-  return {array.data, shape.size(),          shape.data(),
-          owner,      array.strides.begin(), dtypes.at(static_cast<std::size_t>(array.dtype))};
+Array share(const AnyArray& array) { return {view(array), std::make_shared<AnyArray>(array)}; }
+
+Matrix share(const AnyMatrix& matrix) {
+  if (const auto* dense = std::get_if<AnyArray>(&matrix)) return share(*dense);
+  const auto& [data, indices, indptr, width] = std::get<1>(matrix);
+  Matrix sparse = share(data);
+  sparse.indices = share(indices);
+  sparse.indptr = share(indptr);
+  sparse.width = width;
+  return sparse;
 }
+
+nb::ndarray<nb::array_api> to_dlpack(const Array& array) { return lend<nb::array_api>(array); }
+nb::ndarray<nb::numpy> to_numpy(const Array& array) { return lend<nb::numpy>(array); }
 
 void bind_runtime(nb::module_& module) {
   nb::register_exception_translator(translate);

@@ -7,7 +7,7 @@ Examples
 array([[1.   , 0.607]])
 """
 
-from headrace import _core, kernel
+from headrace import _core, kernel, linalg
 from headrace._config import config
 from headrace._estimator import ConvergenceWarning
 from headrace._info import Gpu, Info, info
@@ -25,6 +25,7 @@ __all__ = [
     "empty_cache",
     "info",
     "kernel",
+    "linalg",
     "load",
     "memory_usage",
     "pinned_empty",

@@ -28,7 +28,18 @@ def library_of(value: object) -> str:
 
 
 def on_gpu(value: AnyArray) -> bool:
-    return library_of(value) != "numpy" and value.__dlpack_device__()[0] in _DLPACK_CUDA
+    return library_of(value) != "numpy" and is_gpu_capsule(value)
+
+
+def is_gpu_capsule(value: AnyArray) -> bool:
+    """Of anything that speaks DLPack."""
+    return value.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def is_sparse(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return False
+    return hasattr(type(value), "nnz") or str(getattr(value, "layout", "")).startswith("torch.sparse")
 
 
 def current_stream(value: AnyArray) -> int:
@@ -52,6 +63,18 @@ def export(value: AnyArray, stream: int) -> AnyArray:
         with value.device:
             return value.__dlpack__(stream=stream or _LEGACY_STREAM)
     return value.__dlpack__(stream=stream or _LEGACY_STREAM)
+
+
+def export_finished(value: AnyArray) -> AnyArray:
+    """As `export`, for any stream: it waits until the contents are there."""
+    library = library_of(value)
+    if library == "torch":
+        sys.modules["torch"].cuda.current_stream(value.device).synchronize()
+    elif library == "cupy":
+        sys.modules["cupy"].cuda.get_current_stream(value.device.id).synchronize()
+    elif library == "jax":
+        value.block_until_ready()
+    return export(value, 0)
 
 
 def to_numpy(value: AnyArray) -> NDArray[Any]:
@@ -104,11 +127,28 @@ def floats(name: str, value: AnyArray) -> AnyArray:
         return value
     if value is None:
         raise ValueError(f"{name} is None; it must be an array.")
-    if hasattr(value, "nnz") or str(getattr(value, "layout", "")).startswith("torch.sparse"):
-        raise ValueError(f"{name} is sparse, and sparse input is not supported; pass a dense array.")
+    if is_sparse(value):
+        raise ValueError(f"{name} is sparse; it must be a dense array.")
     if not on_gpu(value):
         return _host_floats(name, value)
     return convert(value, _float_type(name, dtype_name(value)))
+
+
+def writable(name: str, value: AnyArray) -> AnyArray:
+    """A float32 or float64 array for the core to change in place."""
+    library = library_of(value)
+    if library == "jax" or is_sparse(value) or (library == "numpy" and not isinstance(value, np.ndarray)):
+        raise ValueError(f"{name} is a {type(value).__name__}, which cannot be written in place.")
+    if dtype_name(value) not in ("float32", "float64"):
+        raise ValueError(f"{name} is {value.dtype}; it must be float32 or float64.")
+    if library == "torch" and value.is_neg():
+        raise ValueError(f"{name} is a negated view, which cannot be written in place.")
+    if on_gpu(value):
+        return value.detach() if library == "torch" else value
+    array = _host_floats(name, value) if isinstance(value, np.ma.MaskedArray) else to_numpy(value)
+    if not (array.flags.writeable and is_regular(array)):
+        raise ValueError(f"{name} is read-only or misaligned; give a writable array.")
+    return array
 
 
 def convert(value: AnyArray, dtype: str) -> AnyArray:

@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _arrays, _config, _core
+from headrace import _arrays, _config, _core, _sparse
 from headrace._arrays import AnyArray
+
+
+def _export(value: AnyArray, stream: int) -> AnyArray:
+    if isinstance(value, _sparse.Csr):
+        return (*(_arrays.export(part, stream) for part in value[:3]), value.width)
+    return _arrays.export(value, stream)
 
 
 class Call:
@@ -20,7 +26,9 @@ class Call:
         self, original: AnyArray, arguments: list[AnyArray], device: _config.DeviceLike, memory: _config.MemoryLike
     ) -> None:
         settings = _config.current().with_call(device, memory)
-        first_on_gpu = next((array for array in arguments if _arrays.on_gpu(array)), None)
+        original = _sparse.dense_stand_in(original)
+        leading = (array.data if isinstance(array, _sparse.Csr) else array for array in arguments)
+        first_on_gpu = next((array for array in leading if _arrays.on_gpu(array)), None)
         stream = 0 if first_on_gpu is None else _arrays.current_stream(first_on_gpu)
         results: list[AnyArray] = []  # The allocator must not refer to `self`: the core would hide the cycle.
 
@@ -30,7 +38,7 @@ class Call:
 
         self._original = original
         self._results = results
-        self.arguments = [_arrays.export(array, stream) for array in arguments]
+        self.arguments = [_export(array, stream) for array in arguments]
         self.context = _core.Context(
             settings.devices, settings.memory, settings.threads, settings.streams, stream, settings.progress, allocate
         )

@@ -84,9 +84,10 @@ def config(
     Parameters
     ----------
     device
-        ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:1"``. Default: ``HEADRACE_DEVICE``, or ``"auto"``.
+        ``"auto"``, ``"cpu"``, ``"cuda"``, ``"cuda:1"``, or a list of devices to share the work.
+        Default: ``HEADRACE_DEVICE``, or ``"auto"``.
     memory
-        The budget for working memory on the device: bytes, or text such as ``"2GB"``. Default: half of what it has.
+        The budget for working memory on each device: bytes, or text such as ``"2GB"``. Default: half of what it has.
     threads
         CPU threads. Default: ``OMP_NUM_THREADS``, or the cores that the process may use.
     streams

@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 from headrace import _core
-from headrace.kernel import KernelRidge, KernelRidgeClassifier
+from headrace.kernel import KernelLogistic, KernelRidge, KernelRidgeClassifier
 
-_KINDS = {estimator._core_type.kind: estimator for estimator in (KernelRidge, KernelRidgeClassifier)}
+_KINDS = {estimator._core_type.kind: estimator for estimator in (KernelRidge, KernelRidgeClassifier, KernelLogistic)}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -30,6 +30,14 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
+def listed(name: str, value: object) -> list[object]:
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        return list(value)
+    if isinstance(value, str | bytes) or not isinstance(value, Sequence):
+        raise ValueError(f"{name} is {value!r}; it must be a list.")
+    return list(value)
+
+
 def choice(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, choices))}.")

@@ -9,6 +9,7 @@
 #include "kernel/settings.h"
 #include "runtime/checks.h"
 #include "runtime/cpu/threads.h"
+#include "runtime/plan.h"
 #include "runtime/random.h"
 
 namespace hr::kernel {
@@ -54,67 +55,41 @@ std::vector<Index> given_rows(Call& call, const ArrayView& indices, Index n) {
   return rows;
 }
 
-}  // namespace
-
-Index count_centers(const Call& call, const RidgeOptions& options, Index rows, Index features) {
-  constexpr Index kLeastDefault = 1000;
-  constexpr Index kMostDefault = 20000;
-  if (const Index* count = std::get_if<Index>(&options.centers)) {
-    if (*count < 1) call.fail("centers is {}; a count must be at least 1.", *count);
-    return std::min(*count, rows);
-  }
-  const auto* given = std::get_if<ArrayView>(&options.centers);
-  if (given == nullptr) {
-    return std::min(rows, std::clamp(static_cast<Index>(10 * std::sqrt(rows)), kLeastDefault, kMostDefault));
-  }
-  if (given->ndim() == 2) {
-    require_points(call, "centers", *given);
-    if (given->cols() != features) call.fail("centers has {} features, but X has {}.", given->cols(), features);
-  } else if (given->ndim() != 1 || given->dtype != DType::int64) {
-    call.fail("centers is {} of shape {}; give a count, integer row indices or an (m, d) array of points.",
-              name_of(given->dtype), given->shape.text());
-  }
-  if (given->rows() == 0) call.fail("centers is empty; give at least one.");
-  return given->rows();
+/// The array of indices among the options' centers, if there is one.
+const ArrayView* given_indices(const FitOptions& options) {
+  const auto* given = std::get_if<Matrix>(&options.centers);
+  return given != nullptr && !given->is_sparse() && given->data.ndim() != 2 ? &given->data : nullptr;
 }
 
-Centers choose_centers(Call& call, const RidgeOptions& options, const TrainingSet& data, std::uint64_t seed) {
-  const ArrayView& x = data.x();
-  const Index m = count_centers(call, options, data.weighted_rows(), x.cols());
-  Centers centers{Array::empty({m, x.cols()}, x.dtype), {}};
-  const auto* given = std::get_if<ArrayView>(&options.centers);
-  if (given != nullptr && given->ndim() == 2) {
-    call.copy(*given, centers.points);
-    require_finite(call, "centers", centers.points);
-    return centers;
+Index count_precomputed(const Call& call, const FitOptions& options, const Matrix& x) {
+  const ArrayView* indices = given_indices(options);
+  if (indices == nullptr && (!std::holds_alternative<std::monostate>(options.centers) || x.rows() != x.cols())) {
+    call.fail(
+        "X has shape {}; under a precomputed kernel, centers must be the row indices of its columns, unless it "
+        "is square and they are left out.",
+        x.shape().text());
   }
-  centers.rows = given != nullptr ? given_rows(call, *given, x.rows()) : draw(m, data.weighted_rows(), seed);
-  if (given == nullptr && data.weighted_rows() < x.rows()) ranks_to_rows(call, data.weight(), centers.rows);
-  call.take(x, centers.rows, centers.points);
-  if (first_not_finite_row(centers.points, call.host().threads()) < m) require_finite(call, "X", x);
-  return centers;
+  if (indices != nullptr && indices->rows() != x.cols()) {
+    call.fail("centers has {} row indices, but the precomputed X has {} columns; they must agree.", indices->rows(),
+              x.cols());
+  }
+  return x.cols();
 }
 
-Index median_distance_bytes(Index points, Index features) {
-  const Index count = std::min(points, kMedianPoints);
-  return (count * (count - 1) / 2 + count * features) * size_of(DType::float64);
-}
-
-double median_distance(Call& call, const ArrayView& points) {
+/// Squared distances, as [i (i - 1) / 2 + j] for j < i, times the returned number's square.
+double dense_squares(Call& call, const ArrayView& points, std::span<double> squares) {
   CpuExecutor& host = call.host();
-  const Index count = std::min(points.rows(), kMedianPoints);
+  const Index count = points.rows();
   const Index d = points.cols();
   // By feature, so that the inner loop runs over points and vectorises.
   const Array features = host.allocate({d, count});
-  host.copy(points.slice_rows(0, count), features.transposed());
+  host.copy(points, features.transposed());
   // In units of the widest step from the first point, no square overflows and none that matters underflows.
   double unit = std::numeric_limits<double>::min();
   for (Index i = 0; i < features.size(); ++i)
     unit = std::max(unit, std::abs(features.as<double>()[i] - features.as<double>()[i - i % count]));
   const double per_unit = std::exp2(-std::ilogb(unit));
-  const Array storage = host.zeros({count * (count - 1) / 2});
-  const std::span squares(storage.as<double>(), storage.size());
-  parallel_for(threads_for(host.threads(), static_cast<double>(storage.size() * d)), count, [&](Index i) {
+  parallel_for(threads_for(host.threads(), static_cast<double>(std::ssize(squares) * d)), count, [&](Index i) {
     double* sums = squares.data() + i * (i - 1) / 2;
     for (Index f = 0; f < d; ++f) {
       const double* feature = features.as<double>() + f * count;
@@ -125,6 +100,28 @@ double median_distance(Call& call, const ArrayView& points) {
       }
     }
   });
+  return per_unit;
+}
+
+double sparse_squares(Call& call, const Rows& points, std::span<double> squares) {
+  const Rows rows = points.compressed(call);
+  double unit = std::numeric_limits<double>::min();
+  for (Index k = 0; k < rows.entries(); ++k) unit = std::max(unit, std::abs(rows.data.as<double>()[k]));
+  const double per_unit = std::exp2(-std::ilogb(unit));
+  const SparsePoints z = points_of(rows);
+  const int threads = threads_for(call.host().threads(), static_cast<double>(rows.entries() * rows.rows()));
+  parallel_for(threads, rows.rows(), [&](Index i) {
+    for (Index j = 0; j < i; ++j) squares[i * (i - 1) / 2 + j] = -2 * exact_score(true, z, i, z, j, per_unit);
+  });
+  return per_unit;
+}
+
+double median_distance(Call& call, const Rows& centers) {
+  const Rows points = centers.slice(0, kMedianPoints);
+  const Array storage = call.host().zeros({points.rows() * (points.rows() - 1) / 2});
+  const std::span squares(storage.as<double>(), storage.size());
+  const double per_unit =
+      points.is_sparse() ? sparse_squares(call, points, squares) : dense_squares(call, points.data, squares);
 
   const std::span positive(squares.begin(), std::ranges::remove(squares, 0.0).begin());
   if (positive.empty()) return 1;
@@ -135,6 +132,96 @@ double median_distance(Call& call, const ArrayView& points) {
   if (!(median >= kLeastSigma) || std::isinf(median))
     call.fail("the distances among the centers are beyond float64's range; scale X towards one.");
   return median;
+}
+
+}  // namespace
+
+Index count_centers(const Call& call, const FitOptions& options, const Matrix& x, Index rows) {
+  constexpr Index kLeastDefault = 1000;
+  constexpr Index kMostDefault = 20000;
+  if (const ArrayView* indices = given_indices(options);
+      indices != nullptr && (indices->ndim() != 1 || is_float(indices->dtype))) {
+    call.fail("centers is {} of shape {}; give a count, integer row indices or an (m, d) array of points.",
+              name_of(indices->dtype), indices->shape.text());
+  }
+  if (options.kernel.family == Family::precomputed) return count_precomputed(call, options, x);
+  if (const Index* count = std::get_if<Index>(&options.centers)) {
+    if (*count < 1) call.fail("centers is {}; a count must be at least 1.", *count);
+    return std::min(*count, rows);
+  }
+  const auto* given = std::get_if<Matrix>(&options.centers);
+  if (given == nullptr) {
+    return std::min(rows, std::clamp(static_cast<Index>(10 * std::sqrt(rows)), kLeastDefault, kMostDefault));
+  }
+  if (given_indices(options) == nullptr) {
+    require_points(call, "centers", *given);
+    if (given->cols() != x.cols()) call.fail("centers has {} features, but X has {}.", given->cols(), x.cols());
+  }
+  if (given->rows() == 0) call.fail("centers is empty; give at least one.");
+  return given->rows();
+}
+
+ArrayView given_centers(const FitOptions& options) {
+  const auto* given = std::get_if<Matrix>(&options.centers);
+  return given != nullptr ? given->data : Array();
+}
+
+CenterChoice::CenterChoice(Call& call, const FitOptions& options, const TrainingSet& data, std::uint64_t seed)
+    : call_(call), x_(data.x()) {
+  const Index m = count_centers(call, options, x_, data.weighted_rows());
+  if (const ArrayView* indices = given_indices(options)) {
+    rows_ = given_rows(call, *indices, x_.rows());
+  } else if (const auto* points = std::get_if<Matrix>(&options.centers)) {
+    // They take X's form.
+    outline_ = given_.emplace(call, "centers", *points).outline();
+    if (!x_.is_sparse()) outline_ = x_.outline(m);
+    outline_.dtype = x_.dtype();
+    outline_.sparse = x_.is_sparse();
+    return;
+  } else if (options.kernel.family == Family::precomputed) {
+    rows_.resize(m);
+    std::iota(rows_.begin(), rows_.end(), 0);
+  } else {
+    rows_ = draw(m, data.weighted_rows(), seed);
+    if (data.weighted_rows() < x_.rows()) ranks_to_rows(call, data.weight(), rows_);
+  }
+  outline_ = x_.outline(rows_);
+}
+
+Centers CenterChoice::fetch() const {
+  Matrix points;
+  if (x_.is_sparse()) {
+    points = own_copy(call_, given_ ? given_->compressed(call_) : x_.take(call_, rows_), x_.dtype());
+  } else {
+    points = Array::empty({outline_.rows, x_.cols()}, x_.dtype());
+    // In pieces: between devices a second copy is made, and precomputed centers are as large as the square.
+    const Index room = call_.device().available();
+    const Index step = largest_that_fits(1, outline_.rows, [&](Index count) {
+      return Rows::copy_bytes((given_ ? *given_ : x_).outline(count)) <= room;
+    });
+    for (Index first = 0; first < outline_.rows; first += step) {
+      const ArrayView piece = points.data.slice_rows(first, step);
+      if (given_) {
+        given_->slice(first, step).expand(call_, piece);
+      } else {
+        call_.take(x_.data, std::span(rows_).subspan(first, piece.rows()), piece);
+      }
+    }
+  }
+  Centers centers{{call_, "centers", points}, rows_};
+  if (!given_ && find_not_finite(call_, points.data)) require_finite(call_, "X", x_);
+  require_finite(call_, "centers", centers.points);
+  return centers;
+}
+
+Index median_distance_bytes(const Outline& centers, Index features) {
+  const Index count = std::min(centers.rows, kMedianPoints);
+  return count * (count - 1) / 2 * size_of(DType::float64) +
+         (centers.sparse ? Rows::copy_bytes(centers) : count * features * size_of(DType::float64));
+}
+
+void resolve_sigma(Call& call, const Rows& centers, Kernel& kernel) {
+  if (is_distance(kernel.family) && kernel.sigma.is_auto()) kernel.sigma = median_distance(call, centers);
 }
 
 }  // namespace hr::kernel

@@ -41,12 +41,12 @@ Array whitening_of(Call& call, const Sigma& sigma) {
   const auto dense = linalg::make_cpu_dense(call);
   const Array lower = host.allocate(sigma.shape);
   host.copy(ArrayView(sigma.values.data(), sigma.shape), lower);
-  if (const Index minor = linalg::Cholesky(*dense, lower).failing_minor(); minor != 0) {
+  if (const Index minor = linalg::factor_in_place(*dense, lower); minor != 0) {
     call.fail("sigma must be positive definite, but its leading minor of order {} is not.", minor);
   }
   const Array whitening = host.zeros(sigma.shape);
   host.assign(whitening.diagonal(), just(1.0));
-  dense->divide_by_transposed(lower, whitening);
+  dense->divide(lower.transposed(), linalg::Triangle::upper, whitening);
   return call.widened(whitening);
 }
 

@@ -5,24 +5,26 @@
 #include <optional>
 #include <vector>
 
-#include "kernel/engine.h"
-#include "kernel/frame.h"
-#include "runtime/pipeline.h"
+#include "kernel/source.h"
 
 namespace hr::kernel {
 
-std::unique_ptr<Engine> make_engine(Call& call, linalg::Dense& dense, const Problem& problem);
-
 /// The arithmetic in one pass over K, for `Call::place`.
-double operations_in(Index rows, Index centers, Index features, Index targets, DType precision);
+double operations_in(const Matrix& x, Index centers, Index targets);
+
+/// How the solver sees y: as (y - intercept) scale, where with `classes` y stands for columns of +1 and -1.
+struct Targets {
+  std::vector<double> classes, intercept, scale;
+};
 
 /// The row-side operands of K' (weight * (K v) + offset).
 struct RowTerms {
   ArrayView weight;  ///< (n), anywhere; absent is one.
   double weight_scale = 1;
-  ArrayView source;  ///< (n, any), anywhere: what the offset is made from. Absent, the offset is zero.
-  /// Gets a chunk of `source` and of the scaled weights, on the device. Default: the offset is `source`.
-  std::function<void(const ArrayView& source, const Grid& weight, const ArrayView& out)> offset;
+  ArrayView source;                  ///< (n, any), anywhere: the offset, or what it is made from. Absent is zero.
+  const Targets* targets = nullptr;  ///< If set, `source` is y and the offset is minus the weighted targets.
+
+  RowTerms slice(Index first, Index count) const;
 };
 
 /// Constructing one allocates nothing, so that a solver can add up its needs before any work; `load` comes next.
@@ -37,19 +39,22 @@ class Gram {
     std::optional<bool> store;          ///< Whether to keep K itself; default: if reused, faster, and small enough.
   };
 
-  /// Only the shape and type of `centers` count here. `kernel` must outlive this, and be resolved before `load`.
-  Gram(Call& call, linalg::Dense& dense, const Kernel& kernel, const ArrayView& x, const ArrayView& centers, Plan plan);
+  /// `kernel` must outlive this, and be resolved before `load`.
+  Gram(Call& call, linalg::Dense& dense, const Kernel& kernel, Rows x, const Outline& centers, Plan plan);
+  Gram(const Gram&) = delete;
+  Gram& operator=(const Gram&) = delete;
+  ~Gram() = default;
 
   Index least_bytes() const;
   /// Takes at most `allowance` bytes, now and in any later operation.
-  void load(const ArrayView& centers, Index allowance);
+  void load(const Rows& centers, Index allowance);
 
   Index rows() const { return x_.rows(); }
-  Index tile_rows() const { return engine_->tile_rows(); }
+  Index tile_rows() const { return engine_.tile_rows(); }
   Index chunk_rows() const { return chunk_rows_; }
-  /// Estimates for one `add_normal`, as loaded, and for evaluating K once.
-  double product_seconds() const { return seconds(stored_); }
-  double evaluation_seconds() const { return seconds(false); }
+  /// An estimate for one `add_normal` on so many rows.
+  double seconds(Index rows, bool stored) const;
+  bool is_stored() const { return stored_; }
   /// Makes passes report their rows to the caller under this name.
   void report_as(std::string_view stage) { stage_ = stage; }
 
@@ -61,9 +66,10 @@ class Gram {
   void add_product(const ArrayView& v, const ArrayView& u);
   /// out += K' (weight * (K v) + offset). v may be absent.
   void add_normal(const ArrayView& v, const RowTerms& terms, const ArrayView& out);
-  /// `Engine::fold` on up to `chunk_rows` rows picked from X, with the coefficients `signs` sqrt(`weight`).
-  void fold(std::span<const Index> picks, std::span<const double> signs, const ArrayView& weight, Index runs,
-            const ArrayView& out);
+  /// `Engine::fold` on up to `chunk_rows` rows picked from the matrix of which X is a slice, with the coefficients
+  /// `signs` sqrt(`weight`).
+  void fold(const Rows& whole, std::span<const Index> picks, std::span<const double> signs, const ArrayView& weight,
+            Index runs, const ArrayView& out);
 
  private:
   using Body = std::function<void(const Block&, const Chunk&)>;
@@ -72,20 +78,17 @@ class Gram {
   Index kept_bytes(Index chunk_rows, bool stored) const;
   Index rows_within(Index allowance) const;
   bool keep(Index allowance, bool stored);
-  double seconds(bool stored) const;
-  CenterOrder sort_centers(const ArrayView& points);
   /// Streams `inputs` and `outputs` beside the blocks of X.
   void pass(std::vector<ArrayView> inputs, const std::vector<ArrayView>& outputs, const Body& body);
 
   Call& call_;
-  linalg::Dense& dense_;
   const Kernel& kernel_;
-  ArrayView x_;
+  Rows x_;
+  Index centers_;
   Plan plan_;
-  Problem problem_;
   Pipeline pipeline_;
-  std::optional<Frame> frame_;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<Source> source_;
+  Engine& engine_;
   Index chunk_rows_ = 0;
   bool keeps_ = false;
   bool stored_ = false;

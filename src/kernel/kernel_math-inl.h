@@ -48,3 +48,20 @@ HR_MATH T any_value(T score, const Profile& profile) {
       return dot_value(score, profile);
   }
 }
+
+/// The derivative of a kernel's value by its score. The Laplacian's counts as zero where the two points are equal.
+template <class T>
+HR_MATH T any_slope(T score, const Profile& profile) {
+  constexpr double kLog2 = std::numbers::ln2;
+  if (profile.family == Family::gaussian) return T(kLog2) * exp2(score);
+  if (is_distance(profile.family)) {
+    const T b = sqrt(abs(score));
+    if (profile.family == Family::laplacian) return select(score < T(0), T(kLog2 / 2) * exp2(-b) / b, T(0));
+    if (profile.family == Family::matern32) return T(kLog2 * kLog2 / 2) * exp2(-b);
+    return T(kLog2 * kLog2 / 6) * fma(b, T(kLog2), T(1)) * exp2(-b);
+  }
+  const T s = fma(score, T(profile.gamma), T(profile.beta));
+  if (profile.family == Family::sigmoid) return T(profile.gamma) * (T(1) - tanh(s) * tanh(s));
+  const T power = profile.whole_degree != 0 ? whole_power(s, profile.whole_degree - 1) : pow(s, T(profile.degree - 1));
+  return T(profile.gamma * profile.degree) * power;
+}

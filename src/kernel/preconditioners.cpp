@@ -1,20 +1,54 @@
 #include "kernel/preconditioners.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
-namespace hr::kernel {
+#include "linalg/streamed.h"
+#include "runtime/host_memory.h"
 
-Index InverseOfP::bytes(const linalg::Dense& dense, Index m, Index targets) {
-  return (m * (m + targets + 4) + 1) * size_of(DType::float64) + 2 * linalg::Cholesky::bytes(dense, m);
+namespace hr::kernel {
+namespace {
+
+/// `kRoundingShare` of the trace, once `addend` is on the diagonal.
+double rounding_of(const std::vector<double>& diagonal, double addend) {
+  return kRoundingShare *
+         std::accumulate(diagonal.begin(), diagonal.end(), addend * static_cast<double>(diagonal.size()));
 }
 
-InverseOfP::InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj, Index targets)
-    : call_(call), dense_(dense), kj_(kj) {
+}  // namespace
+
+Index InverseOfP::bytes(const linalg::Dense& dense, Index m, Index targets, bool resident) {
+  const Index vectors = m * (targets + 3) * size_of(DType::float64);
+  return vectors + (resident ? m * m * size_of(DType::float64) + 2 * linalg::resident_cholesky_bytes(dense, m) : 0);
+}
+
+InverseOfP::InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj, Index targets,
+                       std::optional<Index> tile_allowance)
+    : call_(call), dense_(dense), kj_(kj), tile_allowance_(tile_allowance) {
   const Index m = kj.kmm.rows();
-  square_ = call.device().allocate({m, m});
-  diagonal_ = call.device().allocate({m});
+  square_ = tile_allowance ? Array::empty({m, m}, DType::float64) : call.device().allocate({m, m});
   scratch_ = call.device().allocate({m, targets});
+}
+
+InverseOfP::Diagonal InverseOfP::diagonal() const {
+  Diagonal values(square_.rows());
+  call_.copy(square_.diagonal(), ArrayView(values.data(), {square_.rows()}));
+  return values;
+}
+
+Index InverseOfP::factor(const ArrayView& lower, Diagonal diagonal, double addend,
+                         std::unique_ptr<linalg::Cholesky>& out) {
+  for (double& value : diagonal) value += addend;
+  call_.copy(ArrayView(diagonal.data(), {lower.rows()}), lower.diagonal());
+  out.reset();
+  out = tile_allowance_ ? linalg::streamed_cholesky(call_, dense_, lower, *tile_allowance_)
+                        : linalg::resident_cholesky(dense_, lower);
+  return out->failing_minor();
+}
+
+void InverseOfP::add_square(const ArrayView& a, double beta, const ArrayView& out) {
+  linalg::square_streamed(call_, dense_, a, beta, out, tile_allowance_.value_or(0));
 }
 
 void InverseOfP::factor_with_shifts(double unit, const std::function<Index(double)>& attempt) {
@@ -36,14 +70,14 @@ void InverseOfP::factor_with_shifts(double unit, const std::function<Index(doubl
   }
 }
 
-void InverseOfP::from_centers(const TrainingSet& data, const Centers& centers, bool as_published) {
+void InverseOfP::from_centers(const RowTerms& weights, double typical, std::span<const Index> rows, bool as_published) {
   constexpr double kLeastWeight = 1e-3;
-  Executor& device = call_.device();
   const Index m = square_.rows();
-  std::vector<double> weights(m, 1 / data.weight_scale());
-  if (data.weight() && !centers.rows.empty()) call_.take(data.weight(), centers.rows, ArrayView(weights.data(), {m}));
-  for (double& weight : weights) weight = static_cast<double>(m) / std::max(weight * data.weight_scale(), kLeastWeight);
-  inverse_weights_ = call_.widened(ArrayView(weights.data(), {m}));
+  std::vector<double> inverses(m, typical / weights.weight_scale);
+  inverse_weights_ = {};
+  if (weights.weight && !rows.empty()) call_.take(weights.weight, rows, ArrayView(inverses.data(), {m}));
+  for (double& value : inverses) value = static_cast<double>(m) / std::max(value * weights.weight_scale, kLeastWeight);
+  inverse_weights_ = call_.widened(ArrayView(inverses.data(), {m}));
 
   // Where Kmm is nil, H is penalty delta and P is shift^2 / m + penalty shift.
   const double ridge = kj_.penalty * static_cast<double>(m);
@@ -52,59 +86,59 @@ void InverseOfP::from_centers(const TrainingSet& data, const Centers& centers, b
   factor_with_shifts(std::max(shift, kRoundingShare * kj_.trace), [&](double extra) {
     call_.report("preconditioner", 0, 2);
     kj_.kmm.matrix(square_);
-    device.assign(diagonal_, multiply_add(1.0, square_.diagonal(), shift + extra));
-    device.assign(square_.diagonal(), multiply_add(kj_.penalty, inverse_weights_, diagonal_));
-    if (const Index minor = first_.emplace(dense_, square_).failing_minor(); minor != 0) return minor;
+    const Diagonal plain = diagonal();
+    Diagonal raised = plain;
+    for (Index j = 0; j < m; ++j) raised[j] += kj_.penalty * inverses[j];
+    if (const Index minor = factor(square_, raised, shift + extra, first_); minor != 0) return minor;
     call_.report("preconditioner", 1, 2);
-    device.copy(diagonal_, square_.diagonal());
-    return second_.emplace(dense_, square_.transposed()).failing_minor();
+    return factor(square_.transposed(), plain, shift + extra, second_);
   });
   call_.report("preconditioner", 2, 2);
 }
 
-double InverseOfP::lift_diagonal(double addend) {
-  Executor& device = call_.device();
-  const Array ones = device.allocate(diagonal_.shape);
-  device.assign(ones, just(1.0));
-  device.assign(diagonal_, multiply_add(1.0, square_.diagonal(), addend));
-  const double share = kRoundingShare * dense_.column_dots(diagonal_, ones).front();
-  device.assign(diagonal_, multiply_add(1.0, diagonal_, share));
-  return share;
-}
-
 void InverseOfP::from_sketch(const Sketch& sketch, Index block_rows) {
-  Executor& device = call_.device();
+  Executor& holder = call_.at(square_);
   inverse_weights_ = {};
   kj_.kmm.matrix(square_);
-  device.assign(square_, multiply_add(kj_.penalty, square_));
-  sketch.stream(square_.rows(), block_rows, [&](const ArrayView& b) { dense_.square(1, b, 1, square_); });
-  device.mirror(square_);  // The upper triangle keeps P for another attempt.
-  factor_with_shifts(lift_diagonal(kj_.penalty * kj_.delta), [&](double extra) {
-    if (extra != 0) device.mirror(square_.transposed());
-    device.assign(square_.diagonal(), multiply_add(1.0, diagonal_, extra));
-    return first_.emplace(dense_, square_).failing_minor();
+  holder.assign(square_, multiply_add(kj_.penalty, square_));
+  sketch.stream(square_.rows(), block_rows, [&](const ArrayView& b) { add_square(b, 1, square_); });
+  holder.mirror(square_);  // The upper triangle keeps P for another attempt.
+  const Diagonal plain = diagonal();
+  const double rounding = rounding_of(plain, kj_.penalty * kj_.delta);
+  factor_with_shifts(rounding, [&](double extra) {
+    if (extra != 0) holder.mirror(square_.transposed());
+    return factor(square_, plain, kj_.penalty * kj_.delta + rounding + extra, first_);
   });
 }
 
-void InverseOfP::from_whitened_sketch(const Sketch& sketch, Index block_rows) {
-  Executor& device = call_.device();
+void InverseOfP::from_whitened_sketch(const Sketch& sketch, Index block_rows, bool keeps) {
   const Index m = square_.rows();
   inverse_weights_ = {};
-  const Array whitened = device.allocate({block_rows, m});
+  const Array whitened = call_.device().allocate({block_rows, m});
   factor_with_shifts(std::max(kj_.delta, kRoundingShare * kj_.trace), [&](double extra) {
     kj_.kmm.matrix(square_);
-    device.assign(square_.diagonal(), multiply_add(1.0, square_.diagonal(), kj_.delta + extra));
-    if (const Index minor = first_.emplace(dense_, square_).failing_minor(); minor != 0) return minor;
-    double kept = 0;
+    if (const Index minor = factor(square_, diagonal(), kj_.delta + extra, first_); minor != 0) return minor;
+    double earlier = 0;
     sketch.stream(m, block_rows, [&](const ArrayView& b) {
       const ArrayView f = whitened.slice_rows(0, b.cols()).transposed();
       first_->forward(b, f);
-      dense_.square(1, f, std::exchange(kept, 1), square_.transposed());
+      add_square(f, std::exchange(earlier, 1), square_.transposed());
     });
-    lift_diagonal(kj_.penalty);
-    device.copy(diagonal_, square_.diagonal());
-    return second_.emplace(dense_, square_.transposed()).failing_minor();
+    kept_ = {};
+    if (keeps && square_.bytes() < host_memory_size() / 4) kept_ = own_copy(call_, square_, DType::float64).data;
+    return factor_whitened();
   });
+}
+
+Index InverseOfP::factor_whitened() {
+  const Diagonal plain = diagonal();
+  return factor(square_.transposed(), plain, kj_.penalty + rounding_of(plain, kj_.penalty), second_);
+}
+
+bool InverseOfP::from_kept_sketch() {
+  if (!kept_) return false;
+  call_.copy(kept_, square_);
+  return factor_whitened() == 0;
 }
 
 void InverseOfP::apply(const ArrayView& g, const ArrayView& out) const {

@@ -20,37 +20,49 @@ struct CenterMatrix {
 
 class InverseOfP {
  public:
-  static Index bytes(const linalg::Dense& dense, Index m, Index targets);
+  static Index bytes(const linalg::Dense& dense, Index m, Index targets, bool resident);
 
-  InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj, Index targets);
+  /// With a `tile_allowance` the square waits on the host, outside the budget, and streams through so much memory.
+  InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj, Index targets,
+             std::optional<Index> tile_allowance);
 
-  /// P = Kj D (Kj + penalty m / D) / m, with D the centers' own weights (Rudi, Carratino and Rosasco, 2017).
+  /// P = Kj D (Kj + penalty m / D) / m (Rudi, Carratino and Rosasco, 2017). D holds the weights of the centers' own
+  /// `rows`, or `typical` if they have none.
   /// Unless it is to be `as_published`, a jitter above the penalty is scaled down in P. At full size it would put P far
   /// above H in H's smallest directions, and hide the errors in those from the residual.
-  void from_centers(const TrainingSet& data, const Centers& centers, bool as_published);
+  void from_centers(const RowTerms& weights, double typical, std::span<const Index> rows, bool as_published);
   /// P = B'B + penalty Kj.
   void from_sketch(const Sketch& sketch, Index block_rows);
   /// The same P as L (F'F + penalty I) L', with L L' = Kj and F = B / L', at twice the cost and twice the blocks.
   /// It keeps the directions in which P is below the rounding of B'B; a residual would be blind to errors in those.
-  void from_whitened_sketch(const Sketch& sketch, Index block_rows);
+  /// If it `keeps`, a copy of L and F'F stays on the host.
+  void from_whitened_sketch(const Sketch& sketch, Index block_rows, bool keeps);
+  /// From that copy, for the present penalty. False if there is none, or it does not factor.
+  bool from_kept_sketch();
 
   void apply(const ArrayView& g, const ArrayView& out) const;
   /// What the diagonal needed beyond the usual in order to factor.
   double shift() const { return shift_; }
 
  private:
+  using Diagonal = std::vector<double>;
+
   /// Calls `attempt(extra)` until it returns zero: first with none, then with `unit` raised tenfold each time.
   void factor_with_shifts(double unit, const std::function<Index(double)>& attempt);
-
-  /// Sets `diagonal_` to the square's plus `addend` plus `kRoundingShare` of their sum, and returns that share.
-  double lift_diagonal(double addend);
+  /// Factors a triangle of the square with `diagonal` plus `addend` on its diagonal. Returns the failing minor.
+  Index factor(const ArrayView& lower, Diagonal diagonal, double addend, std::unique_ptr<linalg::Cholesky>& out);
+  Index factor_whitened();
+  /// The lower triangle of out = a a' + beta out.
+  void add_square(const ArrayView& a, double beta, const ArrayView& out);
+  Diagonal diagonal() const;
 
   Call& call_;
   linalg::Dense& dense_;
   const CenterMatrix& kj_;
-  Array square_, diagonal_, scratch_;
+  std::optional<Index> tile_allowance_;
+  Array square_, scratch_, kept_;
   Array inverse_weights_;  // m / D
-  std::optional<linalg::Cholesky> first_, second_;
+  std::unique_ptr<linalg::Cholesky> first_, second_;
   double shift_ = 0;
 };
 

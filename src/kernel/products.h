@@ -4,12 +4,13 @@
 #include <span>
 
 #include "headrace/kernel.h"
-#include "runtime/call.h"
+#include "runtime/rows.h"
 
 namespace hr::kernel {
 
-/// out = K v + intercept, with K's entries in `precision`. `intercept` is empty, or has a number for each column.
-void multiply(Call& call, const Kernel& kernel, const ArrayView& x, const ArrayView& z, const ArrayView& v,
-              DType precision, std::span<const double> intercept, const ArrayView& out);
+/// out = K v + intercept, with K's entries in `precision`. `intercept` is empty, or has one number, or one for each
+/// column.
+void multiply(Call& call, const Kernel& kernel, const Rows& x, const Rows& z, const ArrayView& v, DType precision,
+              std::span<const double> intercept, const ArrayView& out);
 
 }  // namespace hr::kernel

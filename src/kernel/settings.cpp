@@ -2,12 +2,18 @@
 
 #include <cmath>
 
-#include "runtime/checks.h"
+#include "runtime/rows.h"
 
 namespace hr::kernel {
 namespace {
 
 using std::numbers::log2e;
+
+namespace scalar {
+using std::abs, std::exp2, std::fma, std::pow, std::sqrt, std::tanh;  // NOLINT(misc-unused-using-decls)
+#define HR_MATH inline
+#include "kernel/kernel_math-inl.h"
+}  // namespace scalar
 
 Family matern_family(double nu) {
   if (nu == 0.5) return Family::laplacian;
@@ -72,22 +78,31 @@ Polynomial::Polynomial(double gamma, double beta, double degree)
     : Kernel{Family::polynomial, {}, gamma, beta, degree} {}
 Sigmoid::Sigmoid(double gamma, double beta) : Kernel{Family::sigmoid, {}, gamma, beta} {}
 
-void require_points(const Call& call, std::string_view name, const ArrayView& x) {
-  require_floats(call, name, x, 2, 2, "(rows, features)");
-  if (x.cols() == 0)
-    call.fail("{} has 0 feature(s) (shape={}) while a minimum of 1 is required.", name, x.shape.text());
+void require_points(const Call& call, std::string_view name, const Matrix& x) {
+  require_matrix(call, name, x, "(rows, features)");
+  if (x.cols() == 0) {
+    call.fail("{} has 0 feature(s) (shape={}) while a minimum of 1 is required.", name, x.shape().text());
+  }
 }
 
-void require_valid(const Call& call, const Kernel& kernel, Index features, bool allow_auto) {
-  if (!is_distance(kernel.family)) {
+void require_valid(const Call& call, const Kernel& kernel, const Matrix& x, bool in_estimator) {
+  if (kernel.family == Family::custom) {
+    if (!kernel.function) call.fail("the kernel has no function. A file does not hold one: set it after loading.");
+  } else if (kernel.family == Family::precomputed) {
+    if (!in_estimator) call.fail("a precomputed kernel is only for estimators.");
+    if (x.is_sparse()) call.fail("X is sparse, but a precomputed kernel must be a dense array.");
+  } else if (!is_distance(kernel.family)) {
     if (!std::isfinite(kernel.gamma)) call.fail("gamma is {}; it must be finite.", kernel.gamma);
     if (!std::isfinite(kernel.beta)) call.fail("beta is {}; it must be finite.", kernel.beta);
     if (kernel.family == Family::polynomial && !(kernel.degree > 0 && std::isfinite(kernel.degree))) {
       call.fail("degree is {}; it must be positive and finite.", kernel.degree);
     }
   } else if (!kernel.sigma.is_auto()) {
-    require_valid_sigma(call, kernel.sigma, features);
-  } else if (!allow_auto) {
+    require_valid_sigma(call, kernel.sigma, x.cols());
+    if (x.is_sparse() && kernel.sigma.shape.size() == 2) {
+      call.fail("sigma is a matrix, which would make sparse points dense; give one number, or one for each feature.");
+    }
+  } else if (!in_estimator) {
     call.fail(
         R"(sigma is "auto", which only an estimator can resolve; give a number, or use a fitted model's kernel.)");
   }
@@ -98,6 +113,27 @@ Profile profile_of(const Kernel& kernel, DType data) {
   const double degree = kernel.family == Family::polynomial ? kernel.degree : 1;
   const bool whole = degree == std::floor(degree) && degree <= kLargestWhole;
   return {kernel.family, kernel.gamma, kernel.beta, degree, whole ? static_cast<int>(degree) : 0, largest_of(data)};
+}
+
+double value_of(double score, const Profile& profile) {
+  return scalar::any_value(is_distance(profile.family) ? std::max(score, kLowestScore) : score, profile);
+}
+
+std::vector<double> scales_of(const Kernel& kernel) {
+  if (!is_distance(kernel.family)) return {1.0};
+  std::vector<double> scales = kernel.sigma.values;
+  for (double& scale : scales) scale = unit_of(kernel.family) / scale;
+  return scales;
+}
+
+Doubt doubt_of(Family family, DType precision, Index terms) {
+  if (!is_distance(family)) return {HUGE_VAL, 0};
+  // Repeated values round alike, so the error of a sum grows with its length.
+  const bool narrow = precision == DType::float32;
+  const double error = (narrow ? 6e-8 : 1.2e-16) * (2 + static_cast<double>(terms) / 8);
+  const double tolerance = narrow ? 1e-5 : 1e-12;
+  // The Laplacian's root magnifies the error of any close pair.
+  return {family == Family::laplacian ? 0 : tolerance / error, std::min(0.5, error / tolerance / 2)};
 }
 
 double unit_of(Family family) {

@@ -8,15 +8,21 @@
 
 namespace hr::kernel {
 
-Sketch::Sketch(Call& call, Gram& gram, const TrainingSet& data, std::vector<Index> own_rows, Index buckets,
+Sketch::Sketch(Call& call, const SharedGram& gram, const RowTerms& weights, std::vector<Index> own_rows, Index buckets,
                std::uint64_t seed)
-    : call_(call), gram_(gram), data_(data), own_rows_(std::move(own_rows)), buckets_(buckets), seed_(seed) {
+    : call_(call),
+      gram_(gram.lead()),
+      x_(gram.x()),
+      weights_(weights),
+      own_rows_(std::move(own_rows)),
+      buckets_(buckets),
+      seed_(seed) {
   std::ranges::sort(own_rows_);
   own_rows_.erase(std::ranges::unique(own_rows_).begin(), own_rows_.end());
 }
 
 std::vector<Sketch::Part> Sketch::parts(Index m) const {
-  const Index n = data_.rows();
+  const Index n = x_.rows();
   if (rows(n, m, buckets_) == n) return {{n, 1, [](Index bucket, Index /*run*/) { return Pick{bucket, 1}; }}};
 
   // Each run of s rows fills every bucket once, turned by its own offset, so that the buckets stay even.
@@ -35,7 +41,7 @@ void Sketch::fill(const Part& part, Index first, const ArrayView& out) const {
   const Index tile = gram_.tile_rows();
   const Index most_tiles = std::min(out.rows(), gram_.chunk_rows()) / tile;
   const Index most_runs = gram_.chunk_rows() / (most_tiles * tile);
-  const double root_of_scale = std::sqrt(data_.weight_scale() / static_cast<double>(data_.rows()));
+  const double root_of_scale = std::sqrt(weights_.weight_scale / static_cast<double>(x_.rows()));
   std::vector<Index> picks;
   std::vector<double> signs;
   for (Index top = 0; top < out.rows(); top += most_tiles * tile) {
@@ -49,11 +55,11 @@ void Sketch::fill(const Part& part, Index first, const ArrayView& out) const {
                      for (Index i = 0; i < runs * tile; ++i) {
                        const Index bucket = first + top + k * tile + i % tile;
                        const Pick pick = bucket < part.buckets ? part.pick(bucket, run + i / tile) : Pick{};
-                       picks[k * runs * tile + i] = pick.row;
+                       picks[k * runs * tile + i] = pick.sign != 0 ? pick.row : x_.filler();
                        signs[k * runs * tile + i] = pick.sign * root_of_scale;
                      }
                    });
-      gram_.fold(picks, signs, data_.weight(), runs, target);
+      gram_.fold(x_, picks, signs, weights_.weight, runs, target);
     }
   }
 }

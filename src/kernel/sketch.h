@@ -1,16 +1,16 @@
 // B with B'B close to K'WK, from one pass over the rows (after Diaz, Epperly, Frangella, Tropp and Webber, 2023).
 #pragma once
 
-#include "kernel/training_set.h"
+#include "kernel/shared_gram.h"
 
 namespace hr::kernel {
 
 /// Every row gets a random sign and one of about `buckets` buckets, and a row of B is the sum over a bucket of
 /// sign sqrt(p_i) K[i, :]. The centers' own rows stay unmixed: with a narrow kernel they carry all the information.
-/// If mixing would save nothing, B is sqrt(W) K itself.
+/// If mixing would save nothing, B is sqrt(W) K itself. The first worker makes all of it.
 class Sketch {
  public:
-  Sketch(Call& call, Gram& gram, const TrainingSet& data, std::vector<Index> own_rows, Index buckets,
+  Sketch(Call& call, const SharedGram& gram, const RowTerms& weights, std::vector<Index> own_rows, Index buckets,
          std::uint64_t seed);
 
   /// How many rows B has.
@@ -37,7 +37,8 @@ class Sketch {
 
   Call& call_;
   Gram& gram_;
-  const TrainingSet& data_;
+  const Rows& x_;
+  RowTerms weights_;
   std::vector<Index> own_rows_;  // Ascending and distinct.
   Index buckets_;
   std::uint64_t seed_;

@@ -19,9 +19,9 @@ void require_weights(Call& call, const ArrayView& weight) {
   });
 }
 
-TrainingSet::TrainingSet(Call& call, const ArrayView& x, const ArrayView& y, const ArrayView& weight,
+TrainingSet::TrainingSet(Call& call, const Matrix& x, const ArrayView& y, const ArrayView& weight,
                          std::vector<double> classes, bool fit_intercept)
-    : x_(x), y_(y), weight_(weight), classes_(std::move(classes)), weighted_rows_(x.rows()) {
+    : x_(call, "X", x), y_(y), weight_(weight), view_{.classes = std::move(classes)}, weighted_rows_(x.rows()) {
   require_finite(call, "y", y);
   require_weights(call, weight);
   if (weight) survey_weights(call);
@@ -49,7 +49,7 @@ void TrainingSet::visit_targets(Call& call, const Visit& visit) const {
   const double to_share = weight_scale_ / static_cast<double>(rows());
   read_on_host(call, {y_, weight_}, [&](const Chunk& chunk) {
     const Formula target =
-        classes_.empty() ? just(chunk.inputs[0]) : match(chunk.inputs[0], ArrayView(classes_.data(), {1, t}));
+        classes().empty() ? just(chunk.inputs[0]) : match(chunk.inputs[0], ArrayView(classes().data(), {1, t}));
     const Grid weight = grid_or(chunk.inputs[1], 1);
     for (Index i = 0; i < chunk.rows; ++i) {
       const double share = weight(i, 0) * to_share;
@@ -70,34 +70,16 @@ void TrainingSet::survey_targets(Call& call, bool fit_intercept) {
   });
   for (Index j = 0; j < t; ++j) {
     constexpr int kWidestExponent = 1000;
-    intercept_.push_back(fit_intercept ? std::clamp(mean[j], low[j], high[j]) : 0);
-    const double largest = std::max(high[j] - intercept_[j], intercept_[j] - low[j]);
+    view_.intercept.push_back(fit_intercept ? std::clamp(mean[j], low[j], high[j]) : 0);
+    const double largest = std::max(high[j] - intercept()[j], intercept()[j] - low[j]);
     units_.push_back(largest > 0 ? std::exp2(std::clamp(std::ilogb(largest), -kWidestExponent, kWidestExponent)) : 1);
+    view_.scale.push_back(1 / units_.back());
   }
   mean_squares_.resize(t);
   visit_targets(call, [&](Index j, double value, double share) {
-    const double scaled = (value - intercept_[j]) / units_[j];
+    const double scaled = (value - intercept()[j]) / units_[j];
     mean_squares_[j] += share * scaled * scaled;
   });
-}
-
-std::vector<double> TrainingSet::inverse_units() const {
-  std::vector<double> inverses = units_;
-  for (double& unit : inverses) unit = 1 / unit;
-  return inverses;
-}
-
-RowTerms TrainingSet::misfit(Executor& device) const {
-  RowTerms terms = weighting();
-  terms.source = y_;
-  terms.offset = [&device, classes = classes_.empty() ? Array() : device.row(classes_),
-                  intercept = device.row(intercept_),
-                  scale = device.row(inverse_units())](const ArrayView& y, const Grid& weight, const ArrayView& out) {
-    if (classes) device.assign(out, match(y, classes));
-    device.assign(out, scaled_difference(weight, intercept, classes ? out : y));
-    device.assign(out, multiply_add(scale, out));
-  };
-  return terms;
 }
 
 }  // namespace hr::kernel

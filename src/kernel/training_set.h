@@ -10,30 +10,31 @@ namespace hr::kernel {
 /// The solver sees weights of mean one, and targets (y - intercept) / unit whose largest is about one.
 class TrainingSet {
  public:
-  /// With `classes`, y holds labels, and each class listed gives a column of +1 and -1. Checks y and the weights.
-  TrainingSet(Call& call, const ArrayView& x, const ArrayView& y, const ArrayView& weight, std::vector<double> classes,
+  /// With `classes`, y holds labels, and each class listed gives a column of +1 and -1. Checks all but X's values.
+  TrainingSet(Call& call, const Matrix& x, const ArrayView& y, const ArrayView& weight, std::vector<double> classes,
               bool fit_intercept);
 
-  const ArrayView& x() const { return x_; }
+  const Rows& x() const { return x_; }
   const ArrayView& y() const { return y_; }
   /// Unscaled; may be absent.
   const ArrayView& weight() const { return weight_; }
   double weight_scale() const { return weight_scale_; }
   Index rows() const { return x_.rows(); }
   Index weighted_rows() const { return weighted_rows_; }
-  Index targets() const { return classes_.empty() ? y_.cols() : std::ssize(classes_); }
-  const std::vector<double>& intercept() const { return intercept_; }
+  Index targets() const { return classes().empty() ? y_.cols() : std::ssize(classes()); }
+  const std::vector<double>& classes() const { return view_.classes; }
+  const std::vector<double>& intercept() const { return view_.intercept; }
   /// Powers of two, so that scaling by them is exact.
   const std::vector<double>& units() const { return units_; }
 
-  std::vector<double> inverse_units() const;
+  const std::vector<double>& inverse_units() const { return view_.scale; }
   /// The weighted mean of each scaled target's squares.
   const std::vector<double>& mean_squares() const { return mean_squares_; }
 
   /// The weights alone.
   RowTerms weighting() const { return {.weight = weight_, .weight_scale = weight_scale_}; }
-  /// The weights, with the offset that makes the row-side sum weight * (K v - targets). Takes 24 bytes a target.
-  RowTerms misfit(Executor& device) const;
+  /// The weights, with the offset that makes the row-side sum weight * (K v - targets).
+  RowTerms misfit() const { return {weight_, weight_scale_, y_, &view_}; }
 
  private:
   /// `visit(column, value, share of the weight)` for each target of a row that has weight.
@@ -42,11 +43,12 @@ class TrainingSet {
   void survey_weights(Call& call);
   void survey_targets(Call& call, bool fit_intercept);
 
-  ArrayView x_, y_, weight_;
-  std::vector<double> classes_;
+  Rows x_;
+  ArrayView y_, weight_;
+  Targets view_;
   double weight_scale_ = 1;
   Index weighted_rows_;
-  std::vector<double> intercept_;
+
   std::vector<double> units_;
   std::vector<double> mean_squares_;
 };

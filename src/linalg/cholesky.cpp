@@ -1,97 +1,173 @@
 #include "linalg/cholesky.h"
 
+#include "linalg/streamed.h"
+#include "runtime/team.h"
+
 namespace hr::linalg {
+namespace {
 
-Index Cholesky::bytes(const Dense& dense, Index order) {
-  return (order * std::min(order, dense.block_order()) + 1) * size_of(DType::float64);
-}
-
-Cholesky::Cholesky(Dense& dense, const ArrayView& matrix)
-    : dense_(dense), lower_(matrix), block_(std::min(matrix.rows(), dense.block_order())) {
-  Executor& device = dense.device();
-  inverses_ = device.zeros({matrix.rows(), block_});
-  for (Index first = 0; first < matrix.rows(); first += block_)
-    device.assign(inverse_block(first).diagonal(), just(1.0));
-  const Array failure = device.zeros({1});
-  factor(failure);
-  double order = 0;
-  device.copy(failure, ArrayView(&order, {1}));
-  failing_minor_ = static_cast<Index>(order);
-}
-
-void Cholesky::factor(const ArrayView& failure) {
-  const Index order = lower_.rows();
-  const auto corner = [&](Index first) { return lower_.slice_rows(first, order).slice_cols(first, order); };
-  factor_panel(lower_.slice_cols(0, block_), 0, failure);
-  for (Index next = block_; next < order; next += block_) {
-    // Take the last panel's square from the rest, but from the next panel first: that can then be factored meanwhile.
-    const ArrayView last = lower_.slice_rows(next, order).slice_cols(next - block_, block_);
-    const ArrayView panel = corner(next).slice_cols(0, block_);
-    dense_.overlap(
-        [&] {
-          subtract_square(last, panel);
-          factor_panel(panel, next, failure);
-        },
-        [&] {
-          if (next + block_ < order) dense_.square(-1, last.slice_rows(block_, order), 1, corner(next + block_));
-        });
-  }
-}
-
-void Cholesky::factor_panel(const ArrayView& panel, Index offset, const ArrayView& failure) {
+/// A block of columns from its diagonal down, which starts at `offset`.
+void factor_panel(Dense& dense, const ArrayView& panel, Index offset, const ArrayView& failure) {
   const Index width = panel.cols();
-  const Index leaf = dense_.leaf_order();
+  const Index leaf = dense.leaf_order();
   const ArrayView top = panel.slice_rows(0, width);
   for (Index first = 0; first < width; first += leaf) {
     const ArrayView diagonal = top.slice_rows(first, leaf).slice_cols(first, leaf);
-    dense_.factor_leaf(diagonal, offset + first, failure);
+    dense.factor_leaf(diagonal, offset + first, failure);
     if (first + leaf >= width) break;
     const ArrayView below = top.slice_rows(first + leaf, width);
-    dense_.divide_by_transposed(diagonal, below.slice_cols(first, leaf));
-    dense_.square(-1, below.slice_cols(first, leaf), 1, below.slice_cols(first + leaf, width));
+    dense.divide(diagonal.transposed(), Triangle::upper, below.slice_cols(first, leaf));
+    dense.square(-1, below.slice_cols(first, leaf), 1, below.slice_cols(first + leaf, width));
   }
-  if (panel.rows() > width) dense_.divide_by_transposed(top, panel.slice_rows(width, panel.rows()));
-  dense_.divide_by_transposed(top, inverse_block(offset));
+  if (panel.rows() > width) dense.divide(top.transposed(), Triangle::upper, panel.slice_rows(width, panel.rows()));
 }
 
-void Cholesky::subtract_square(const ArrayView& factor, const ArrayView& panel) {
+/// Takes the first columns of factor factor' from a panel.
+void subtract_square(Dense& dense, const ArrayView& factor, const ArrayView& panel) {
   const Index width = panel.cols();
   const ArrayView top = factor.slice_rows(0, width);
-  dense_.square(-1, top, 1, panel.slice_rows(0, width));
+  dense.square(-1, top, 1, panel.slice_rows(0, width));
   if (panel.rows() == width) return;
-  dense_.multiply(-1, factor.slice_rows(width, panel.rows()), top.transposed(), 1,
-                  panel.slice_rows(width, panel.rows()));
+  dense.multiply(-1, factor.slice_rows(width, panel.rows()), top.transposed(), 1,
+                 panel.slice_rows(width, panel.rows()));
 }
 
-ArrayView Cholesky::inverse_block(Index first) const {
-  const ArrayView rows = inverses_.slice_rows(first, block_);
-  return rows.slice_cols(0, rows.rows());
-}
-
-void Cholesky::forward(const ArrayView& b, const ArrayView& out) const {
-  const Index order = lower_.rows();
-  for (Index first = 0; first < order; first += block_) {
-    const Index next = first + block_;
-    const ArrayView solved = out.slice_rows(first, block_);
-    dense_.multiply(1, inverse_block(first).transposed(), b.slice_rows(first, block_), 0, solved);
-    if (next >= order) break;
-    dense_.multiply(-1, lower_.slice_rows(next, order).slice_cols(first, block_), solved, 1, b.slice_rows(next, order));
+class Resident final : public Cholesky {
+ public:
+  Resident(Dense& dense, const ArrayView& matrix)
+      : dense_(dense),
+        lower_(matrix),
+        block_(std::min(matrix.rows(), dense.block_order())),
+        inverses_(dense.device().zeros({matrix.rows(), block_})) {
+    for (Index first = 0; first < matrix.rows(); first += block_) {
+      dense.device().assign(inverse_block(first).diagonal(), just(1.0));
+    }
+    failing_minor_ = factor_in_place(dense, matrix, [&](Index first, const ArrayView& block) {
+      dense.divide(block.transposed(), Triangle::upper, inverse_block(first));
+    });
   }
-}
 
-void Cholesky::backward(const ArrayView& b, const ArrayView& out) const {
-  for (Index first = (lower_.rows() - 1) / block_ * block_; first >= 0; first -= block_) {
-    const ArrayView solved = out.slice_rows(first, block_);
-    dense_.multiply(1, inverse_block(first), b.slice_rows(first, block_), 0, solved);
-    if (first == 0) break;
-    const ArrayView above = lower_.slice_rows(first, block_).slice_cols(0, first).transposed();
-    dense_.multiply(-1, above, solved, 1, b.slice_rows(0, first));
+  void forward(const ArrayView& b, const ArrayView& out) const override {
+    const Index order = lower_.rows();
+    for (Index first = 0; first < order; first += block_) {
+      const Index next = first + block_;
+      const ArrayView solved = out.slice_rows(first, block_);
+      dense_.multiply(1, inverse_block(first).transposed(), b.slice_rows(first, block_), 0, solved);
+      if (next >= order) break;
+      const ArrayView below = lower_.slice_rows(next, order).slice_cols(first, block_);
+      dense_.multiply(-1, below, solved, 1, b.slice_rows(next, order));
+    }
   }
+
+  void backward(const ArrayView& b, const ArrayView& out) const override {
+    for (Index first = (lower_.rows() - 1) / block_ * block_; first >= 0; first -= block_) {
+      const ArrayView solved = out.slice_rows(first, block_);
+      dense_.multiply(1, inverse_block(first), b.slice_rows(first, block_), 0, solved);
+      if (first == 0) break;
+      const ArrayView above = lower_.slice_rows(first, block_).slice_cols(0, first).transposed();
+      dense_.multiply(-1, above, solved, 1, b.slice_rows(0, first));
+    }
+  }
+
+ private:
+  /// The transposed inverse of the diagonal block that starts at `first`.
+  ArrayView inverse_block(Index first) const {
+    const ArrayView rows = inverses_.slice_rows(first, block_);
+    return rows.slice_cols(0, rows.rows());
+  }
+
+  Dense& dense_;
+  ArrayView lower_;
+  Index block_;
+  // With these, a solve is a few large products that stream L at the speed of memory, not a chain of substitutions.
+  Array inverses_;
+};
+
+class Streamed final : public Cholesky {
+ public:
+  Streamed(Call& call, Dense& dense, const ArrayView& matrix, Index allowance)
+      : call_(call),
+        dense_(dense),
+        lower_(matrix),
+        allowance_(allowance),
+        diagonal_(Array::empty({matrix.rows()}, DType::float64)) {
+    const bool at_hand = call.team().size() == 1 && is_operand(matrix, dense.device());
+    failing_minor_ = at_hand ? factor_in_place(dense, matrix) : factor_streamed(call, matrix, allowance);
+    call.host().copy(matrix.diagonal(), diagonal_);
+  }
+
+  void forward(const ArrayView& b, const ArrayView& out) const override { divide(false, b, out); }
+  void backward(const ArrayView& b, const ArrayView& out) const override { divide(true, b, out); }
+
+ private:
+  void divide(bool transposed, const ArrayView& b, const ArrayView& out) const {
+    constexpr Index kFewColumns = 8;  // With so few, the host reads the factor faster than it could send it.
+    swap_diagonal();
+    if (b.device.is_gpu() && b.cols() <= kFewColumns) {
+      const Array local = call_.host().allocate(b.shape);
+      call_.copy(b, local);
+      solve_streamed(call_, *make_cpu_dense(call_), lower_, transposed, local, call_.host().available() / 2);
+      call_.copy(local, out);
+    } else {
+      call_.copy(b, out);
+      solve_streamed(call_, dense_, lower_, transposed, out, allowance_);
+    }
+    swap_diagonal();
+  }
+
+  void swap_diagonal() const {
+    const Index step = lower_.diagonal().strides[0];
+    for (Index i = 0; i < lower_.rows(); ++i) std::swap(diagonal_.as<double>()[i], lower_.as<double>()[i * step]);
+  }
+
+  Call& call_;
+  Dense& dense_;
+  ArrayView lower_;
+  Index allowance_;
+  Array diagonal_;
+};
+
+}  // namespace
+
+Index factor_in_place(Dense& dense, const ArrayView& lower,
+                      const std::function<void(Index, const ArrayView&)>& with_block) {
+  const Index order = lower.rows();
+  const Index block = dense.block_order();
+  const Array failure = dense.device().zeros({1});
+  const auto corner = [&](Index first) { return lower.slice_rows(first, order).slice_cols(first, order); };
+  const auto factor = [&](Index first) {
+    const ArrayView panel = corner(first).slice_cols(0, block);
+    factor_panel(dense, panel, first, failure);
+    if (with_block) with_block(first, panel.slice_rows(0, block));
+  };
+  factor(0);
+  for (Index next = block; next < order && !dense.has_failed(failure, order - next); next += block) {
+    // Take the last panel's square from the rest, but from the next panel first: that can then be factored meanwhile.
+    const ArrayView last = lower.slice_rows(next, order).slice_cols(next - block, block);
+    dense.overlap(
+        [&] {
+          subtract_square(dense, last, corner(next).slice_cols(0, block));
+          factor(next);
+        },
+        [&] {
+          if (next + block < order) dense.square(-1, last.slice_rows(block, order), 1, corner(next + block));
+        });
+  }
+  double minor = 0;
+  dense.device().copy(failure, ArrayView(&minor, {1}));
+  return static_cast<Index>(minor);
 }
 
-void Cholesky::solve(const ArrayView& b, const ArrayView& scratch) const {
-  forward(b, scratch);
-  backward(scratch, b);
+std::unique_ptr<Cholesky> resident_cholesky(Dense& dense, const ArrayView& matrix) {
+  return std::make_unique<Resident>(dense, matrix);
+}
+
+Index resident_cholesky_bytes(const Dense& dense, Index order) {
+  return (order * std::min(order, dense.block_order()) + 1) * size_of(DType::float64);
+}
+
+std::unique_ptr<Cholesky> streamed_cholesky(Call& call, Dense& dense, const ArrayView& matrix, Index allowance) {
+  return std::make_unique<Streamed>(call, dense, matrix, allowance);
 }
 
 }  // namespace hr::linalg

@@ -1,45 +1,42 @@
-// A = L L' in the memory of one device, for solving with A many times.
+// A = L L'. All here read and overwrite the lower triangle alone, so one square can hold two factors: the second is
+// made from its transposed view.
 #pragma once
 
 #include "linalg/dense.h"
 
 namespace hr::linalg {
 
-/// Reads and overwrites the lower triangle of its matrix, and afterwards needs only the part below the diagonal.
-/// So one square holds two factors: the second is made from its transposed view.
-class Cholesky {
+/// Of an operand of `dense`. Returns zero, or the order of the first leading minor that is not positive definite.
+/// `with_block(first, block)` gets each block on the diagonal once it is final, and may use `dense` alone.
+Index factor_in_place(Dense& dense, const ArrayView& lower,
+                      const std::function<void(Index, const ArrayView&)>& with_block = {});
+
+/// A float64 factor, for solving with A many times. Its matrix must outlive it; right-hand sides are on the device.
+class Cholesky : public Interface {
  public:
-  /// Working memory besides the matrix.
-  static Index bytes(const Dense& dense, Index order);
-
-  /// `matrix` must outlive this.
-  Cholesky(Dense& dense, const ArrayView& matrix);
-
-  /// Zero, or the order of the first leading minor that is not positive definite.
+  /// Zero if A is positive definite.
   Index failing_minor() const { return failing_minor_; }
 
   /// out = inverse(L) b. Overwrites b.
-  void forward(const ArrayView& b, const ArrayView& out) const;
+  virtual void forward(const ArrayView& b, const ArrayView& out) const = 0;
   /// out = inverse(L') b. Overwrites b.
-  void backward(const ArrayView& b, const ArrayView& out) const;
+  virtual void backward(const ArrayView& b, const ArrayView& out) const = 0;
   /// b = inverse(A) b, through `scratch` of b's shape.
-  void solve(const ArrayView& b, const ArrayView& scratch) const;
+  void solve(const ArrayView& b, const ArrayView& scratch) const {
+    forward(b, scratch);
+    backward(scratch, b);
+  }
 
- private:
-  void factor(const ArrayView& failure);
-  /// A block of columns from its diagonal down, which starts at `offset`.
-  void factor_panel(const ArrayView& panel, Index offset, const ArrayView& failure);
-  /// Takes the first columns of factor factor' from a panel.
-  void subtract_square(const ArrayView& factor, const ArrayView& panel);
-  /// The transposed inverse of the diagonal block that starts at `first`.
-  ArrayView inverse_block(Index first) const;
-
-  Dense& dense_;
-  ArrayView lower_;
-  Index block_;
-  // With these, a solve is a few large products that stream L at the speed of memory, not a chain of substitutions.
-  Array inverses_;
+ protected:
   Index failing_minor_ = 0;
 };
+
+/// Of a matrix on the device. Afterwards it needs only the part below the diagonal.
+std::unique_ptr<Cholesky> resident_cholesky(Dense& dense, const ArrayView& matrix);
+Index resident_cholesky_bytes(const Dense& dense, Index order);
+
+/// Of a matrix on the host, by the call's team, each worker within `allowance`. It keeps a copy of the diagonal, and
+/// puts that into the matrix for the time of each solve.
+std::unique_ptr<Cholesky> streamed_cholesky(Call& call, Dense& dense, const ArrayView& matrix, Index allowance);
 
 }  // namespace hr::linalg

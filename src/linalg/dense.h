@@ -1,4 +1,4 @@
-// The float64 matrix operations of one device. Matrices are views with a unit stride along either axis.
+// The matrix operations of one device. Operands have a unit stride along either axis, and all the same precision.
 #pragma once
 
 #include <memory>
@@ -9,6 +9,8 @@
 
 namespace hr::linalg {
 
+enum class Triangle : std::uint8_t { lower, upper };
+
 class Dense : public Interface {
  public:
   explicit Dense(Executor& device) : device_(device) {}
@@ -16,8 +18,6 @@ class Dense : public Interface {
   Executor& device() const { return device_; }
   /// What the operations take from the budget, from their first use on.
   virtual Index workspace_bytes() const = 0;
-  /// For choosing between algorithms: a fixed figure for the kind of device, never a measurement.
-  virtual double flops_per_second() const = 0;
   /// The block order at which products run at full speed.
   virtual Index block_order() const = 0;
   /// The largest order that `factor_leaf` takes.
@@ -34,11 +34,13 @@ class Dense : public Interface {
   virtual void multiply(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) = 0;
   /// The lower triangle of out = alpha a a' + beta out.
   virtual void square(double alpha, const ArrayView& a, double beta, const ArrayView& out) = 0;
-  /// out = out inverse(lower').
-  virtual void divide_by_transposed(const ArrayView& lower, const ArrayView& out) = 0;
+  /// out = out inverse(a), where a is triangular.
+  virtual void divide(const ArrayView& a, Triangle triangle, const ArrayView& out) = 0;
   /// Cholesky, in place, of the lower triangle. If the minor of order k is not positive and the float64 `failure[0]`
   /// is still zero, that becomes `offset + k`.
   virtual void factor_leaf(const ArrayView& out, Index offset, const ArrayView& failure) = 0;
+  /// Whether `failure` is known to be set. Before a long step on a matrix of this order, it waits to find out.
+  virtual bool has_failed(const ArrayView& failure, Index order) = 0;
   /// The inner products of matching columns, on the host. Takes 8 bytes a column.
   virtual std::vector<double> column_dots(const ArrayView& a, const ArrayView& b) = 0;
 
@@ -48,23 +50,55 @@ class Dense : public Interface {
 
 std::unique_ptr<Dense> make_dense(Call& call, Executor& device);
 std::unique_ptr<Dense> make_cpu_dense(Call& call);
-extern "C" Dense* headrace_cuda_dense(Executor& device);
+extern "C" Dense* headrace_cuda_dense(Call& call, Executor& device);
 
 /// The CPU's BLAS and the kernel that it chose.
 std::string blas_description();
 
+/// Whether `Dense` can take a matrix where it lies.
+bool is_operand(const ArrayView& matrix, const Executor& device);
+
+/// A contiguous matrix at the start of `memory`, in C or F order as `like` is.
+ArrayView laid_out_like(const ArrayView& like, const ArrayView& memory, const Shape& shape);
+
 /// A view as column-major BLAS sees it: the matrix itself, or its transpose.
+template <class T>
 struct BlasMatrix {
-  double* data;
+  T* data;
   bool transposed;
   int leading;
 
-  explicit BlasMatrix(const ArrayView& view) : data(view.as<double>()) {
+  explicit BlasMatrix(const ArrayView& view) : data(view.as<T>()) {
     const ArrayView matrix = view.as_matrix();
     transposed = matrix.rows() > 1 && matrix.strides[0] != 1;
     const ArrayView stored = transposed ? matrix.transposed() : matrix;
     leading = static_cast<int>(std::max<Index>(1, stored.cols() > 1 ? stored.strides[1] : stored.rows()));
   }
+
+  /// Whether the triangle is the upper one of what is stored.
+  bool stores_upper(Triangle triangle) const { return transposed == (triangle == Triangle::lower); }
+  /// Of a single column.
+  int step() const { return transposed ? leading : 1; }
 };
+
+/// `function(T())`, with the element type of a float matrix.
+template <class Function>
+void with_precision(const ArrayView& matrix, const Function& function) {
+  if (matrix.dtype == DType::float32) {
+    function(float{});
+  } else {
+    function(double{});
+  }
+}
+
+/// Of two routines, the one for T.
+template <class T>
+constexpr auto routine_for(auto single, auto twice) {
+  if constexpr (std::is_same_v<T, float>) {
+    return single;
+  } else {
+    return twice;
+  }
+}
 
 }  // namespace hr::linalg

@@ -13,7 +13,7 @@
 namespace hr {
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array<std::string_view, 3> kNames{"float32", "float64", "int64"};
+  constexpr std::array<std::string_view, 4> kNames{"float32", "float64", "int64", "int32"};
   return kNames.at(static_cast<std::size_t>(dtype));
 }
 
@@ -99,6 +99,10 @@ ArrayView ArrayView::slice_rows(Index first, Index count) const {
 
 ArrayView ArrayView::slice_cols(Index first, Index count) const {
   return transposed().slice_rows(first, count).transposed();
+}
+
+bool ArrayView::is_column_major() const {
+  return ndim() == 2 && rows() > 1 && cols() > 1 && std::abs(strides[0]) < std::abs(strides[1]);
 }
 
 Array Array::empty(const Shape& shape, DType dtype, Device device) {

@@ -1,15 +1,18 @@
 #include "runtime/call.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "runtime/cpu/threads.h"
 #include "runtime/gpu.h"
 #include "runtime/host_memory.h"
+#include "runtime/team.h"
 
 namespace hr {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr std::size_t kMaxWorkers = 64;
 constexpr Index kUnlimited = std::numeric_limits<Index>::max() / 2;
 
 // From the sizes alone, never from timing or from whether CUDA has started: the same call must give the same bits.
@@ -21,14 +24,32 @@ bool gpu_pays(Index bytes, double operations, int threads) {
   return cpu_seconds > kWorthStartingSeconds + static_cast<double>(bytes) / kLinkBytesPerSecond;
 }
 
+/// A GPU's staging lies in the host's memory, so beside a CPU worker all share one budget.
+std::vector<Seat> seats_for(std::vector<Device> devices, int threads) {
+  std::ranges::stable_partition(devices, &Device::is_gpu);
+  const auto workers = static_cast<int>(devices.size());
+  std::vector<Seat> seats;
+  for (const Device device : devices) {
+    const auto sharers = devices.back().is_gpu() ? static_cast<int>(std::ranges::count(devices, device)) : workers;
+    seats.push_back({device, std::max(1, threads / workers), sharers, seats.empty()});
+  }
+  return seats;
+}
+
 }  // namespace
 
-Device Call::choose(std::optional<Device> holder, Index host_bytes, double operations, int threads) const {
-  if (context_.devices.size() > 1) fail("{} devices are listed, but this call runs on one.", context_.devices.size());
-  if (!context_.devices.empty()) return context_.devices.front();
-  if (holder) return *holder;
+Call::Call(std::string_view name, const Context& context) : name_(name), context_(context) {}
+
+Call::~Call() = default;
+
+std::vector<Device> Call::choose(std::optional<Device> holder, Index host_bytes, double operations, int threads) const {
+  if (context_.devices.size() > kMaxWorkers) {
+    fail("{} devices are listed; a call takes at most {}.", context_.devices.size(), kMaxWorkers);
+  }
+  if (!context_.devices.empty()) return context_.devices;
+  if (holder) return {*holder};
   Gpu* const library = gpu_pays(host_bytes, operations, threads) ? find_gpu() : nullptr;
-  return library != nullptr && library->supports(Device::cuda()) ? Device::cuda() : Device::cpu();
+  return {library != nullptr && library->supports(Device::cuda()) ? Device::cuda() : Device::cpu()};
 }
 
 void Call::place(std::initializer_list<ArrayView> arguments, double operations) {
@@ -50,18 +71,37 @@ void Call::place(std::initializer_list<ArrayView> arguments, double operations) 
       fail("the arrays are on {} and {}; move them to one GPU.", holder->name(), array.device.name());
     }
   }
-  const Device chosen = choose(holder, host_bytes, operations, threads);
-  if (chosen.is_gpu() && holder.value_or(chosen) != chosen) {
-    fail("device is {}, but the arrays are on {}; move them, or leave device out.", chosen.name(), holder->name());
+  const std::vector<Seat> seats = seats_for(choose(holder, host_bytes, operations, threads), threads);
+  for (const Seat& seat : seats) {
+    if (!seat.device.is_gpu() || holder.value_or(seat.device) == seat.device) continue;
+    fail("device has {}, but the arrays are on {}; move them to the host, or leave device out.", seat.device.name(),
+         holder->name());
   }
-  host_.emplace(chosen.is_gpu() ? kUnlimited : context_.memory.value_or(host_memory_size() / 2), threads);
-  device_ = chosen.is_gpu() ? &gpu_executor(chosen) : &*host_;
+  sit(seats.front());
+  // Opened here, this GPU's executor orders the caller's pending work before that of every other worker.
+  if (holder) gpu_executor(*holder);
+  own_team_ = std::make_unique<Team>(*this, seats);
+  team_ = own_team_.get();
+}
+
+void Call::join(Team& team, const Seat& seat) {
+  team_ = &team;
+  sit(seat);
+}
+
+void Call::sit(const Seat& seat) {
+  seat_ = seat;
+  const bool on_gpu = seat.device.is_gpu();
+  host_.emplace(on_gpu ? kUnlimited : context_.memory.value_or(host_memory_size() / 2) / seat.sharers, seat.threads);
+  device_ = on_gpu ? &gpu_executor(seat.device) : &*host_;
 }
 
 Executor& Call::gpu_executor(Device device) {
   if (!gpu_) {
     try {
-      gpu_ = gpu(device).open(device, context_, host());
+      Seat seat = seat_;
+      seat.device = device;
+      gpu_ = gpu(device).open(seat, context_, host());
     } catch (const DeviceError& error) {
       fail<DeviceError>("{}", error.what());
     }
@@ -97,9 +137,9 @@ Array Call::result(const Shape& shape, DType dtype, Device device) const {
   return context_.allocate ? context_.allocate(shape, dtype, device) : Array::empty(shape, dtype, device);
 }
 
-void Call::watch(const ArrayView& values) {
+void Call::watch(const ArrayView& values, Part part) {
   if (!values.device.is_gpu()) {
-    host().flag_not_finite(values, &host_flag_);
+    host().flag_not_finite(values, part, &host_flag_);
     return;
   }
   Executor& gpu = at(values);
@@ -107,17 +147,22 @@ void Call::watch(const ArrayView& values) {
     gpu_flag_ = gpu.link()->allocate_pinned({1}, DType::int64);
     *gpu_flag_.as<Index>() = 0;
   }
-  gpu.flag_not_finite(values, gpu_flag_.as<Index>());
+  gpu.flag_not_finite(values, part, gpu_flag_.as<Index>());
+}
+
+void Call::synchronize() {
+  if (gpu_) gpu_->synchronize();
 }
 
 bool Call::saw_not_finite() {
-  if (gpu_) gpu_->synchronize();
+  synchronize();
   return host_flag_ != 0 || (gpu_flag_ && *gpu_flag_.as<Index>() != 0);
 }
 
 void Call::poll() {
   // Python answers under its interpreter lock, which another thread may hold for milliseconds.
   constexpr std::chrono::milliseconds kInterval(50);
+  if (team_ != nullptr && team_->is_stopping()) throw Team::Stopped();
   if (!context_.cancelled) return;
   const auto now = std::chrono::steady_clock::now();
   if (now - last_poll_ < kInterval) return;
@@ -130,11 +175,15 @@ void Call::report(std::string_view stage, Index done, Index total) {
   if (context_.progress) context_.progress(stage, done, total);
 }
 
+Index Call::budget_for(Index bytes) const { return (bytes + device_->budget() - device_->available()) * seat_.sharers; }
+
 void Call::require_memory(Index bytes, std::string_view advice) {
   if (bytes <= device().available()) return;
-  fail<MemoryError>("this needs at least {} bytes of working memory on {}, but the budget is {}. Raise memory={}.",
-                    bytes + device().budget() - device().available(), device().device().name(), device().budget(),
-                    advice);
+  throw BudgetError(
+      fmt::format("{}: this needs at least {} bytes of working memory on {}, but the budget is {}. Raise memory={}.",
+                  name_, budget_for(bytes), device().device().name(),
+                  context_.memory.value_or(device().budget() * seat_.sharers), advice),
+      budget_for(bytes));
 }
 
 }  // namespace hr

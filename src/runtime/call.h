@@ -16,14 +16,30 @@ namespace hr {
 /// Thrown by `Call::check_watched`, for the solver to find the cause and say it in its own terms.
 struct NotFinite : std::exception {};
 
+/// A `MemoryError` that knows the least budget that would do.
+struct BudgetError : MemoryError {
+  BudgetError(const std::string& message, Index least) : MemoryError(message), least(least) {}
+  Index least;
+};
+
+class Team;
+
 class Call {
  public:
   /// `context` must outlive the call.
-  Call(std::string_view name, const Context& context) : name_(name), context_(context) {}
+  Call(std::string_view name, const Context& context);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
 
-  /// Chooses the device. `operations` counts the arithmetic, by which "auto" judges whether a GPU pays.
+  /// Chooses the devices. `operations` counts the arithmetic, by which "auto" judges whether a GPU pays.
   void place(std::initializer_list<ArrayView> arguments, double operations);
+  /// Instead of `place`, for the other workers of a team.
+  void join(Team& team, const Seat& seat);
+  /// All the call's workers, of which this is one.
+  Team& team() { return *team_; }
 
+  std::string_view name() const { return name_; }
   const Context& context() const { return context_; }
   /// The device that computes.
   Executor& device() { return *device_; }
@@ -41,19 +57,23 @@ class Call {
   Array result(const Shape& shape, DType dtype, Device device) const;
 
   /// Looks for NaN and infinity in an array, where it lies, without waiting for the answer.
-  void watch(const ArrayView& values);
+  void watch(const ArrayView& values, Part part = Part::whole);
+  /// Waits for the GPU, if one is in use.
+  void synchronize();
   /// Waits for the device, and says whether `watch` has seen one.
   bool saw_not_finite();
   void check_watched() {
     if (saw_not_finite()) throw NotFinite();
   }
 
-  /// Throws `Cancelled` if the caller wishes.
+  /// Throws `Cancelled` if the caller wishes, and stops a worker whose team has failed.
   void poll();
   void report(std::string_view stage, Index done, Index total);
 
   /// Throws `MemoryError` unless the budget has `bytes` to spare.
   void require_memory(Index bytes, std::string_view advice = "");
+  /// The device's whole budget under which this worker would have just so much to spare.
+  Index budget_for(Index bytes) const;
 
   template <class Failure = InputError, class... Arguments>
   [[noreturn]] void fail(fmt::format_string<Arguments...> format, Arguments&&... arguments) const {
@@ -61,7 +81,8 @@ class Call {
   }
 
  private:
-  Device choose(std::optional<Device> holder, Index host_bytes, double operations, int threads) const;
+  std::vector<Device> choose(std::optional<Device> holder, Index host_bytes, double operations, int threads) const;
+  void sit(const Seat& seat);
   Executor& gpu_executor(Device device);
 
   std::string_view name_;
@@ -71,6 +92,9 @@ class Call {
   std::optional<CpuExecutor> host_;
   std::unique_ptr<Executor> gpu_;
   Executor* device_ = nullptr;
+  Seat seat_;
+  Team* team_ = nullptr;
+  std::unique_ptr<Team> own_team_;
 
   std::chrono::steady_clock::time_point last_poll_ = std::chrono::steady_clock::now();
 };

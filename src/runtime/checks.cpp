@@ -8,6 +8,11 @@
 namespace hr {
 namespace {
 
+struct Found : std::exception {
+  explicit Found(BadValue bad) : bad(bad) {}
+  BadValue bad;
+};
+
 /// The first byte and one past the last.
 std::pair<std::intptr_t, std::intptr_t> bounds(const ArrayView& array) {
   auto low = reinterpret_cast<std::intptr_t>(array.data);
@@ -26,31 +31,56 @@ void require_floats(const Call& call, std::string_view name, const ArrayView& ar
   if (array.ndim() < least || array.ndim() > most) {
     call.fail("{} has shape {}; it must be {}. Reshape your data.", name, array.shape.text(), expected);
   }
-  if (array.dtype == DType::int64) call.fail("{} is int64; it must be float32 or float64.", name);
+  if (!is_float(array.dtype)) call.fail("{} is {}; it must be float32 or float64.", name, name_of(array.dtype));
 }
 
 void require_same_rows(const Call& call, std::string_view name, const ArrayView& array, std::string_view other_name,
-                       const ArrayView& other) {
+                       const Matrix& other) {
   if (array && array.rows() != other.rows()) {
     call.fail("{} has {} rows, but {} has {}; they must agree.", name, array.rows(), other_name, other.rows());
   }
 }
 
-void require_finite(Call& call, std::string_view name, const ArrayView& array) {
-  if (array.size() == 0) return;
+std::optional<BadValue> find_not_finite(Call& call, const ArrayView& array) {
+  if (array.size() == 0) return {};
   if (array.device.is_gpu()) {
     call.watch(array);
-    if (!call.saw_not_finite()) return;
+    if (!call.saw_not_finite()) return {};
   }
-  read_on_host(call, {array}, [&](const Chunk& chunk) {
-    const Index i = first_not_finite_row(chunk.inputs[0], call.host().threads());
-    if (i == chunk.rows) return;
-    const Grid values(chunk.inputs[0]);
-    Index j = 0;
-    while (j + 1 < array.cols() && std::isfinite(values(i, j))) ++j;
-    call.fail("{}[{}{}] is {}; values must be finite. Drop the row or fill the value in.", name, chunk.first + i,
-              array.ndim() > 1 ? fmt::format(", {}", j) : "", std::isnan(values(i, j)) ? "NaN" : "infinite");
-  });
+  try {
+    read_on_host(call, {array}, [&](const Chunk& chunk) {
+      const Index i = first_not_finite_row(chunk.inputs[0], call.host().threads());
+      if (i == chunk.rows) return;
+      const Grid values(chunk.inputs[0]);
+      Index j = 0;
+      while (j + 1 < array.cols() && std::isfinite(values(i, j))) ++j;
+      throw Found({chunk.first + i, j, values(i, j)});
+    });
+  } catch (const Found& found) {
+    return found.bad;
+  }
+  return {};
+}
+
+void refuse_not_finite(const Call& call, std::string_view element, double value) {
+  call.fail("{} is {}; values must be finite. Drop the row or fill the value in.", element,
+            std::isnan(value) ? "NaN" : "infinite");
+}
+
+void require_finite(Call& call, std::string_view name, const ArrayView& array) {
+  const std::optional<BadValue> bad = find_not_finite(call, array);
+  if (!bad) return;
+  const std::string column = array.ndim() > 1 ? fmt::format(", {}", bad->col) : "";
+  refuse_not_finite(call, fmt::format("{}[{}{}]", name, bad->row, column), bad->value);
+}
+
+void require_own_elements(const Call& call, std::string_view name, const ArrayView& matrix) {
+  const ArrayView lines = matrix.is_column_major() ? matrix.transposed() : matrix.as_matrix();
+  const Index reach = (lines.cols() - 1) * std::abs(lines.strides[1]);
+  if (matrix.size() > 0 &&
+      ((lines.cols() > 1 && reach == 0) || (lines.rows() > 1 && std::abs(lines.strides[0]) <= reach))) {
+    call.fail("{} repeats its elements (a stride is zero, or rows overlap); give it its own memory.", name);
+  }
 }
 
 bool may_overlap(const ArrayView& a, const ArrayView& b) {

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "headrace/matrix.h"
 #include "runtime/call.h"
 
 namespace hr {
@@ -13,10 +14,22 @@ void require_floats(const Call& call, std::string_view name, const ArrayView& ar
 
 /// `array` has one row for each of `other`'s. Absent arrays pass.
 void require_same_rows(const Call& call, std::string_view name, const ArrayView& array, std::string_view other_name,
-                       const ArrayView& other);
+                       const Matrix& other);
 
 /// No NaN and no infinity; names the first. Absent arrays pass. The call must have been placed.
 void require_finite(Call& call, std::string_view name, const ArrayView& array);
+
+struct BadValue {
+  Index row = 0;
+  Index col = 0;
+  double value = 0;
+};
+/// The two halves of `require_finite`.
+std::optional<BadValue> find_not_finite(Call& call, const ArrayView& array);
+[[noreturn]] void refuse_not_finite(const Call& call, std::string_view element, double value);
+
+/// No two elements of a matrix that is to be written share their memory.
+void require_own_elements(const Call& call, std::string_view name, const ArrayView& matrix);
 
 /// Whether two arrays have memory in common, judged by their bounds.
 bool may_overlap(const ArrayView& a, const ArrayView& b);

@@ -26,7 +26,7 @@ class Link : public Interface {
 
   virtual Array allocate_pinned(const Shape& shape, DType dtype) = 0;
   virtual bool is_pinned(const ArrayView& host) = 0;
-  /// Both arrays are contiguous and alike.
+  /// Both arrays are alike, and contiguous in some order.
   virtual void transfer(Lane lane, const ArrayView& from, const ArrayView& out) = 0;
   virtual void mark(Lane lane, int slot) = 0;
   /// Holds back `follower` until `leader` has passed its mark.
@@ -34,6 +34,14 @@ class Link : public Interface {
   /// Holds back the host likewise.
   virtual void wait(Lane lane, int slot) = 0;
   virtual void drain() noexcept = 0;
+};
+
+/// A worker's place in a call.
+struct Seat {
+  Device device;
+  int threads = 1;
+  int sharers = 1;    ///< The workers among whom the device's budget is divided.
+  bool leads = true;  ///< Whether it works on the caller's stream.
 };
 
 /// Operations are ordered but may return early. They check nothing, and their arrays have one or two axes.
@@ -45,6 +53,9 @@ class Executor : public Interface {
   Index budget() const { return budget_; }
   Index available() const { return budget_ - in_use_; }
 
+  /// Of float64 matrix products. For choosing between algorithms: a fixed figure, never a measurement.
+  virtual double flops_per_second() const = 0;
+
   /// Counted working memory, which must not outlive the executor.
   Array allocate(const Shape& shape, DType dtype = DType::float64);
   Array allocate_bytes(Index bytes) { return allocate({ceil_div(bytes, 4)}, DType::float32); }
@@ -54,6 +65,8 @@ class Executor : public Interface {
 
   /// out[i, j] = formula(i, j). An operand may be `out` itself.
   virtual void assign(const ArrayView& out, const Formula& formula) = 0;
+  /// The same for j <= i only.
+  virtual void assign_lower(const ArrayView& out, const Formula& formula) = 0;
   /// Converts type and layout. A GPU's executor also takes one host array, which is free again on return.
   virtual void copy(const ArrayView& from, const ArrayView& out) = 0;
   /// out[i, :] = from[indices[i], :].
@@ -61,7 +74,9 @@ class Executor : public Interface {
   /// Copies the lower triangle over the upper.
   virtual void mirror(const ArrayView& square) = 0;
   /// Sets `*flag` if `values` has a NaN or an infinity. For a GPU, the flag is in pinned memory.
-  virtual void flag_not_finite(const ArrayView& values, Index* flag) = 0;
+  virtual void flag_not_finite(const ArrayView& values, Part part, Index* flag) = 0;
+  /// Of a sparse matrix whose row pointers are sound. Waits for the answer.
+  virtual IndexFaults survey_indices(const ArrayView& indptr, const ArrayView& indices, Index width) = 0;
   virtual void synchronize() {}
   /// Null on the CPU.
   virtual Link* link() { return nullptr; }

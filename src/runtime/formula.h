@@ -26,6 +26,8 @@ struct Formula {
         return a(i, j);
     }
   }
+
+  Formula transposed() const { return {kind, a.transposed(), b.transposed(), c.transposed()}; }
 };
 
 /// a.

@@ -16,7 +16,7 @@ class Gpu : public Interface {
   /// Whether the library has code for the card.
   virtual bool supports(Device device) = 0;
   /// `host` does the host's share of transfers, and must outlive the result.
-  virtual std::unique_ptr<Executor> open(Device device, const Context& context, Executor& host) = 0;
+  virtual std::unique_ptr<Executor> open(const Seat& seat, const Context& context, Executor& host) = 0;
   /// Memory that belongs to the caller, outside the pool.
   virtual std::shared_ptr<void> allocate(Device device, Index bytes) = 0;
   virtual std::shared_ptr<void> allocate_pinned(Index bytes) = 0;
@@ -36,6 +36,10 @@ Gpu* started_gpu();
 
 /// An `extern "C"` function of the running library. Each topic declares its own, so the runtime knows no solver.
 void* gpu_symbol(const char* name);
+template <class Function>
+Function* gpu_function(const char* name) {
+  return reinterpret_cast<Function*>(gpu_symbol(name));
+}
 
 extern "C" Gpu* headrace_cuda_start();
 

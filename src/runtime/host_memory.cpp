@@ -37,6 +37,12 @@ std::shared_ptr<void> allocate_host(Index bytes) {
   return {memory, std::free};
 }
 
+Array zeros_on_host(const Shape& shape) {
+  Array zeros = Array::empty(shape, DType::float64);
+  std::fill_n(zeros.as<double>(), zeros.size(), 0.0);
+  return zeros;
+}
+
 Index host_memory_size() {
   static const Index size = [] {
     Index bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);

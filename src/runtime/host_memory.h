@@ -13,6 +13,9 @@ Index checked_bytes(const Shape& shape, DType dtype);
 /// Aligned for any vector unit, and on huge pages if it is large.
 std::shared_ptr<void> allocate_host(Index bytes);
 
+/// Of float64, outside the working memory.
+Array zeros_on_host(const Shape& shape);
+
 /// Physical memory, or the container's limit if that is lower.
 Index host_memory_size();
 

@@ -27,7 +27,7 @@ constexpr std::string_view kUserPrefix = "user.";
 constexpr std::size_t kLengthBytes = 8;
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The limit of safetensors itself.
 constexpr int kMaxDepth = 4;
-constexpr std::array<std::string_view, 3> kTypeNames{"F32", "F64", "I64"};  // In the order of DType.
+constexpr std::array<std::string_view, 4> kTypeNames{"F32", "F64", "I64", "I32"};  // In the order of DType.
 
 // The checksum covers every byte of the file, with its own digits taken as zeros.
 constexpr std::string_view kChecksumKey = R"("checksum":")";

@@ -13,12 +13,15 @@ bool must_travel(const ArrayView& array, const Executor& device) { return array 
 /// One array's way to or from the device.
 class Channel {
  public:
-  Channel(Call& call, Executor& device, const ArrayView& array, Index chunk_rows, int slots)
-      : call_(call), link_(device.link()), array_(array), chunk_rows_(chunk_rows) {
+  /// Chunk k has the rows from `start(k)` up to `start(k + 1)`.
+  Channel(Call& call, Executor& device, const ArrayView& array, Index chunks, std::function<Index(Index)> start,
+          int slots)
+      : call_(call), link_(device.link()), array_(array), start_(std::move(start)) {
     if (!must_travel(array, device)) return;
     Shape shape = array.shape;
-    shape[0] = chunk_rows;
-    const bool staged = link_ != nullptr && !(array.is_contiguous() && link_->is_pinned(array));
+    shape[0] = 1;
+    for (Index chunk = 0; chunk < chunks; ++chunk) shape[0] = std::max(shape[0], start_(chunk + 1) - start_(chunk));
+    const bool staged = link_ != nullptr && !(array.size() > 0 && array.is_contiguous() && link_->is_pinned(array));
     for (int slot = 0; slot < slots; ++slot) {
       buffers_.push_back(device.allocate(shape, array.dtype));
       if (staged) pinned_.push_back(link_->allocate_pinned(shape, array.dtype));
@@ -52,7 +55,7 @@ class Channel {
   }
 
  private:
-  ArrayView at_home(Index chunk) const { return array_.slice_rows(chunk * chunk_rows_, chunk_rows_); }
+  ArrayView at_home(Index chunk) const { return array_.slice_rows(start_(chunk), start_(chunk + 1) - start_(chunk)); }
 
   ArrayView part(const std::vector<Array>& ring, Index chunk) const {
     return ring.empty() ? at_home(chunk) : ring[chunk % std::ssize(ring)].slice_rows(0, at_home(chunk).rows());
@@ -61,7 +64,7 @@ class Channel {
   Call& call_;
   Link* link_;
   ArrayView array_;
-  Index chunk_rows_;
+  std::function<Index(Index)> start_;
   std::vector<Array> buffers_;
   std::vector<Array> pinned_;
 };
@@ -84,18 +87,30 @@ Index Pipeline::preferred_rows(const std::vector<ArrayView>& arrays) const {
 }
 
 void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs,
-                   const std::vector<ArrayView>& outputs, const Body& body) {
+                   const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged) {
   if (rows == 0) return;
   chunk_rows = std::min(chunk_rows, rows);
   const Index chunks = ceil_div(rows, chunk_rows);
   const int slots = static_cast<int>(std::min<Index>(depth(), chunks));
   const auto slot_of = [&](Index chunk) { return static_cast<int>(chunk % slots); };
-  std::vector<Channel> sources;
-  std::vector<Channel> sinks;
-  sources.reserve(inputs.size());
-  sinks.reserve(outputs.size());
-  for (const ArrayView& array : inputs) sources.emplace_back(call_, device_, array, chunk_rows, slots);
-  for (const ArrayView& array : outputs) sinks.emplace_back(call_, device_, array, chunk_rows, slots);
+  const auto first_row = [&](Index chunk) { return std::min(chunk * chunk_rows, rows); };
+  const auto open = [&](const std::vector<ArrayView>& arrays, const std::function<Index(Index)>& start) {
+    std::vector<Channel> channels;
+    channels.reserve(arrays.size());
+    for (const ArrayView& array : arrays) channels.emplace_back(call_, device_, array, chunks, start, slots);
+    return channels;
+  };
+  const std::vector<Channel> sources = open(inputs, first_row);
+  const std::vector<Channel> sinks = open(outputs, first_row);
+  const std::vector<Channel> uneven = open(ragged.arrays, [&](Index chunk) { return ragged.offset(first_row(chunk)); });
+  const auto send = [](const std::vector<Channel>& channels, Index chunk) {
+    std::vector<ArrayView> sent;
+    for (const Channel& channel : channels) {
+      channel.send(chunk);
+      sent.push_back(channel.on_device(chunk));
+    }
+    return sent;
+  };
 
   // However this ends, no transfer may outlive its buffer.
   const auto drain = [](Link* link) { link->drain(); };
@@ -114,11 +129,8 @@ void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& i
   for (Index index = 0; index < chunks; ++index) {
     if (index >= slots) retire(index - slots);
     call_.poll();
-    Chunk chunk{index * chunk_rows, std::min(chunk_rows, rows - index * chunk_rows), {}, {}};
-    for (const Channel& source : sources) {
-      source.send(index);
-      chunk.inputs.push_back(source.on_device(index));
-    }
+    Chunk chunk{
+        first_row(index), first_row(index + 1) - first_row(index), send(sources, index), {}, send(uneven, index)};
     for (const Channel& sink : sinks) chunk.outputs.push_back(sink.on_device(index));
     hand_over(Lane::upload, Lane::compute, index);
     body(chunk);
@@ -137,7 +149,7 @@ void read_on_host(Call& call, const std::vector<ArrayView>& inputs, const Pipeli
   Index chunk_rows = kElementsBetweenPolls / width;
   if (const Index bytes = pipeline.bytes_per_row(inputs); bytes > 0) {
     // The host's budget is open while a GPU computes, but the count of its memory should still respect the limit.
-    const Index room = std::min(call.host().available(), call.context().memory.value_or(call.host().available()));
+    const Index room = std::min(call.host().available(), call.device().budget());
     chunk_rows = std::min(chunk_rows, room / 4 / bytes);
   }
   pipeline.run(inputs.front().rows(), std::max<Index>(chunk_rows, 1), inputs, {}, body);

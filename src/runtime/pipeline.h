@@ -14,6 +14,13 @@ struct Chunk {
   Index rows = 0;
   std::vector<ArrayView> inputs;
   std::vector<ArrayView> outputs;
+  std::vector<ArrayView> entries;  ///< Of the ragged inputs.
+};
+
+/// Inputs whose rows have any lengths, one after another.
+struct Ragged {
+  std::vector<ArrayView> arrays;
+  std::function<Index(Index row)> offset;
 };
 
 /// Arrays that are on the device already are sliced in place. The others go through a ring of buffers: on a GPU,
@@ -31,7 +38,7 @@ class Pipeline {
 
   /// Calls `body` on each chunk of `rows` rows, in order. Outputs on the host are complete on return.
   void run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs, const std::vector<ArrayView>& outputs,
-           const Body& body);
+           const Body& body, const Ragged& ragged = {});
 
  private:
   int depth() const { return device_.link() != nullptr ? call_.context().streams : 1; }

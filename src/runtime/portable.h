@@ -45,7 +45,15 @@ struct Grid {
     const Index at = i * row_stride + j * col_stride;
     if (dtype == DType::float32) return static_cast<const float*>(data)[at];
     if (dtype == DType::float64) return static_cast<const double*>(data)[at];
+    if (dtype == DType::int32) return static_cast<const std::int32_t*>(data)[at];
     return static_cast<double>(static_cast<const Index*>(data)[at]);
+  }
+
+  Grid transposed() const {
+    Grid grid = *this;
+    grid.row_stride = col_stride;
+    grid.col_stride = row_stride;
+    return grid;
   }
 
   HR_PORTABLE void set(Index i, Index j, double value) const {
@@ -54,9 +62,26 @@ struct Grid {
       static_cast<float*>(data)[at] = static_cast<float>(value);
     } else if (dtype == DType::float64) {
       static_cast<double*>(data)[at] = value;
+    } else if (dtype == DType::int32) {
+      static_cast<std::int32_t*>(data)[at] = static_cast<std::int32_t>(value);
     } else {
       static_cast<Index*>(data)[at] = static_cast<Index>(value);
     }
+  }
+};
+
+/// Of a matrix: all of it, or the diagonal and what lies below.
+enum class Part : std::uint8_t { whole, lower };
+
+/// Not zero where some row of a sparse matrix has the fault.
+struct IndexFaults {
+  Index out_of_range = 0;
+  Index unsorted = 0;  ///< Or repeated.
+
+  /// Looks at entry k of a row that starts at `first`.
+  HR_PORTABLE void look(const Grid& indices, Index first, Index k, Index width) {
+    if (indices(k, 0) < 0 || indices(k, 0) >= static_cast<double>(width)) out_of_range = 1;
+    if (k > first && indices(k, 0) <= indices(k - 1, 0)) unsorted = 1;
   }
 };
 

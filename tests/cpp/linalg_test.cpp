@@ -41,11 +41,11 @@ TEST_P(Factor, SolvesAtSizesThatDoNotDivideIntoBlocks) {
     const Array a = lower_triangle(order);
     for (const auto& [transposed, cols] :
          {std::pair(false, 1), std::pair(true, 1), std::pair(false, 3), std::pair(true, 3)}) {
-      const linalg::Cholesky cholesky(*dense, upload(a, transposed));
-      ASSERT_EQ(cholesky.failing_minor(), 0);
+      const auto cholesky = linalg::resident_cholesky(*dense, upload(a, transposed));
+      ASSERT_EQ(cholesky->failing_minor(), 0);
       const Array b = normal(order, cols, DType::float64, 2);
       const Array solved = call.widened(b);
-      cholesky.solve(solved, call.device().allocate(b.shape));
+      cholesky->solve(solved, call.device().allocate(b.shape));
       const Array x = Array::empty(b.shape, DType::float64);
       call.copy(solved, x);
       for (Index i = 0; i < order; ++i) {
@@ -64,7 +64,7 @@ TEST_P(Factor, NamesTheFirstMinorThatFails) {
     for (const double pivot : {0.0, std::numeric_limits<double>::quiet_NaN()}) {
       const Array a = lower_triangle(1100);
       Grid(a).set(minor - 1, minor - 1, pivot);
-      EXPECT_EQ(linalg::Cholesky(*dense, upload(a, false)).failing_minor(), minor);
+      EXPECT_EQ(linalg::factor_in_place(*dense, upload(a, false)), minor);
     }
   }
 }

@@ -1,12 +1,17 @@
-"""Kernel products and kernel ridge regression at any size."""
+"""Kernel products, and ridge and logistic regression, at any size."""
 
 from headrace.kernel._classifier import KernelRidgeClassifier
-from headrace.kernel._kernels import Gaussian, Kernel, Laplacian, Linear, Matern, Polynomial, Sigmoid
+from headrace.kernel._kernels import Gaussian, Gradient, Kernel, Laplacian, Linear, Matern, Polynomial, Sigmoid
+from headrace.kernel._logistic import KernelLogistic
 from headrace.kernel._regressor import KernelRidge
+from headrace.kernel._tuning import Evaluation, evaluate, tune
 
 __all__ = [
+    "Evaluation",
     "Gaussian",
+    "Gradient",
     "Kernel",
+    "KernelLogistic",
     "KernelRidge",
     "KernelRidgeClassifier",
     "Laplacian",
@@ -14,4 +19,6 @@ __all__ = [
     "Matern",
     "Polynomial",
     "Sigmoid",
+    "evaluate",
+    "tune",
 ]

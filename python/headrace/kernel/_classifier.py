@@ -1,4 +1,4 @@
-"""Classification by kernel ridge regression on columns of +1 and -1."""
+"""Classification on columns of +1 and -1: what the classifiers share, and the one by least squares."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace import _arrays, _core, _estimator, _values
+from headrace import _arrays, _core, _estimator, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace._config import DeviceLike, MemoryLike
-from headrace.kernel._kernels import Kernel
-from headrace.kernel._ridge import Callback, RandomState, RidgeEstimator, require_target, scoring_weights
+from headrace.kernel._base import Callback, Estimator, KernelLike, PenaltyLike, RandomState
 
 
 def _is_missing(label: object) -> bool:
@@ -48,49 +47,15 @@ def _labels(y: AnyArray) -> NDArray[Any]:
     return labels
 
 
-class KernelRidgeClassifier(RidgeEstimator):
-    """Fits a column of +1 and -1 for each class (one column for two classes), and predicts the largest.
+def _accuracy(actual: NDArray[Any], predicted: NDArray[Any], weights: NDArray[np.float64]) -> float:
+    return float(np.average(predicted == actual, weights=weights))
 
-    Parameters
-    ----------
-    class_weight
-        A dict from label to a factor on the sample weights, or ``"balanced"``. The rest are as for `KernelRidge`.
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> X = np.random.default_rng(0).normal(size=(1000, 2))
-    >>> labels = np.where(np.hypot(*X.T) < 1, "inside", "outside")
-    >>> KernelRidgeClassifier(centers=100, random_state=0).fit(X, labels).predict([[0, 0], [2, 0]]).tolist()
-    ['inside', 'outside']
-    """
+class Classifier(Estimator):
+    """Labels of any sortable type, and their weights."""
 
-    _core_type = _core.KernelRidgeClassifier
+    class_weight: Mapping[Any, float] | str | None
     classes_: NDArray[Any]
-
-    def __init__(
-        self,
-        kernel: Kernel | str | None = None,
-        *,
-        penalty: float = 1e-6,
-        centers: int | AnyArray | None = None,
-        jitter: float | None = None,
-        tol: float = 1e-3,
-        max_iter: int = 100,
-        preconditioner: str = "auto",
-        fit_intercept: bool = False,
-        warm_start: bool = False,
-        class_weight: Mapping[Any, float] | str | None = None,
-        random_state: RandomState = None,
-        store_kernel: bool | str = "auto",
-        device: DeviceLike = None,
-        memory: MemoryLike = None,
-        callback: Callback | None = None,
-    ) -> None:
-        # scikit-learn reads the parameters from the signature, so it must list them all.
-        arguments = locals()
-        vars(self).update({name: arguments[name] for name in _estimator.defaults(KernelRidgeClassifier)})
-        self.class_weight = class_weight
 
     def _class_factors(self, classes: NDArray[Any]) -> dict[int, float] | None:
         if not isinstance(self.class_weight, Mapping):
@@ -106,16 +71,19 @@ class KernelRidgeClassifier(RidgeEstimator):
         known = self.class_weight.keys() & codes.keys()
         return {codes[label]: _values.number(f"class_weight[{label!r}]", self.class_weight[label]) for label in known}
 
-    def fit(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Self:
-        """Fit the labels y, of shape (n,) and any sortable type, on X, of shape (n, d)."""
-        require_target(self, y)
+    def _encode(self, core: Any, y: AnyArray) -> tuple[AnyArray, NDArray[Any]]:
         try:
             classes, codes = np.unique(_labels(y), return_inverse=True)
         except TypeError as error:
             raise ValueError(f"Unknown label type: y mixes kinds of label that cannot be sorted ({error}).") from None
-        core = self._next_core()
         core.class_weight = self._class_factors(classes)
-        self._fit(core, X, codes.astype(np.int64, copy=False), sample_weight, one_column=len(classes) == 2)
+        return codes.astype(np.int64, copy=False), classes
+
+    def fit(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Self:
+        """Fit the labels y, of shape (n,) and any sortable type, on X, of shape (n, d)."""
+        core = self._prepare(X, y)
+        codes, classes = self._encode(core, y)
+        self._fit(core, X, codes, sample_weight, one_column=len(classes) == 2)
         self.classes_ = classes
         self._warn_if_short()
         return self
@@ -127,14 +95,11 @@ class KernelRidgeClassifier(RidgeEstimator):
     def predict(self, X: AnyArray) -> AnyArray:
         """Return the labels: in X's array type if they are numbers, and otherwise in a NumPy array."""
         found = self._evaluate("predict", X).raw_result
-        return _arrays.like(X, self.classes_[np.searchsorted(self._model.classes, found)])
+        return _arrays.like(_sparse.dense_stand_in(X), self.classes_[np.searchsorted(self._model.classes, found)])
 
-    def score(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> float:
+    def score(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Any:
         """Return the accuracy."""
-        predicted = _arrays.to_numpy(self.predict(X))
-        actual = _labels(y)
-        weights = scoring_weights(sample_weight, actual, predicted)
-        return float(np.average(predicted == actual, weights=weights))
+        return self._score(X, _labels(y), sample_weight, _accuracy)
 
     def _extras(self) -> dict[str, Any]:
         kind = self.classes_.dtype.kind
@@ -163,4 +128,49 @@ class KernelRidgeClassifier(RidgeEstimator):
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, Tags, TargetTags
 
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+        return Tags(
+            "classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=self._input_tags()
+        )
+
+
+class KernelRidgeClassifier(Classifier):
+    """Fits a column of +1 and -1 for each class (one column for two classes), and predicts the largest.
+
+    Parameters
+    ----------
+    class_weight
+        A dict from label to a factor on the sample weights, or ``"balanced"``. The rest are as for `KernelRidge`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+    >>> labels = np.where(np.hypot(*X.T) < 1, "inside", "outside")
+    >>> KernelRidgeClassifier(centers=100, random_state=0).fit(X, labels).predict([[0, 0], [2, 0]]).tolist()
+    ['inside', 'outside']
+    """
+
+    _core_type = _core.KernelRidgeClassifier
+
+    def __init__(
+        self,
+        kernel: KernelLike = None,
+        *,
+        penalty: PenaltyLike = 1e-6,
+        centers: int | AnyArray | None = None,
+        jitter: float | None = None,
+        tol: float = 1e-3,
+        max_iter: int = 100,
+        preconditioner: str = "auto",
+        fit_intercept: bool = False,
+        warm_start: bool = False,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: RandomState = None,
+        store_kernel: bool | str = "auto",
+        device: DeviceLike = None,
+        memory: MemoryLike = None,
+        callback: Callback | None = None,
+    ) -> None:
+        # scikit-learn reads the parameters from the signature, so it must list them all.
+        arguments = locals()
+        vars(self).update({name: arguments[name] for name in _estimator.defaults(KernelRidgeClassifier)})

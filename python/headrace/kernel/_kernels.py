@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray, floats
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
 from headrace._estimator import Parameters
+from headrace._sparse import points
 
 SigmaLike: TypeAlias = float | str | ArrayLike
 
@@ -22,24 +24,25 @@ def optional_floats(name: str, value: AnyArray) -> AnyArray:
     return None if value is None else floats(name, value)
 
 
-def _writable(out: AnyArray) -> AnyArray:
-    library = _arrays.library_of(out)
-    if library == "jax" or (library == "numpy" and not isinstance(out, np.ndarray)):
-        raise ValueError(f"kernel.matrix: out is a {type(out).__name__}, which cannot be written in place.")
-    if _arrays.dtype_name(out) not in ("float32", "float64"):
-        raise ValueError(f"kernel.matrix: out is {out.dtype}; it must have X's precision, float32 or float64.")
-    if _arrays.on_gpu(out):
-        return out.detach() if library == "torch" else out
-    array = _arrays.to_numpy(out)
-    if not (array.flags.writeable and _arrays.is_regular(array)):
-        raise ValueError("kernel.matrix: out is read-only or misaligned; give a writable array.")
-    return array
+@dataclasses.dataclass(frozen=True)
+class Gradient:
+    """What `Kernel.mmv_grad` returns."""
+
+    grad_log_sigma: float | NDArray[np.float64] | None
+    """Shaped as sigma, in float64 on the host; None for a dot-product kernel."""
+    grad_z: AnyArray = dataclasses.field(repr=False)
+    """Shaped as Z, in X's type, device and precision."""
+
+
+def shaped_as_sigma(values: NDArray[np.float64] | None) -> float | NDArray[np.float64] | None:
+    return values if values is None or values.ndim else float(values)
 
 
 class Kernel(Parameters, abc.ABC):
     """A kernel k, and products with K = k(X, Z), which is never stored whole.
 
     X is (n, d) and Z is (m, d): NumPy, torch, CuPy or JAX arrays with any strides, memory maps, lists or DataFrames.
+    Either may be sparse: CSR of SciPy, torch or CuPy, and their other formats at the price of a conversion.
     Results have X's type, device and precision. Every method takes ``device=`` and ``memory=``; see `headrace.config`.
     """
 
@@ -57,8 +60,9 @@ class Kernel(Parameters, abc.ABC):
         array([[1.   ],
                [0.368]])
         """
-        x = floats("X", X)
-        call = Call(X, [x, x if Z is X else floats("Z", Z), None if out is None else _writable(out)], device, memory)
+        x = points("X", X)
+        target = None if out is None else _arrays.writable("kernel.matrix: out", out)
+        call = Call(X, [x, x if Z is X else points("Z", Z), target], device, memory)
         x, z, target = call.arguments
         self._to_core().matrix(x, z, target, call.context)
         return call.result if out is None else out
@@ -73,7 +77,7 @@ class Kernel(Parameters, abc.ABC):
         >>> Linear().diag([[1.0], [2.0]], [[3.0], [4.0]])
         array([3., 8.])
         """
-        call = Call(X, [floats("X", X), floats("Z", Z)], device, memory)
+        call = Call(X, [points("X", X), points("Z", Z)], device, memory)
         x, z = call.arguments
         self._to_core().diag(x, z, call.context)
         return call.result
@@ -88,7 +92,7 @@ class Kernel(Parameters, abc.ABC):
         >>> Linear().mmv([[1.0], [2.0]], [[3.0], [4.0]], [1.0, 1.0])
         array([ 7., 14.])
         """
-        call = Call(X, [floats("X", X), floats("Z", Z), floats("v", v)], device, memory)
+        call = Call(X, [points("X", X), points("Z", Z), floats("v", v)], device, memory)
         x, z, v = call.arguments
         self._to_core().mmv(x, z, v, call.context)
         return call.result
@@ -112,10 +116,33 @@ class Kernel(Parameters, abc.ABC):
         array([9.])
         """
         terms = [optional_floats(name, value) for name, value in (("v", v), ("w", w), ("weight", weight))]
-        call = Call(X, [floats("X", X), floats("Z", Z), *terms], device, memory)
+        call = Call(X, [points("X", X), points("Z", Z), *terms], device, memory)
         x, z, v, w, weight = call.arguments
         self._to_core().dmmv(x, z, v, w, weight, call.context)
         return call.result
+
+    def mmv_grad(
+        self,
+        X: AnyArray,
+        Z: AnyArray,
+        w: AnyArray,
+        v: AnyArray,
+        *,
+        device: DeviceLike = None,
+        memory: MemoryLike = None,
+    ) -> Gradient:
+        """Return the gradients of ``sum(w * (K v))`` by log sigma and by Z. They are computed in float64.
+
+        Examples
+        --------
+        >>> gradient = Gaussian(1.0).mmv_grad([[1.0]], [[0.0]], [1.0], [1.0])
+        >>> round(gradient.grad_log_sigma, 3), gradient.grad_z.round(3)
+        (0.607, array([[0.607]]))
+        """
+        call = Call(X, [points("X", X), points("Z", Z), floats("w", w), floats("v", v)], device, memory)
+        x, z, w, v = call.arguments
+        by_sigma = self._to_core().mmv_grad(x, z, w, v, call.context)
+        return Gradient(shaped_as_sigma(by_sigma), call.result)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Kernel) or type(other) is not type(self):
@@ -200,7 +227,7 @@ class DotProductKernel(Kernel):
 
     def _to_core(self) -> _core.Kernel:
         gamma, beta, degree = (_values.number(name, getattr(self, name)) for name in ("gamma", "beta", "degree"))
-        return _core.Kernel.dot_product(self._family, gamma, beta, degree)
+        return _core.Kernel.without_sigma(self._family, gamma, beta, degree)
 
 
 class Linear(DotProductKernel):
@@ -248,11 +275,32 @@ _BY_NAME: dict[str, type[Kernel]] = {
 }
 
 
-def resolve(kernel: Kernel | str | None) -> Kernel:
-    """An estimator's `kernel` option as a new object."""
+def is_function(kernel: object) -> bool:
+    return callable(kernel) and not isinstance(kernel, Kernel | type)
+
+
+def is_precomputed(kernel: object) -> bool:
+    return isinstance(kernel, str) and kernel == "precomputed"
+
+
+def is_matern(kernel: object) -> bool:
+    return isinstance(kernel, Matern) or (isinstance(kernel, str) and kernel == "matern")
+
+
+def resolve(kernel: object) -> Kernel:
+    """An estimator's `kernel` option, if that is a built-in one, as a new object."""
     if isinstance(kernel, Kernel):
         return type(kernel)(**kernel.get_params())
-    return _BY_NAME["gaussian" if kernel is None else _values.choice("kernel", kernel, list(_BY_NAME))]()
+    if is_function(kernel) or is_precomputed(kernel):
+        raise ValueError("kernel is a function or precomputed, and so has no parameters to set.")
+    return _BY_NAME["gaussian" if kernel is None else _values.choice("kernel", kernel, [*_BY_NAME, "precomputed"])]()
+
+
+def to_core(kernel: object) -> _core.Kernel:
+    """An estimator's `kernel` option. A function goes to the core apart from it."""
+    if is_function(kernel) or is_precomputed(kernel):
+        return _core.Kernel.without_sigma(_core.Family["custom" if is_function(kernel) else "precomputed"], 1, 0, 1)
+    return resolve(kernel)._to_core()
 
 
 def sigma_of(kernel: _core.Kernel) -> Any:

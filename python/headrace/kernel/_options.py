@@ -1,4 +1,4 @@
-"""A ridge estimator's parameters as the core's options, and back."""
+"""An estimator's parameters as the core's options, and back."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _arrays, _core, _values
+from headrace import _arrays, _core, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace.kernel import _kernels
 
@@ -28,10 +28,19 @@ def _seed(random_state: object) -> int | None:
     return int(random_state)
 
 
-def given_centers(centers: AnyArray) -> AnyArray:
-    """Row indices or points, as a host array; None if `centers` is a count or the default."""
+def _penalty(penalty: object) -> float | list[float]:
+    if isinstance(penalty, list | tuple) or (isinstance(penalty, np.ndarray) and penalty.ndim == 1):
+        return [_values.number(f"penalty[{place}]", value) for place, value in enumerate(penalty)]
+    return _values.number("penalty", penalty)
+
+
+def _given_centers(centers: AnyArray) -> AnyArray:
+    """Row indices or points, on the host; None if `centers` is a count or the default."""
     if centers is None or np.isscalar(centers):
         return None
+    if _arrays.is_sparse(centers):
+        csr = _sparse.points("centers", centers)
+        return (*map(_arrays.to_numpy, csr[:3]), csr.width)
     if np.ndim(centers) == 2:
         return _arrays.to_numpy(_arrays.floats("centers", centers))
     indices = _arrays.to_numpy(centers)
@@ -43,11 +52,11 @@ def given_centers(centers: AnyArray) -> AnyArray:
     return indices.astype(np.int64)
 
 
-def to_core(params: Mapping[str, Any], centers: AnyArray) -> _core.RidgeOptions:
-    """`centers` comes from `given_centers`, and must outlive the fit."""
-    options = _core.RidgeOptions()
-    options.kernel = _kernels.resolve(params["kernel"])._to_core()
-    options.penalty = _values.number("penalty", params["penalty"])
+def to_core(params: Mapping[str, Any]) -> _core.FitOptions:
+    options = _core.FitOptions()
+    options.kernel = _kernels.to_core(params["kernel"])
+    options.penalty = _penalty(params["penalty"])
+    centers = _given_centers(params["centers"])
     if centers is not None:
         options.give_centers(centers)
     elif params["centers"] is not None:
@@ -66,13 +75,12 @@ def to_core(params: Mapping[str, Any], centers: AnyArray) -> _core.RidgeOptions:
     return options
 
 
-def from_core(estimator: _core.RidgeEstimator) -> dict[str, Any]:
+def from_core(options: _core.FitOptions) -> dict[str, Any]:
     """All but the kernel."""
-    options, model = estimator.options, estimator.model
-    given = model.centers if model.center_rows is None else model.center_rows
+    given = options.given_centers
     return {
         "penalty": options.penalty,
-        "centers": np.array(given) if options.centers_given else options.center_count,
+        "centers": options.center_count if given is None else _sparse.from_core(given).copy(),
         "jitter": options.jitter,
         "tol": options.tol,
         "max_iter": options.max_iter,

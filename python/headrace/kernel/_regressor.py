@@ -5,13 +5,24 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from headrace import _arrays, _core
 from headrace._arrays import AnyArray
-from headrace.kernel._ridge import RidgeEstimator, require_target, scoring_weights
+from headrace.kernel._base import Estimator
 
 
-class KernelRidge(RidgeEstimator):
+def _r_squared(actual: NDArray[Any], predicted: NDArray[Any], weights: NDArray[np.float64]) -> float:
+    if not np.isfinite(actual).all():
+        raise ValueError(f"score: y{np.argwhere(~np.isfinite(actual))[0].tolist()} is NaN or infinite.")
+    actual = actual.reshape(len(actual), -1)
+    error = weights @ (actual - predicted.reshape(actual.shape)) ** 2
+    spread = weights @ (actual - np.average(actual, axis=0, weights=weights)) ** 2
+    # A constant target scores one if it is met exactly, and zero otherwise.
+    return float(np.mean(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0)))
+
+
+class KernelRidge(Estimator):
     """Regression with f(x) = sum_j coef_j k(x, center_j), for up to billions of rows.
 
     It minimises the weighted mean of the squared errors plus `penalty` times the squared norm of f.
@@ -19,9 +30,11 @@ class KernelRidge(RidgeEstimator):
     Parameters
     ----------
     kernel
-        A `Kernel`, or its name in lower case. Default: ``Gaussian("auto")``.
+        A `Kernel`, or its name in lower case. Default: ``Gaussian("auto")``. Or a function ``f(rows, centers)`` that
+        returns their block of K; or ``"precomputed"``, for X that is K itself, with `centers` its columns' rows.
     penalty
-        Positive. scikit-learn's ``alpha`` is this times the sum of the weights.
+        Positive. scikit-learn's ``alpha`` is this times the sum of the weights. A list gives a path: the
+        coefficients, predictions and scores gain a leading axis in its order.
     centers
         A count of rows to draw, an array of row indices, or an (m, d) array of points.
         Default: min(n, max(1000, 10 sqrt(n)), 20000) rows.
@@ -58,9 +71,8 @@ class KernelRidge(RidgeEstimator):
 
     def fit(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Self:
         """Fit y, of shape (n,) or (n, t), on X, of shape (n, d). X sets the precision."""
-        require_target(self, y)
-        targets = _arrays.floats("y", y)
-        self._fit(self._next_core(), X, targets, sample_weight, one_column=targets.ndim == 1)
+        core, targets = self._prepare(X, y), _arrays.floats("y", y)
+        self._fit(core, X, targets, sample_weight, one_column=targets.ndim == 1)
         self._warn_if_short()
         return self
 
@@ -68,20 +80,13 @@ class KernelRidge(RidgeEstimator):
         """Return f(X), shaped as y was, in X's type, device and precision."""
         return self._evaluate("predict", X).result
 
-    def score(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> float:
+    def score(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Any:
         """Return R^2, averaged over the targets."""
-        predicted = _arrays.to_numpy(self.predict(X))
         actual = np.atleast_1d(_arrays.to_numpy(_arrays.floats("y", y))).astype(np.float64)
-        weights = scoring_weights(sample_weight, actual, predicted)
-        if not np.isfinite(actual).all():
-            raise ValueError(f"score: y{np.argwhere(~np.isfinite(actual))[0].tolist()} is NaN or infinite.")
-        actual = actual.reshape(len(actual), -1)
-        error = weights @ (actual - predicted.reshape(actual.shape)) ** 2
-        spread = weights @ (actual - np.average(actual, axis=0, weights=weights)) ** 2
-        # A constant target scores one if it is met exactly, and zero otherwise.
-        return float(np.mean(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0)))
+        return self._score(X, actual, sample_weight, _r_squared)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags, Tags, TargetTags
 
-        return Tags("regressor", TargetTags(required=True, multi_output=True), regressor_tags=RegressorTags())
+        targets = TargetTags(required=True, multi_output=True)
+        return Tags("regressor", targets, regressor_tags=RegressorTags(), input_tags=self._input_tags())

@@ -16,7 +16,7 @@ using hr::HWY_NAMESPACE::Pack;
 
 #include "kernel/kernel_math-inl.h"
 
-constexpr int kVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr int kVectors = strip_vectors(HWY_TARGET == HWY_AVX3);
 template <class T>
 constexpr Index kLanes = Pack<T>::kLanes;
 template <class T>
@@ -146,11 +146,15 @@ void near_scores(const Strips<T>& centers, const T* rows, Index near_strip, T* o
 }
 
 template <class T>
-void evaluate(const Strips<T>& centers, Operands<T> rows, Index first, Index last, T* panel) {
+void to_any_values(const Profile& profile, T* strip) {
   constexpr std::array kToValues{to_values<Family::gaussian, T>, to_values<Family::laplacian, T>,
                                  to_values<Family::matern32, T>, to_values<Family::matern52, T>,
                                  to_values<Family::linear, T>};
-  const auto finish = kToValues.at(static_cast<std::size_t>(std::min(centers.profile.family, Family::linear)));
+  kToValues.at(static_cast<std::size_t>(std::min(profile.family, Family::linear)))(profile, strip);
+}
+
+template <class T>
+void evaluate(const Strips<T>& centers, Operands<T> rows, Index first, Index last, T* panel) {
   for (Index strip = first; strip < last; ++strip) {
     T* out = panel + strip * kStripSize<T>;
     if (strip < centers.near) {
@@ -160,7 +164,7 @@ void evaluate(const Strips<T>& centers, Operands<T> rows, Index first, Index las
     } else {
       far_scores<T, T>(centers, rows.far, strip - centers.near, out);
     }
-    finish(centers.profile, out);
+    to_any_values(centers.profile, out);
   }
 }
 
@@ -253,7 +257,7 @@ void add_scaled(const T* panel, Index strips, const T* factors, T* out) {
 
 template <class T>
 PanelLoops<T> loops() {
-  return {kLanes<T>, kWidth<T>, evaluate<T>, add_row_sums<T>, add_column_sums<T>, add_scaled<T>};
+  return {kLanes<T>, kWidth<T>, evaluate<T>, to_any_values<T>, add_row_sums<T>, add_column_sums<T>, add_scaled<T>};
 }
 PanelLoops<float> float_loops() { return loops<float>(); }
 PanelLoops<double> double_loops() { return loops<double>(); }

@@ -11,6 +11,9 @@ inline constexpr int kTileRows = 6;
 /// Few enough that a float32 sum over them stays accurate; enough to repay reading the centers.
 inline constexpr int kPanelRows = 48;
 
+/// Vectors across a strip.
+constexpr int strip_vectors(bool has_32_registers) { return has_32_registers ? 4 : 2; }
+
 /// One side's points. Near: z and, as a last feature, -|z|^2 / 2. Far: the original values, in the exact type.
 /// Centers are [strip][feature][lane]; rows are [tile][feature][row].
 template <class T>
@@ -36,6 +39,8 @@ struct PanelLoops {
   int width;
   /// Fills the panel's strips from `first` up to `last`.
   void (*evaluate)(const Strips<T>& centers, Operands<T> rows, Index first, Index last, T* panel);
+  /// Turns one strip's scores into values.
+  void (*to_values)(const Profile& profile, T* strip);
   /// sums[row][target] += K v over `strips` strips, with v as [strip][target][lane]. Adds in T within a call.
   void (*add_row_sums)(const T* panel, Index strips, const T* v, Index targets, double* sums);
   /// totals[strip][target][lane] += K' u, with u as [row][target]. Meanwhile fetches the panel `next`, if not null.

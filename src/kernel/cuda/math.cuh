@@ -42,7 +42,8 @@ HR_MATH double* power_table() {
 }
 
 HR_MATH void fill_power_table() {
-  if (threadIdx.x < kTableSize) power_table()[threadIdx.x] = ::exp2(threadIdx.x / double{kTableSize});
+  const unsigned place = threadIdx.y * blockDim.x + threadIdx.x;
+  if (place < kTableSize) power_table()[place] = ::exp2(place / double{kTableSize});
   __syncthreads();
 }
 

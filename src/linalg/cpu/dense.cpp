@@ -21,36 +21,66 @@ namespace {
 
 int narrow(Index extent) { return static_cast<int>(extent); }
 CBLAS_TRANSPOSE transpose_if(bool condition) { return condition ? CblasTrans : CblasNoTrans; }
-CBLAS_UPLO lower_triangle_of(const BlasMatrix& matrix) { return matrix.transposed ? CblasUpper : CblasLower; }
+CBLAS_UPLO upper_if(bool condition) { return condition ? CblasUpper : CblasLower; }
 
+template <class T>
 // NOLINTNEXTLINE(misc-no-recursion): once, to make `out` column-major
-void gemm(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) {
-  const BlasMatrix left(a);
-  const BlasMatrix right(b);
-  const BlasMatrix result(out);
-  if (result.transposed) {
+void gemm(T alpha, const ArrayView& a, const ArrayView& b, T beta, const ArrayView& out) {
+  const BlasMatrix<T> left(a);
+  const BlasMatrix<T> right(b);
+  const BlasMatrix<T> result(out);
+  if (out.cols() == 1) {
+    const ArrayView stored = left.transposed ? a.transposed() : a;
+    // OpenBLAS multiplies even by a beta of zero here, which would keep a NaN.
+    for (Index i = 0; beta == 0 && i < out.rows(); ++i) result.data[i * result.step()] = 0;
+    routine_for<T>(HR_BLAS(cblas_sgemv), HR_BLAS(cblas_dgemv))(
+        CblasColMajor, transpose_if(left.transposed), narrow(stored.rows()), narrow(stored.cols()), alpha, left.data,
+        left.leading, right.data, right.step(), beta, result.data, result.step());
+  } else if (result.transposed) {
     gemm(alpha, b.transposed(), a.transposed(), beta, out.transposed());
+  } else {
+    routine_for<T>(HR_BLAS(cblas_sgemm), HR_BLAS(cblas_dgemm))(
+        CblasColMajor, transpose_if(left.transposed), transpose_if(right.transposed), narrow(out.rows()),
+        narrow(out.cols()), narrow(a.cols()), alpha, left.data, left.leading, right.data, right.leading, beta,
+        result.data, result.leading);
+  }
+}
+
+template <class T>
+void syrk(T alpha, const ArrayView& a, T beta, const ArrayView& out) {
+  const BlasMatrix<T> factor(a);
+  const BlasMatrix<T> result(out);
+  routine_for<T>(HR_BLAS(cblas_ssyrk), HR_BLAS(cblas_dsyrk))(
+      CblasColMajor, upper_if(result.stores_upper(Triangle::lower)), transpose_if(factor.transposed), narrow(a.rows()),
+      narrow(a.cols()), alpha, factor.data, factor.leading, beta, result.data, result.leading);
+}
+
+template <class T>
+// NOLINTNEXTLINE(misc-no-recursion): halves the order
+void trsm(const ArrayView& a, Triangle triangle, const ArrayView& out) {
+  // OpenBLAS's own substitution runs at half the speed of its products.
+  constexpr Index kLeaf = 64;
+  if (const Index half = round_up(a.rows() / 2, 16); a.rows() > kLeaf) {
+    const Index first = triangle == Triangle::upper ? 0 : half;
+    const Index second = half - first;
+    const auto cols = [&](const ArrayView& m, Index at) { return m.slice_cols(at, at == 0 ? half : a.rows()); };
+    const auto block = [&](Index i, Index j) { return cols(cols(a.transposed(), i).transposed(), j); };
+    trsm<T>(block(first, first), triangle, cols(out, first));
+    gemm<T>(-1, cols(out, first), block(first, second), 1, cols(out, second));
+    trsm<T>(block(second, second), triangle, cols(out, second));
     return;
   }
-  HR_BLAS(cblas_dgemm)(CblasColMajor, transpose_if(left.transposed), transpose_if(right.transposed), narrow(out.rows()),
-                       narrow(out.cols()), narrow(a.cols()), alpha, left.data, left.leading, right.data, right.leading,
-                       beta, result.data, result.leading);
-}
-
-void syrk(double alpha, const ArrayView& a, double beta, const ArrayView& out) {
-  const BlasMatrix factor(a);
-  const BlasMatrix result(out);
-  HR_BLAS(cblas_dsyrk)(CblasColMajor, lower_triangle_of(result), transpose_if(factor.transposed), narrow(a.rows()),
-                       narrow(a.cols()), alpha, factor.data, factor.leading, beta, result.data, result.leading);
-}
-
-void trsm(const ArrayView& lower, const ArrayView& out) {
-  const BlasMatrix triangle(lower);
-  const BlasMatrix result(out);
+  const BlasMatrix<T> divisor(a);
+  const BlasMatrix<T> result(out);
   const ArrayView stored = result.transposed ? out.transposed() : out;
-  HR_BLAS(cblas_dtrsm)(CblasColMajor, result.transposed ? CblasLeft : CblasRight, lower_triangle_of(triangle),
-                       transpose_if(result.transposed == triangle.transposed), CblasNonUnit, narrow(stored.rows()),
-                       narrow(stored.cols()), 1, triangle.data, triangle.leading, result.data, result.leading);
+  routine_for<T>(HR_BLAS(cblas_strsm), HR_BLAS(cblas_dtrsm))(
+      CblasColMajor, result.transposed ? CblasLeft : CblasRight, upper_if(divisor.stores_upper(triangle)),
+      transpose_if(result.transposed != divisor.transposed), CblasNonUnit, narrow(stored.rows()), narrow(stored.cols()),
+      1, divisor.data, divisor.leading, result.data, result.leading);
+}
+
+void product(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) {
+  with_precision(out, [&]<class T>(T) { gemm(static_cast<T>(alpha), a, b, static_cast<T>(beta), out); });
 }
 
 class CpuDense final : public Dense {
@@ -63,13 +93,18 @@ class CpuDense final : public Dense {
   }
 
   Index workspace_bytes() const override { return 0; }
-  double flops_per_second() const override { return 4e10 * threads_; }
+
   Index block_order() const override { return 256; }
   Index leaf_order() const override { return block_order(); }
 
   void multiply(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) override {
-    over_strips(out, a.cols(), [&](Index first, Index rows) {
-      gemm(alpha, a.slice_rows(first, rows), b, beta, out.slice_rows(first, rows));
+    // Along the longer side, which leaves the tasks squarer.
+    const bool flip = out.cols() > out.rows();
+    const ArrayView left = flip ? b.transposed() : a;
+    const ArrayView right = flip ? a.transposed() : b;
+    const ArrayView target = flip ? out.transposed() : out;
+    over_strips(target, a.cols(), [&](Index first, Index rows) {
+      product(alpha, left.slice_rows(first, rows), right, beta, target.slice_rows(first, rows));
     });
   }
 
@@ -89,23 +124,33 @@ class CpuDense final : public Dense {
       }
       const ArrayView target = out.slice_rows(i * tile, tile).slice_cols(j * tile, tile);
       if (i == j) {
-        syrk(alpha, a.slice_rows(i * tile, tile), beta, target);
+        with_precision(out, [&]<class T>(T) {
+          syrk(static_cast<T>(alpha), a.slice_rows(i * tile, tile), static_cast<T>(beta), target);
+        });
       } else {
-        gemm(alpha, a.slice_rows(i * tile, tile), a.slice_rows(j * tile, tile).transposed(), beta, target);
+        product(alpha, a.slice_rows(i * tile, tile), a.slice_rows(j * tile, tile).transposed(), beta, target);
       }
     });
   }
 
-  void divide_by_transposed(const ArrayView& lower, const ArrayView& out) override {
-    over_strips(out, lower.rows(), [&](Index first, Index rows) { trsm(lower, out.slice_rows(first, rows)); });
+  void divide(const ArrayView& a, Triangle triangle, const ArrayView& out) override {
+    over_strips(out, a.rows(), [&](Index first, Index rows) {
+      with_precision(out, [&]<class T>(T) { trsm<T>(a, triangle, out.slice_rows(first, rows)); });
+    });
   }
 
+  bool has_failed(const ArrayView& failure, Index /*order*/) override { return *failure.as<double>() != 0; }
+
   void factor_leaf(const ArrayView& out, Index offset, const ArrayView& failure) override {
-    const BlasMatrix leaf(out);
-    Index order = HR_BLAS(LAPACKE_dpotrf_work)(LAPACK_COL_MAJOR, leaf.transposed ? 'U' : 'L', narrow(out.rows()),
-                                               leaf.data, leaf.leading);
+    Index order = 0;
+    with_precision(out, [&]<class T>(T) {
+      const BlasMatrix<T> leaf(out);
+      order = routine_for<T>(HR_BLAS(LAPACKE_spotrf_work), HR_BLAS(LAPACKE_dpotrf_work))(
+          LAPACK_COL_MAJOR, leaf.transposed ? 'U' : 'L', narrow(out.rows()), leaf.data, leaf.leading);
+    });
     // OpenBLAS takes a NaN for a positive pivot.
-    if (const Index bad = first_not_finite_row(out.diagonal(), 1); order == 0 && bad < out.rows()) order = bad + 1;
+    if (const Index bad = first_not_finite_row(out.diagonal(), 1); bad < (order == 0 ? out.rows() : order))
+      order = bad + 1;
     if (order != 0 && *failure.as<double>() == 0) *failure.as<double>() = static_cast<double>(offset + order);
   }
 
@@ -113,9 +158,17 @@ class CpuDense final : public Dense {
     std::vector<double> dots(a.cols());
     const Grid left(a);
     const Grid right(b);
-    for (Index i = 0; i < a.rows(); ++i) {
-      for (Index j = 0; j < a.cols(); ++j) dots[j] += left(i, j) * right(i, j);
-    }
+    constexpr Index kGroup = 8;  // Columns that share the cache lines of either order of storage.
+    const int threads = threads_for(threads_, static_cast<double>(a.size()));
+    parallel_for(threads, ceil_div(a.cols(), kGroup), [&, rows = a.rows()](Index group) {
+      const Index first = group * kGroup;
+      const Index count = std::min(kGroup, a.cols() - first);
+      std::array<double, kGroup> sums{};
+      for (Index i = 0; i < rows; ++i) {
+        for (Index j = 0; j < count; ++j) sums[j] += left(i, first + j) * right(i, first + j);
+      }
+      std::copy_n(sums.begin(), count, dots.begin() + first);
+    });
     return dots;
   }
 
@@ -133,7 +186,9 @@ class CpuDense final : public Dense {
   }
 
   void over_strips(const ArrayView& out, Index depth, const std::function<void(Index, Index)>& task) {
-    const Index rows = std::clamp<Index>(round_up(ceil_div(out.rows(), threads_), 16), 32, 2 * block_order());
+    // The same number for each thread.
+    const Index strips = round_up(ceil_div(out.rows(), 4 * block_order()) + 1, threads_);
+    const Index rows = std::max<Index>(round_up(ceil_div(out.rows(), strips), 16), 32);
     run(ceil_div(out.rows(), rows), static_cast<double>(rows * out.cols() * depth),
         [&](Index strip) { task(strip * rows, rows); });
   }

@@ -35,17 +35,15 @@ struct Handles {
 };
 
 cublasOperation_t transpose_if(bool condition) { return condition ? CUBLAS_OP_T : CUBLAS_OP_N; }
-cublasFillMode_t lower_triangle_of(const BlasMatrix& matrix) {
-  return matrix.transposed ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
-}
+cublasFillMode_t upper_if(bool condition) { return condition ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER; }
 
 class CudaDense final : public Dense {
  public:
-  explicit CudaDense(hr::cuda::CudaExecutor& gpu) : Dense(gpu), queue_(gpu.queue()) {}
+  CudaDense(Call& call, hr::cuda::CudaExecutor& gpu) : Dense(gpu), call_(call), queue_(gpu.queue()) {}
 
   // More makes no difference to float64 products of these shapes.
   Index workspace_bytes() const override { return Index{256} << 10; }
-  double flops_per_second() const override { return 3.5e11 * queue_.multiprocessors; }
+
   Index block_order() const override { return 1024; }
   Index leaf_order() const override { return cuda::kLeafOrder; }
 
@@ -65,40 +63,41 @@ class CudaDense final : public Dense {
     both.order(both.urgent, usual);
   }
 
-  // NOLINTNEXTLINE(misc-no-recursion): once, to make `out` column-major
   void multiply(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) override {
-    const BlasMatrix left(a);
-    const BlasMatrix right(b);
-    const BlasMatrix result(out);
-    if (result.transposed) {
-      multiply(alpha, b.transposed(), a.transposed(), beta, out.transposed());
-    } else if (out.cols() == 1 && !right.transposed) {
-      const ArrayView stored = left.transposed ? a.transposed() : a;
-      check(cublasDgemv_64(handle(), transpose_if(left.transposed), stored.rows(), stored.cols(), &alpha, left.data,
-                           left.leading, right.data, 1, &beta, result.data, 1));
-    } else {
-      check(cublasDgemm_64(handle(), transpose_if(left.transposed), transpose_if(right.transposed), out.rows(),
-                           out.cols(), a.cols(), &alpha, left.data, left.leading, right.data, right.leading, &beta,
-                           result.data, result.leading));
-    }
+    with_precision(out, [&]<class T>(T) { gemm(static_cast<T>(alpha), a, b, static_cast<T>(beta), out); });
   }
 
   void square(double alpha, const ArrayView& a, double beta, const ArrayView& out) override {
-    const BlasMatrix factor(a);
-    const BlasMatrix result(out);
-    check(cublasDsyrk_64(handle(), lower_triangle_of(result), transpose_if(factor.transposed), a.rows(), a.cols(),
-                         &alpha, factor.data, factor.leading, &beta, result.data, result.leading));
+    with_precision(out, [&]<class T>(T) {
+      const BlasMatrix<T> factor(a);
+      const BlasMatrix<T> result(out);
+      const std::array scalars{static_cast<T>(alpha), static_cast<T>(beta)};
+      check(routine_for<T>(cublasSsyrk_64, cublasDsyrk_64)(
+          handle(), upper_if(result.stores_upper(Triangle::lower)), transpose_if(factor.transposed), a.rows(), a.cols(),
+          &scalars.front(), factor.data, factor.leading, &scalars.back(), result.data, result.leading));
+    });
   }
 
-  void divide_by_transposed(const ArrayView& lower, const ArrayView& out) override {
-    const BlasMatrix triangle(lower);
-    const BlasMatrix result(out);
-    const ArrayView stored = result.transposed ? out.transposed() : out;
-    const double one = 1;
-    check(cublasDtrsm_64(handle(), result.transposed ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT,
-                         lower_triangle_of(triangle), transpose_if(result.transposed == triangle.transposed),
-                         CUBLAS_DIAG_NON_UNIT, stored.rows(), stored.cols(), &one, triangle.data, triangle.leading,
-                         result.data, result.leading));
+  void divide(const ArrayView& a, Triangle triangle, const ArrayView& out) override {
+    with_precision(out, [&]<class T>(T) {
+      const BlasMatrix<T> divisor(a);
+      const BlasMatrix<T> result(out);
+      const ArrayView stored = result.transposed ? out.transposed() : out;
+      const T one = 1;
+      check(routine_for<T>(cublasStrsm_64, cublasDtrsm_64)(
+          handle(), result.transposed ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT, upper_if(divisor.stores_upper(triangle)),
+          transpose_if(result.transposed != divisor.transposed), CUBLAS_DIAG_NON_UNIT, stored.rows(), stored.cols(),
+          &one, divisor.data, divisor.leading, result.data, result.leading));
+    });
+  }
+
+  bool has_failed(const ArrayView& failure, Index order) override {
+    constexpr Index kLongStep = 30000;  // About 20 ms, beside which the wait costs nothing.
+    if (order < kLongStep) return false;
+    double minor = 0;
+    device().copy(failure, ArrayView(&minor, {1}));
+    call_.poll();
+    return minor != 0;
   }
 
   void factor_leaf(const ArrayView& out, Index offset, const ArrayView& failure) override {
@@ -114,6 +113,26 @@ class CudaDense final : public Dense {
   }
 
  private:
+  template <class T>
+  // NOLINTNEXTLINE(misc-no-recursion): once, to make `out` column-major
+  void gemm(T alpha, const ArrayView& a, const ArrayView& b, T beta, const ArrayView& out) {
+    const BlasMatrix<T> left(a);
+    const BlasMatrix<T> right(b);
+    const BlasMatrix<T> result(out);
+    if (out.cols() == 1) {
+      const ArrayView stored = left.transposed ? a.transposed() : a;
+      check(routine_for<T>(cublasSgemv_64, cublasDgemv_64)(handle(), transpose_if(left.transposed), stored.rows(),
+                                                           stored.cols(), &alpha, left.data, left.leading, right.data,
+                                                           right.step(), &beta, result.data, result.step()));
+    } else if (result.transposed) {
+      gemm(alpha, b.transposed(), a.transposed(), beta, out.transposed());
+    } else {
+      check(routine_for<T>(cublasSgemm_64, cublasDgemm_64)(
+          handle(), transpose_if(left.transposed), transpose_if(right.transposed), out.rows(), out.cols(), a.cols(),
+          &alpha, left.data, left.leading, right.data, right.leading, &beta, result.data, result.leading));
+    }
+  }
+
   const Handles& handles() {
     if (!handles_) {
       workspace_ = device().allocate({2, workspace_bytes() / 2 / size_of(DType::float64)});
@@ -129,6 +148,7 @@ class CudaDense final : public Dense {
 
   cublasHandle_t handle() { return handles().cublas.at(queue_.stream == handles().urgent ? 1 : 0); }
 
+  Call& call_;
   hr::cuda::Queue queue_;
   Array workspace_;
   std::shared_ptr<Handles> handles_;
@@ -136,8 +156,8 @@ class CudaDense final : public Dense {
 
 }  // namespace
 
-extern "C" Dense* headrace_cuda_dense(Executor& device) {
-  return new CudaDense(dynamic_cast<hr::cuda::CudaExecutor&>(device));
+extern "C" Dense* headrace_cuda_dense(Call& call, Executor& device) {
+  return new CudaDense(call, dynamic_cast<hr::cuda::CudaExecutor&>(device));
 }
 
 }  // namespace hr::linalg

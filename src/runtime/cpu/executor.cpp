@@ -1,8 +1,10 @@
 #include "runtime/cpu/executor.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <limits>
+#include <mutex>
 #include <vector>
 
 #include "runtime/cpu/threads.h"
@@ -20,6 +22,8 @@ void with_element_type(DType dtype, const Function& function) {
     function(float{});
   } else if (dtype == DType::float64) {
     function(double{});
+  } else if (dtype == DType::int32) {
+    function(std::int32_t{});
   } else {
     function(Index{});
   }
@@ -49,6 +53,14 @@ void copy_serially(const ArrayView& from, const ArrayView& out) {
     std::memcpy(out.data, from.data, out.bytes());
     return;
   }
+  if (from.dtype == out.dtype && out.cols() >= kTile && from.strides[1] == 1 && out.strides[1] == 1) {
+    const Index size = size_of(out.dtype);
+    for (Index i = 0; i < out.rows(); ++i) {
+      std::memcpy(out.as<char>() + i * out.strides[0] * size, from.as<char>() + i * from.strides[0] * size,
+                  out.cols() * size);
+    }
+    return;
+  }
   with_element_type(from.dtype, [&]<class From>(From) {
     with_element_type(out.dtype, [&]<class To>(To) { convert<From, To>(from.as_matrix(), out.as_matrix()); });
   });
@@ -67,15 +79,25 @@ bool all_finite(const T* values, Index count, Index stride) {
 template <class T>
 Index first_bad_row(const ArrayView& matrix) {
   if (matrix.is_contiguous() && all_finite(matrix.as<T>(), matrix.size(), 1)) return matrix.rows();
+  const auto is_finite = [&](const T* row) {
+    return matrix.strides[1] == 1 ? all_finite(row, matrix.cols(), 1)
+                                  : all_finite(row, matrix.cols(), matrix.strides[1]);
+  };
   Index i = 0;
-  while (i < matrix.rows() && all_finite(matrix.as<T>() + i * matrix.strides[0], matrix.cols(), matrix.strides[1])) ++i;
+  while (i < matrix.rows() && is_finite(matrix.as<T>() + i * matrix.strides[0])) ++i;
   return i;
+}
+
+/// What row i of a matrix has on and below the diagonal or, if that is how it lies in memory, column i.
+ArrayView line_of_lower(const ArrayView& square, Index i) {
+  return square.is_column_major() ? square.transposed().slice_rows(i, 1).slice_cols(i, square.rows())
+                                  : square.slice_rows(i, 1).slice_cols(0, i + 1);
 }
 
 }  // namespace
 
 Index first_not_finite_row(const ArrayView& values, int threads) {
-  if (values.size() == 0 || values.dtype == DType::int64) return values.rows();
+  if (values.size() == 0 || !is_float(values.dtype)) return values.rows();
   const int parts = threads_for(threads, static_cast<double>(values.size()));
   std::vector<Index> found(parts, values.rows());
   parallel_ranges(parts, values.rows(), [&](int part, Index begin, Index end) {
@@ -94,16 +116,31 @@ void CpuExecutor::over_rows(const ArrayView& array, const std::function<void(Ind
 }
 
 void CpuExecutor::assign(const ArrayView& out, const Formula& formula) {
-  over_rows(out, [target = Grid(out), cols = out.cols(), formula](Index begin, Index end) {
+  const bool flip = out.is_column_major();
+  const ArrayView target = flip ? out.transposed() : out;
+  over_rows(target, [grid = Grid(target), cols = target.cols(), value = flip ? formula.transposed() : formula](
+                        Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      for (Index j = 0; j < cols; ++j) target.set(i, j, formula(i, j));
+      for (Index j = 0; j < cols; ++j) grid.set(i, j, value(i, j));
     }
   });
 }
 
+void CpuExecutor::assign_lower(const ArrayView& out, const Formula& formula) {
+  const Grid target(out);
+  const bool flip = out.is_column_major();
+  const int threads = threads_for(threads_, static_cast<double>(out.size()));
+  parallel_for(threads, flip ? out.cols() : out.rows(), [&, rows = out.rows(), cols = out.cols()](Index line) {
+    for (Index i = line; flip && i < rows; ++i) target.set(i, line, formula(i, line));
+    for (Index j = 0; !flip && j <= line && j < cols; ++j) target.set(line, j, formula(line, j));
+  });
+}
+
 void CpuExecutor::copy(const ArrayView& from, const ArrayView& out) {
-  over_rows(out, [&](Index begin, Index end) {
-    copy_serially(from.slice_rows(begin, end - begin), out.slice_rows(begin, end - begin));
+  const ArrayView source = out.is_column_major() ? from.transposed() : from;
+  const ArrayView target = out.is_column_major() ? out.transposed() : out;
+  over_rows(target, [&](Index begin, Index end) {
+    copy_serially(source.slice_rows(begin, end - begin), target.slice_rows(begin, end - begin));
   });
 }
 
@@ -127,8 +164,36 @@ void CpuExecutor::mirror(const ArrayView& square) {
   });
 }
 
-void CpuExecutor::flag_not_finite(const ArrayView& values, Index* flag) {
-  if (first_not_finite_row(values, threads_) < values.rows()) *flag = 1;
+void CpuExecutor::flag_not_finite(const ArrayView& values, Part part, Index* flag) {
+  if (part == Part::whole) {
+    const ArrayView lines = values.is_column_major() ? values.transposed() : values;
+    if (first_not_finite_row(lines, threads_) < lines.rows()) *flag = 1;
+    return;
+  }
+  std::atomic<bool> found = false;
+  parallel_for(threads_for(threads_, static_cast<double>(values.size())), values.rows(), [&](Index i) {
+    const ArrayView line = line_of_lower(values, i);
+    if ((line.dtype == DType::float32 ? first_bad_row<float>(line) : first_bad_row<double>(line)) == 0) found = true;
+  });
+  if (found) *flag = 1;
+}
+
+IndexFaults CpuExecutor::survey_indices(const ArrayView& indptr, const ArrayView& indices, Index width) {
+  IndexFaults all;
+  std::mutex mutex;
+  const int threads = threads_for(threads_, static_cast<double>(indices.size()));
+  parallel_ranges(threads, indptr.rows() - 1, [&, starts = Grid(indptr)](int /*part*/, Index begin, Index end) {
+    const Grid columns(indices);
+    IndexFaults faults;
+    for (Index i = begin; i < end; ++i) {
+      const auto first = static_cast<Index>(starts(i, 0));
+      const auto last = static_cast<Index>(starts(i + 1, 0));
+      for (Index k = first; k < last; ++k) faults.look(columns, first, k, width);
+    }
+    const std::scoped_lock lock(mutex);
+    all = {all.out_of_range | faults.out_of_range, all.unsorted | faults.unsorted};
+  });
+  return all;
 }
 
 }  // namespace hr

@@ -36,6 +36,7 @@ struct Pack {
   static HWY_INLINE Pack load(const T* from) { return Pack(hn::LoadU(Tag(), from)); }
   HWY_INLINE void store(T* out) const { hn::StoreU(lanes, Tag(), out); }
   HWY_INLINE T sum() const { return hn::GetLane(hn::SumOfLanes(Tag(), lanes)); }
+  static HWY_INLINE bool all(Mask mask) { return hn::AllTrue(Tag(), mask); }
   static HWY_INLINE bool any(Mask mask) { return !hn::AllFalse(Tag(), mask); }
 };
 
@@ -55,6 +56,10 @@ HWY_INLINE Pack<T> operator-(Pack<T> a) {
 template <class T>
 HWY_INLINE Pack<T> operator*(Pack<T> a, Pack<T> b) {
   return Pack<T>(hn::Mul(a.lanes, b.lanes));
+}
+template <class T>
+HWY_INLINE Pack<T> operator/(Pack<T> a, Pack<T> b) {
+  return Pack<T>(hn::Div(a.lanes, b.lanes));
 }
 template <class T>
 HWY_INLINE typename Pack<T>::Mask operator<(Pack<T> a, Pack<T> b) {

@@ -20,11 +20,28 @@ __global__ void mirror_tiles(Grid square, Index order) {
   }
 }
 
+/// Runs `task(i, j)` over a part of a matrix, in the order of its memory.
+template <class Task>
+void for_part(Queue queue, const ArrayView& matrix, Part part, const Task& task) {
+  const bool flip = matrix.is_column_major();
+  const ArrayView lines = flip ? matrix.transposed() : matrix;
+  for_each(queue, lines.rows(), lines.cols(), [=] __device__(Index line, Index place) {
+    const Index i = flip ? place : line;
+    const Index j = flip ? line : place;
+    if (part == Part::whole || j <= i) task(i, j);
+  });
+}
+
 }  // namespace
 
 void assign(Queue queue, const ArrayView& out, const Formula& formula) {
   const Grid target(out);
   for_each(queue, out.rows(), out.cols(), [=] __device__(Index i, Index j) { target.set(i, j, formula(i, j)); });
+}
+
+void assign_lower(Queue queue, const ArrayView& out, const Formula& formula) {
+  const Grid target(out);
+  for_part(queue, out, Part::lower, [=] __device__(Index i, Index j) { target.set(i, j, formula(i, j)); });
 }
 
 void take(Queue queue, const ArrayView& from, const ArrayView& indices, const ArrayView& out) {
@@ -39,12 +56,30 @@ void mirror(Queue queue, const ArrayView& square) {
   launch(queue, mirror_tiles, {{tiles, tiles}, {kWarp, 8}}, Grid(square), square.rows());
 }
 
-void flag_not_finite(Queue queue, const ArrayView& values, Index* flag) {
-  const ArrayView flat = values.is_contiguous() ? ArrayView(values.data, values.dtype, {values.size()}) : values;
+void flag_not_finite(Queue queue, const ArrayView& values, Part part, Index* flag) {
+  const bool flattens = part == Part::whole && values.is_contiguous();
+  const ArrayView flat = flattens ? ArrayView(values.data, values.dtype, {values.size()}) : values;
   const Grid source(flat);
-
-  for_each(queue, flat.rows(), flat.cols(), [=] __device__(Index i, Index j) {
+  for_part(queue, flat, part, [=] __device__(Index i, Index j) {
     if (!isfinite(source(i, j))) *flag = 1;
+  });
+}
+
+void survey_indices(Queue queue, const ArrayView& indptr, const ArrayView& indices, Index width, IndexFaults* out) {
+  const Grid starts(indptr);
+  const Grid columns(indices);
+  for_each(queue, indptr.rows() - 1, kWarp, [=] __device__(Index i, Index lane) {
+    const auto first = static_cast<Index>(starts(i, 0));
+    const auto last = static_cast<Index>(starts(i + 1, 0));
+    IndexFaults faults;
+    for (Index k = first + lane; k < last; k += kWarp) faults.look(columns, first, k, width);
+    // `out` is across the link, so one lane speaks for its neighbours.
+    const unsigned present = __activemask();
+    const bool out_of_range = __any_sync(present, faults.out_of_range != 0);
+    const bool unsorted = __any_sync(present, faults.unsorted != 0);
+    if (threadIdx.x % kWarp != __ffs(present) - 1) return;
+    if (out_of_range) out->out_of_range = 1;
+    if (unsorted) out->unsorted = 1;
   });
 }
 

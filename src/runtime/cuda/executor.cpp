@@ -14,10 +14,13 @@ namespace hr::cuda {
 struct CudaExecutor::Lanes {
   cudaStream_t upload = nullptr;
   cudaStream_t download = nullptr;
+  cudaStream_t compute = nullptr;  // For a worker that is not on the caller's stream.
   std::array<std::array<cudaEvent_t, kMaxSlots>, 3> marks{};
 
   Lanes() {
-    for (cudaStream_t* stream : {&upload, &download}) check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
+    for (cudaStream_t* stream : {&upload, &download, &compute}) {
+      check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking));
+    }
     for (auto& lane : marks) {
       for (cudaEvent_t& event : lane) check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     }
@@ -26,14 +29,14 @@ struct CudaExecutor::Lanes {
   cudaEvent_t mark(Lane lane, int slot) const { return marks.at(static_cast<std::size_t>(lane)).at(slot); }
 };
 
-CudaExecutor::CudaExecutor(Card& card, PinnedPool& pinned, const Context& context, Executor& host)
-    : Executor(card.info.device, context.memory.value_or(card.info.memory / 2)),
+CudaExecutor::CudaExecutor(Card& card, PinnedPool& pinned, const Context& context, const Seat& seat, Executor& host)
+    : Executor(card.info.device, context.memory.value_or(card.info.memory / 2) / seat.sharers),
       card_(card),
       pinned_(pinned),
       host_(host),
       current_(card.info.device.index),
-      queue_{static_cast<cudaStream_t>(context.stream), card.multiprocessors},
-      lanes_(Shelf<Lanes>::borrow(card.info.device.index)) {
+      lanes_(Shelf<Lanes>::borrow(card.info.device.index)),
+      queue_{seat.leads ? static_cast<cudaStream_t>(context.stream) : lanes_->compute, card.multiprocessors} {
   if (!has_kernels()) {
     throw DeviceError(
         fmt::format("this build has no code for the {} (sm_{}); it needs sm_80 or later, and a build "
@@ -63,7 +66,14 @@ bool CudaExecutor::is_hopper() const {
 
 std::shared_ptr<void> CudaExecutor::acquire(Index bytes) { return card_.pool.acquire(bytes, queue_.stream); }
 
-void CudaExecutor::assign(const ArrayView& out, const Formula& formula) { cuda::assign(queue_, out, formula); }
+void CudaExecutor::assign(const ArrayView& out, const Formula& formula) {
+  const bool flip = out.is_column_major();
+  cuda::assign(queue_, flip ? out.transposed() : out, flip ? formula.transposed() : formula);
+}
+
+void CudaExecutor::assign_lower(const ArrayView& out, const Formula& formula) {
+  cuda::assign_lower(queue_, out, formula);
+}
 
 void CudaExecutor::take(const ArrayView& from, const ArrayView& indices, const ArrayView& out) {
   cuda::take(queue_, from, indices, out);
@@ -71,15 +81,26 @@ void CudaExecutor::take(const ArrayView& from, const ArrayView& indices, const A
 
 void CudaExecutor::mirror(const ArrayView& square) { cuda::mirror(queue_, square); }
 
-void CudaExecutor::flag_not_finite(const ArrayView& values, Index* flag) {
-  cuda::flag_not_finite(queue_, values, flag);
+void CudaExecutor::flag_not_finite(const ArrayView& values, Part part, Index* flag) {
+  cuda::flag_not_finite(queue_, values, part, flag);
+}
+
+IndexFaults CudaExecutor::survey_indices(const ArrayView& indptr, const ArrayView& indices, Index width) {
+  const Array answer = allocate_pinned({2}, DType::int64);
+  auto* faults = new (answer.data) IndexFaults;
+  cuda::survey_indices(queue_, indptr, indices, width, faults);
+  synchronize();
+  return *faults;
 }
 
 void CudaExecutor::synchronize() { check(cudaStreamSynchronize(queue_.stream)); }
 
+// NOLINTNEXTLINE(misc-no-recursion): once, to make `out` row-major
 void CudaExecutor::copy(const ArrayView& from, const ArrayView& out) {
   if (out.size() == 0) return;
-  if (from.dtype == out.dtype && from.is_contiguous() && out.is_contiguous()) {
+  if (out.is_column_major()) {
+    copy(from.transposed(), out.transposed());
+  } else if (from.dtype == out.dtype && from.is_contiguous() && out.is_contiguous()) {
     transfer(Lane::compute, from, out);
     // CUDA has already copied pageable memory aside when it returns, but reads pinned memory later.
     if (!out.device.is_gpu() || (!from.device.is_gpu() && is_pinned(from))) synchronize();

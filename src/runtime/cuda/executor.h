@@ -19,18 +19,21 @@ struct Card {
 
 class CudaExecutor final : public Executor, private Link {
  public:
-  CudaExecutor(Card& card, PinnedPool& pinned, const Context& context, Executor& host);
+  CudaExecutor(Card& card, PinnedPool& pinned, const Context& context, const Seat& seat, Executor& host);
   ~CudaExecutor() override;
 
   Queue queue() const { return queue_; }
+  double flops_per_second() const override { return 3.5e11 * queue_.multiprocessors; }
   /// Whether Hopper's own kernels may run. HEADRACE_CUDA_PORTABLE=1 says no, to test their siblings.
   bool is_hopper() const;
 
   void assign(const ArrayView& out, const Formula& formula) override;
+  void assign_lower(const ArrayView& out, const Formula& formula) override;
   void copy(const ArrayView& from, const ArrayView& out) override;
   void take(const ArrayView& from, const ArrayView& indices, const ArrayView& out) override;
   void mirror(const ArrayView& square) override;
-  void flag_not_finite(const ArrayView& values, Index* flag) override;
+  void flag_not_finite(const ArrayView& values, Part part, Index* flag) override;
+  IndexFaults survey_indices(const ArrayView& indptr, const ArrayView& indices, Index width) override;
   void synchronize() override;
   Link* link() override { return this; }
 
@@ -53,8 +56,8 @@ class CudaExecutor final : public Executor, private Link {
   PinnedPool& pinned_;
   Executor& host_;
   CurrentDevice current_;
-  Queue queue_;
   std::shared_ptr<Lanes> lanes_;
+  Queue queue_;
 };
 
 }  // namespace hr::cuda

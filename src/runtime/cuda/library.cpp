@@ -32,8 +32,8 @@ class Library final : public Gpu {
     return cuda::has_kernels();
   }
 
-  std::unique_ptr<Executor> open(Device device, const Context& context, Executor& host) override {
-    return std::make_unique<cuda::CudaExecutor>(*cards_.at(device.index), pinned_, context, host);
+  std::unique_ptr<Executor> open(const Seat& seat, const Context& context, Executor& host) override {
+    return std::make_unique<cuda::CudaExecutor>(*cards_.at(seat.device.index), pinned_, context, seat, host);
   }
 
   std::shared_ptr<void> allocate(Device device, Index bytes) override {

@@ -20,7 +20,7 @@ struct Group {
   Side side_of(const Block& block) const { return {(block.*rows).data, {.count = block.rows}}; }
 };
 
-class CudaEngine final : public Engine {
+class CudaEngine final : public DenseEngine {
  public:
   CudaEngine(linalg::Dense& dense, const Problem& problem)
       : dense_(dense), gpu_(dynamic_cast<hr::cuda::CudaExecutor&>(dense.device())), problem_(problem) {
@@ -181,7 +181,7 @@ class CudaEngine final : public Engine {
 
 }  // namespace
 
-extern "C" Engine* headrace_cuda_kernel_engine(linalg::Dense& dense, const Problem& problem) {
+extern "C" DenseEngine* headrace_cuda_kernel_engine(linalg::Dense& dense, const Problem& problem) {
   return new CudaEngine(dense, problem);
 }
 

@@ -1,24 +1,28 @@
-"""What the ridge regressor and classifier share."""
+"""What the estimators share."""
 
 from __future__ import annotations
 
+import abc
 import json
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace import _arrays, _core, _estimator
+from headrace import _arrays, _core, _estimator, _sparse
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace.kernel import _kernels, _options
+from headrace.kernel import _function, _kernels, _options
 from headrace.kernel._kernels import Kernel
 
 Callback: TypeAlias = Callable[[int, NDArray[np.float64], float], object]
+Measure: TypeAlias = Callable[[NDArray[Any], NDArray[Any], NDArray[np.float64]], float]
+KernelLike: TypeAlias = Kernel | str | _function.KernelFunction | None
+PenaltyLike: TypeAlias = float | Sequence[float]
 RandomState: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 
 _OWN_KEY = "headrace.python"
@@ -30,20 +34,21 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-class RidgeEstimator(_estimator.Parameters):
+class Estimator(_estimator.Parameters, abc.ABC):
     """The parameters are described under `KernelRidge`."""
 
     _core_type: ClassVar[Any]
     _fitted: Any
     _kernel_spelling: str | None
+    _kernel_function: _function.KernelFunction | None = None
     feature_names_in_: NDArray[np.object_]
     metadata_: dict[str, str]
 
     def __init__(
         self,
-        kernel: Kernel | str | None = None,
+        kernel: KernelLike = None,
         *,
-        penalty: float = 1e-6,
+        penalty: PenaltyLike = 1e-6,
         centers: int | AnyArray | None = None,
         jitter: float | None = None,
         tol: float = 1e-3,
@@ -89,41 +94,45 @@ class RidgeEstimator(_estimator.Parameters):
         return super().set_params(**params)
 
     @property
-    def _model(self) -> _core.RidgeModel:
+    def _model(self) -> _core.Model:
         if not self.__sklearn_is_fitted__():
             error = _estimator.sklearn_type("NotFittedError", _estimator.NotFittedError)
             raise error(f"This {type(self).__name__} is not fitted; call fit first.")
-        model: _core.RidgeModel = self._fitted.model
+        model: _core.Model = self._fitted.model
         return model
 
     @property
     def coef_(self) -> NDArray[np.float64]:
-        """(m,) or (m, t), in float64."""
+        """(m,) or (m, t), in float64, after a leading axis under a list of penalties."""
         return _read_only(self._model.coef)
 
     @property
     def intercept_(self) -> float | NDArray[np.float64]:
         """Zero without `fit_intercept`."""
-        return self._model.intercept[0] if self.coef_.ndim == 1 else _read_only(np.array(self._model.intercept))
+        one_column = self.coef_.ndim - self._model.is_path == 1
+        return self._model.intercept[0] if one_column else _read_only(np.array(self._model.intercept))
 
     @property
-    def centers_(self) -> NDArray[np.floating[Any]]:
-        """(m, d), in the precision that X had."""
-        return _read_only(self._model.centers)
+    def centers_(self) -> AnyArray:
+        """(m, d), in the precision that X had. A SciPy ``csr_array`` if that was sparse."""
+        centers = self._model.centers
+        return _read_only(centers) if isinstance(centers, np.ndarray) else _sparse.from_core(centers)
 
     @property
-    def kernel_(self) -> Kernel:
+    def kernel_(self) -> Any:
         """The kernel, with "auto" resolved."""
+        if self._model.kernel.family in (_core.Family.custom, _core.Family.precomputed):
+            return self._kernel_function or "precomputed"
         return _kernels.from_core(self._model.kernel, as_matern=self._kernel_spelling in ("matern", "Matern"))
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns of X."""
-        return int(self.centers_.shape[1])
+        return self._model.features
 
     @property
     def n_iter_(self) -> int:
-        """Steps of conjugate gradients."""
+        """Steps of conjugate gradients, or of Newton's method, in all."""
         return self._model.n_iter
 
     @property
@@ -150,22 +159,30 @@ class RidgeEstimator(_estimator.Parameters):
         """Fits go into a copy, so that one that fails leaves the estimator as it was."""
         return self._core_type(self._fitted) if self.__sklearn_is_fitted__() else self._core_type()
 
-    def _fit(self, core: Any, X: AnyArray, y: AnyArray, sample_weight: AnyArray, *, one_column: bool) -> None:
+    def _prepare(self, X: AnyArray, y: AnyArray) -> Any:
+        """Return a core with the present parameters."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         _estimator.require_same_columns(_estimator.column_names(X), self.centers, "centers")
-        centers = _options.given_centers(self.centers)
-        options = _options.to_core(self.get_params(deep=False), centers)
+        core = self._next_core()
+        core.options = _options.to_core(self.get_params(deep=False))
+        return core
+
+    def _fit(self, core: Any, X: AnyArray, y: AnyArray, sample_weight: AnyArray, *, one_column: bool) -> None:
         if (callback := self.callback) is not None:
             if not callable(callback):
                 raise ValueError(f"callback is {callback!r}; it must be callable.")
-            options.set_callback(
+            core.options.set_callback(
                 lambda step, coef, residual: bool(callback(step, coef[:, 0] if one_column else coef, residual))
             )
+        kernel: Any = self.kernel
+        function = kernel if _kernels.is_function(kernel) else None
         weight = _kernels.optional_floats("sample_weight", sample_weight)
-        call = Call(X, [_arrays.floats("X", X), y, weight], self.device, self.memory)
-        core.fit(options, *call.arguments, call.context)
+        call = Call(X, [_sparse.points("X", X), y, weight], self.device, self.memory)
+        core.fit(*call.arguments, _function.for_core(function, X), call.context)
 
-        self._fitted = core
-        self._kernel_spelling = type(self.kernel).__name__ if isinstance(self.kernel, Kernel) else self.kernel
+        self._fitted, self._kernel_function = core, function
+        self._kernel_spelling = kernel if isinstance(kernel, str | None) else type(kernel).__name__
         self.metadata_ = {}
         vars(self).pop("feature_names_in_", None)
         if (names := _estimator.column_names(X)) is not None:
@@ -187,8 +204,8 @@ class RidgeEstimator(_estimator.Parameters):
     def _evaluate(self, method: str, X: AnyArray) -> Call:
         _ = self._model
         _estimator.require_same_columns(vars(self).get("feature_names_in_"), X, "X")
-        call = Call(X, [_arrays.floats("X", X)], self.device, self.memory)
-        getattr(self._fitted, method)(call.arguments[0], call.context)
+        call = Call(X, [_sparse.points("X", X)], self.device, self.memory)
+        getattr(self._fitted, method)(call.arguments[0], _function.for_core(self._kernel_function, X), call.context)
         return call
 
     def save(self, path: str | os.PathLike[str], *, metadata: Mapping[str, str] | None = None) -> None:
@@ -198,6 +215,8 @@ class RidgeEstimator(_estimator.Parameters):
         The file has the settings of the fit, except `device`, `memory` and `callback`.
         """
         _ = self._model
+        if self._kernel_function is not None:
+            raise ValueError("save: the kernel is a function, and a model file holds no code; use pickle.")
         entries = dict(self.metadata_ if metadata is None else metadata)
         if _OWN_KEY in entries or not all(isinstance(text, str) for entry in entries.items() for text in entry):
             raise ValueError(f"save: metadata must map text to text, and the key {_OWN_KEY!r} is reserved.")
@@ -210,7 +229,11 @@ class RidgeEstimator(_estimator.Parameters):
         return {"kernel": self._kernel_spelling, "feature_names": None if names is None else list(names)}
 
     def _restore(self, extras: Mapping[str, Any]) -> None:
-        spelling = self._kernel_spelling = extras.get("kernel", "Kernel")
+        family = self._model.kernel.family
+        if family == _core.Family.custom:
+            raise ValueError("its kernel is a C++ function")
+        unnamed = "precomputed" if family == _core.Family.precomputed else "Kernel"
+        spelling = self._kernel_spelling = extras.get("kernel", unnamed)
         if spelling is None or spelling.islower():
             self.kernel = spelling
         else:
@@ -221,7 +244,7 @@ class RidgeEstimator(_estimator.Parameters):
     @classmethod
     def _from_file(cls, file: _core.ModelFile) -> Self:
         core = cls._core_type.from_file(file)
-        estimator = cls(**_options.from_core(core))
+        estimator = cls(**_options.from_core(core.options))
         estimator._fitted = core
         estimator.metadata_ = file.metadata
         try:
@@ -244,17 +267,23 @@ class RidgeEstimator(_estimator.Parameters):
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 
+    def _input_tags(self) -> Any:
+        from sklearn.utils import InputTags
 
-def require_target(estimator: RidgeEstimator, y: object) -> None:
-    if y is None:
-        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+        precomputed = _kernels.is_precomputed(self.kernel)
+        return InputTags(sparse=not precomputed, pairwise=precomputed)
 
+    def _score(self, X: AnyArray, y: NDArray[Any], sample_weight: AnyArray, measure: Measure) -> Any:
+        """Check that y and the weights match the predictions, and measure those of each penalty."""
+        predicted = _arrays.to_numpy(self.predict(X))
+        path = predicted if self._model.is_path else predicted[None]
+        if len(y) != path.shape[1] or y.size != path[0].size or not y.size:
+            raise ValueError(f"score: y has shape {y.shape}, but the predictions have {path.shape[1:]}.")
+        weights = np.ones(len(y)) if sample_weight is None else _arrays.to_numpy(sample_weight).astype(np.float64)
+        if weights.shape != (len(y),) or not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+            raise ValueError(f"score: sample_weight must be {len(y)} finite numbers, none negative and not all zero.")
+        scores = [measure(y, each, weights) for each in path]
+        return np.array(scores) if self._model.is_path else scores[0]
 
-def scoring_weights(sample_weight: AnyArray, y: NDArray[Any], predicted: NDArray[Any]) -> NDArray[np.float64]:
-    """For ``score``, after checking that y and the weights match the predictions."""
-    if len(y) != len(predicted) or y.size != predicted.size or not y.size:
-        raise ValueError(f"score: y has shape {y.shape}, but the predictions have {predicted.shape}.")
-    weights = np.ones(len(y)) if sample_weight is None else _arrays.to_numpy(sample_weight).astype(np.float64)
-    if weights.shape != (len(y),) or not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
-        raise ValueError(f"score: sample_weight must be {len(y)} finite numbers, none negative and not all zero.")
-    return weights
+    @abc.abstractmethod
+    def predict(self, X: AnyArray) -> AnyArray: ...

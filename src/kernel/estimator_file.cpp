@@ -1,10 +1,11 @@
-// Ridge estimators as model files. The names here are the stored format: they never change.
+// Estimators as model files. The names here are the stored format: they never change.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "headrace/kernel_ridge.h"
+#include "headrace/kernel_estimators.h"
 #include "kernel/settings.h"
 #include "runtime/checks.h"
+#include "runtime/rows.h"
 
 namespace hr::kernel {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 using nlohmann::json;
 
 // Each in the order of its enumeration.
-constexpr std::array kFamilies{"gaussian", "laplacian", "matern32", "matern52", "linear", "polynomial", "sigmoid"};
+constexpr std::array kFamilies{"gaussian",   "laplacian", "matern32", "matern52",   "linear",
+                               "polynomial", "sigmoid",   "custom",   "precomputed"};
 constexpr std::array kPreconditioners{"auto", "centers", "sketch"};
 constexpr std::array kPrecisions{"float32", "float64"};
 constexpr std::array kOutcomes{"converged", "stopped", "max_iter", "stalled"};
@@ -59,12 +61,12 @@ Kernel read_kernel(const json& fields) {
   return kernel;
 }
 
-json write_options(const RidgeOptions& options) {
+json write_options(const FitOptions& options) {
   json centers;  // An array that was given is not read: it may be gone, and the model holds the same.
   if (const auto* count = std::get_if<Index>(&options.centers)) centers = *count;
-  if (std::holds_alternative<ArrayView>(options.centers)) centers = "given";
+  if (std::holds_alternative<Matrix>(options.centers)) centers = "given";
   return {{"kernel", write_kernel(options.kernel)},
-          {"penalty", options.penalty},
+          {"penalty", options.penalty.is_path ? json(options.penalty.values) : json(options.penalty.values.at(0))},
           {"centers", centers},
           {"jitter", write_optional(options.jitter)},
           {"tol", options.tol},
@@ -76,12 +78,13 @@ json write_options(const RidgeOptions& options) {
           {"store_kernel", write_optional(options.store_kernel)}};
 }
 
-RidgeOptions read_options(const json& fields) {
-  RidgeOptions options;
+FitOptions read_options(const json& fields) {
+  FitOptions options;
   options.kernel = read_kernel(fields.at("kernel"));
-  options.penalty = fields.at("penalty");
+  const json& penalty = fields.at("penalty");
+  options.penalty = penalty.is_array() ? Penalty(penalty.get<std::vector<double>>()) : Penalty(penalty.get<double>());
   if (fields.at("centers").is_number()) options.centers = fields.at("centers").get<Index>();
-  if (fields.at("centers") == "given") options.centers = ArrayView();
+  if (fields.at("centers") == "given") options.centers = Matrix();
   options.jitter = read_optional<double>(fields.at("jitter"));
   options.tol = fields.at("tol");
   options.max_iter = fields.at("max_iter");
@@ -93,12 +96,15 @@ RidgeOptions read_options(const json& fields) {
   return options;
 }
 
-json write_model(const RidgeModel& model) {
+json write_model(const Model& model) {
   return {{"kernel", write_kernel(model.kernel)},
           {"precision", write_enum(model.precision, kPrecisions)},
           {"intercept", model.intercept},
           {"classes", model.classes},
           {"seed", model.seed},
+          {"features", model.centers.cols()},
+          {"is_path", model.is_path},
+          {"objective", model.objective},
           {"outcome", write_enum(model.outcome, kOutcomes)},
           {"n_iter", model.n_iter},
           {"residual", model.residual},
@@ -106,35 +112,61 @@ json write_model(const RidgeModel& model) {
           {"shift", model.shift}};
 }
 
-RidgeModel read_model(const json& fields, const ModelFile& file) {
+Matrix read_centers(const json& fields, const ModelFile& file) {
+  Matrix centers = file.arrays.at("centers");
+  if (file.arrays.contains("centers_indptr")) {
+    centers.indices = file.arrays.at("centers_indices");
+    centers.indptr = file.arrays.at("centers_indptr");
+    centers.width = fields.at("features");
+  }
+  return centers;
+}
+
+Model read_model(const json& fields, const ModelFile& file) {
   return {.kernel = read_kernel(fields.at("kernel")),
-          .centers = file.arrays.at("centers"),
+          .centers = read_centers(fields, file),
           .center_rows = file.arrays.contains("center_rows") ? file.arrays.at("center_rows") : Array(),
           .coef = file.arrays.at("coef"),
+          .is_path = fields.at("is_path"),
           .precision = read_enum<DType>(fields.at("precision"), kPrecisions),
           .intercept = fields.at("intercept"),
           .classes = fields.at("classes"),
           .seed = fields.at("seed"),
-          .outcome = read_enum<RidgeModel::Outcome>(fields.at("outcome"), kOutcomes),
+          .objective = fields.at("objective"),
+          .outcome = read_enum<Model::Outcome>(fields.at("outcome"), kOutcomes),
           .n_iter = fields.at("n_iter"),
           .residual = fields.at("residual"),
           .preconditioner = read_enum<Preconditioner>(fields.at("preconditioner"), kPreconditioners),
           .shift = fields.at("shift")};
 }
 
-void require_consistent(const Call& call, const RidgeModel& model, bool classifier) {
+void require_consistent(Call& call, const Model& model, std::string_view kind) {
   require_points(call, "centers", model.centers);
-  require_floats(call, "coef", model.coef, 1, 2, "(m,) or (m, t)");
-  require_same_rows(call, "coef", model.coef, "centers", model.centers);
-  require_valid(call, model.kernel, model.centers.cols());
-  const Index t = model.coef.cols();
+  if (model.kernel.family != Family::custom)
+    require_valid(call, model.kernel, model.centers, is_given(model.kernel.family));
+  call.place({}, 0);
+  require_finite(call, "centers", Rows(call, "centers", model.centers));
+  const Index t = model.targets();
   const Index m = model.centers.rows();
-  if (model.coef.size() == 0 || model.coef.dtype != DType::float64 || std::ssize(model.intercept) != t ||
-      std::ssize(model.classes) != (classifier ? std::max<Index>(t, 2) : 0) ||
+  const Array& coef = model.coef;
+  const Index p = model.is_path && coef.ndim() > 0 ? coef.shape[0] : 1;
+  const bool has_shape = model.is_path ? coef.shape == Shape{p, m, t} || (t == 1 && coef.shape == Shape{p, m})
+                                       : coef.shape == Shape{m, t} || (t == 1 && coef.shape == Shape{m});
+  if (!has_shape || coef.size() == 0 || coef.dtype != DType::float64 ||
+      std::ssize(model.classes) != (kind != KernelRidge::kKind ? std::max<Index>(t, 2) : 0) ||
+      (kind != KernelRidge::kKind && t == 2) ||
+      std::ssize(model.objective) != (kind == KernelLogistic::kKind ? p * t : 0) ||
+      (model.kernel.family == Family::precomputed && model.centers.cols() != m) ||
       (model.center_rows && (model.center_rows.dtype != DType::int64 || model.center_rows.shape != Shape{m})) ||
-      first_not_finite_row(model.centers, 1) < m || first_not_finite_row(model.coef, 1) < m) {
+      find_not_finite(call, ArrayView(coef.as<double>(), {coef.size()}))) {
     call.fail("the file is damaged: its arrays and settings disagree.");
   }
+}
+
+void add_setting(ModelFile& file, const char* name, const json& value) {
+  json settings = json::parse(file.settings);
+  settings[name] = value;
+  file.settings = settings.dump();
 }
 
 /// Runs `read` on the file's settings, turning a missing or mistyped field into the library's error.
@@ -151,27 +183,31 @@ void read_settings(const ModelFile& file, const Read& read) {
 
 }  // namespace
 
-ModelFile RidgeEstimator::store(std::string_view kind) const {
-  const RidgeModel& fitted = model();
+ModelFile Estimator::store(std::string_view kind) const {
+  const Model& fitted = model();
   const json settings{{"options", write_options(options)}, {"model", write_model(fitted)}};
-  ModelFile file{std::string(kind), settings.dump(), metadata, {{"centers", fitted.centers}, {"coef", fitted.coef}}};
+  ModelFile file{
+      std::string(kind), settings.dump(), metadata, {{"centers", fitted.centers.data}, {"coef", fitted.coef}}};
+  if (fitted.centers.is_sparse()) {
+    file.arrays["centers_indices"] = fitted.centers.indices;
+    file.arrays["centers_indptr"] = fitted.centers.indptr;
+  }
   if (fitted.center_rows) file.arrays["center_rows"] = fitted.center_rows;
   return file;
 }
 
-void RidgeEstimator::restore(const ModelFile& file, std::string_view kind) {
-  const Context context{.devices = {}};
-  const Call call("load", context);
+void Estimator::restore(const ModelFile& file, std::string_view kind) {
+  const Context context{.devices = {Device::cpu()}};
+  Call call("load", context);
   if (file.kind != kind) call.fail("the file holds a {:.60}, not a {}.", file.kind, kind);
   read_settings(file, [&](const json& settings) {
     options = read_options(settings.at("options"));
     model_ = read_model(settings.at("model"), file);
   });
-  require_consistent(call, model(), kind == KernelRidgeClassifier::kKind);
+  require_consistent(call, model(), kind);
   metadata = file.metadata;
-  if (std::holds_alternative<ArrayView>(options.centers)) {
-    restored_centers_ = model().center_rows ? model().center_rows : model().centers;
-    options.centers = restored_centers_;
+  if (std::holds_alternative<Matrix>(options.centers)) {
+    options.centers = model().center_rows ? Matrix(model().center_rows) : model().centers;
   }
 }
 
@@ -183,24 +219,44 @@ KernelRidge KernelRidge::from_file(const ModelFile& file) {
   return estimator;
 }
 
-ModelFile KernelRidgeClassifier::to_file() const {
-  ModelFile file = store(kKind);
-  json settings = json::parse(file.settings);
+ModelFile Classifier::store(std::string_view kind) const {
+  ModelFile file = Estimator::store(kind);
   const auto* factors = std::get_if<std::map<Index, double>>(&class_weight);
-  settings["class_weight"] = factors != nullptr ? json(*factors) : json("balanced");
-  file.settings = settings.dump();
+  add_setting(file, "class_weight", factors != nullptr ? json(*factors) : json("balanced"));
   return file;
+}
+
+void Classifier::restore(const ModelFile& file, std::string_view kind) {
+  Estimator::restore(file, kind);
+  read_settings(file, [&](const json& settings) {
+    if (settings.at("class_weight") == "balanced") {
+      class_weight = Balanced();
+    } else {
+      class_weight = settings.at("class_weight").get<std::map<Index, double>>();
+    }
+  });
 }
 
 KernelRidgeClassifier KernelRidgeClassifier::from_file(const ModelFile& file) {
   KernelRidgeClassifier estimator;
   estimator.restore(file, kKind);
+  return estimator;
+}
+
+ModelFile KernelLogistic::to_file() const {
+  ModelFile file = store(kKind);
+  json steps = json::array();
+  for (const ScheduledStep& step : schedule) steps.push_back({{"penalty", step.penalty}, {"steps", step.steps}});
+  add_setting(file, "schedule", steps);
+  return file;
+}
+
+KernelLogistic KernelLogistic::from_file(const ModelFile& file) {
+  KernelLogistic estimator;
+  estimator.restore(file, kKind);
   read_settings(file, [&](const json& settings) {
-    if (settings.at("class_weight") == "balanced") {
-      estimator.class_weight = Balanced();
-    } else {
-      estimator.class_weight = settings.at("class_weight").get<std::map<Index, double>>();
-    }
+    for (const json& step : settings.at("schedule"))
+      estimator.schedule.push_back({step.at("penalty"), step.at("steps")});
   });
   return estimator;
 }

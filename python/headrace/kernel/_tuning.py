@@ -1,0 +1,125 @@
+"""Choosing sigma, the penalty and the centers by gradients."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace import _arrays, _core, _estimator, _sparse, _values
+from headrace._arrays import AnyArray
+from headrace._call import Call
+from headrace.kernel import _kernels, _options
+from headrace.kernel._classifier import KernelRidgeClassifier
+from headrace.kernel._regressor import KernelRidge
+
+Ridge = TypeVar("Ridge", KernelRidge, KernelRidgeClassifier)
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """An objective and its gradients, in float64 on the host."""
+
+    value: float
+    grad_log_sigma: float | NDArray[np.float64] | None
+    """Shaped as sigma; None for a dot-product kernel."""
+    grad_log_penalty: float
+    grad_centers: NDArray[np.float64] = dataclasses.field(repr=False)
+
+
+def _begin(model: object, X: AnyArray, y: AnyArray, objective: str) -> tuple[Call, list[Any]]:
+    """Return the call, and the core's leading arguments."""
+    if not isinstance(model, KernelRidge | KernelRidgeClassifier):
+        raise ValueError(f"model is a {type(model).__name__}; it must be a KernelRidge or a KernelRidgeClassifier.")
+    chosen = _core.Objective[_values.choice("objective", objective, list(_core.Objective.__members__))]
+    _estimator.require_same_columns(vars(model).get("feature_names_in_"), X, "X")
+    core = model._prepare(X, y)
+    targets = _arrays.floats("y", y) if isinstance(model, KernelRidge) else model._encode(core, y)[0]
+    call = Call(X, [_sparse.points("X", X), targets], model.device, model.memory)
+    return call, [core, *call.arguments, chosen]
+
+
+def evaluate(
+    model: KernelRidge | KernelRidgeClassifier,
+    X: AnyArray,
+    y: AnyArray,
+    *,
+    objective: str = "nystrom_creg",
+    holdout: float = 0.2,
+) -> Evaluation:
+    """Return an objective of `tune` and its gradients at the model's settings. The model is left alone.
+
+    A fitted model gives its own centers, unless they are an array in its parameters, and its sigma for ``"auto"``.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> result = evaluate(KernelRidge(centers=X[:30], penalty=1.0), X, np.sin(X[:, 0]), objective="loocv")
+    >>> result.grad_log_penalty > 0, result.grad_centers.shape
+    (True, (30, 2))
+    """
+    call, (core, x, targets, chosen) = _begin(model, X, y, objective)
+    result = _core.evaluate(core, x, targets, chosen, _values.number("holdout", holdout), call.context)
+    by_sigma = _kernels.shaped_as_sigma(result.grad_log_sigma)
+    return Evaluation(result.value, by_sigma, result.grad_log_penalty, result.grad_centers)
+
+
+def tune(
+    model: Ridge,
+    X: AnyArray,
+    y: AnyArray,
+    *,
+    objective: str = "nystrom_creg",
+    over: Sequence[str] = ("sigma", "penalty"),
+    max_iter: int = 50,
+    holdout: float = 0.2,
+) -> Ridge:
+    """Return a fitted copy of the model, with the settings that minimise an objective. It starts as `evaluate` does.
+
+    Parameters
+    ----------
+    objective
+        ``"loocv"``, ``"gcv"`` and ``"holdout"`` estimate the mean squared error on new rows. ``"creg"``,
+        ``"nystrom_creg"`` and ``"sgpr"`` weigh the fit against the model's complexity, and suit a y of variance one.
+    over
+        Any of ``"sigma"``, ``"penalty"`` and ``"centers"``. To tune each feature's sigma, start with one for each.
+    max_iter
+        Steps of L-BFGS. Running out of them gives a `ConvergenceWarning`.
+    holdout
+        The share of the rows that ``"holdout"`` sets aside during the search.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> y = np.sin(3 * X[:, 0]) + 0.1 * np.random.default_rng(1).normal(size=500)
+    >>> start = KernelRidge(_kernels.Gaussian([2.0, 2.0]), penalty=1e-3, centers=60, random_state=0)
+    >>> first, second = tune(start, X, y, objective="loocv").kernel_.sigma
+    >>> bool(second > 5 * first)  # y does not depend on the second feature
+    True
+    """
+    names = [over] if isinstance(over, str) else _values.listed("over", over)
+    changed = {_values.choice("each name in over", name, ["sigma", "penalty", "centers"]) for name in names}
+    call, (core, x, targets, chosen) = _begin(model, X, y, objective)
+    limits = _values.integer("max_iter", max_iter), _values.number("holdout", holdout)
+    flags = "sigma" in changed, "penalty" in changed, "centers" in changed
+    found = _core.choose_settings(core, x, targets, chosen, *flags, *limits, call.context)
+
+    params = model.get_params(deep=False)
+    settings = _options.from_core(found.options)
+    params |= {name: settings[name] for name in ("penalty", "centers")}
+    params["kernel"] = _kernels.from_core(found.options.kernel, as_matern=_kernels.is_matern(model.kernel))
+    if model.random_state is None:
+        params["random_state"] = settings["random_state"]
+    tuned = type(model)(**params).fit(X, y)
+    if not found.converged:
+        warnings.warn(
+            f"kernel.tune: {objective} is {found.value:.6g} and still falling after max_iter={max_iter} steps. Raise "
+            "that, or tune the result again.",
+            _estimator.ConvergenceWarning,
+            stacklevel=2,
+        )
+    return tuned

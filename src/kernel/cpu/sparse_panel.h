@@ -1,0 +1,55 @@
+// The vector loop that fills a panel from sparse points. sparse.h describes the method.
+#pragma once
+
+#include <span>
+
+#include "kernel/cpu/panel.h"
+#include "kernel/sparse.h"
+
+namespace hr::kernel::cpu {
+
+/// Centers that share an index: one row's sums for them take a quarter of L1.
+template <class T>
+inline constexpr Index kIndexed = 8192 / sizeof(T);
+/// From one dense list to the next. The excess keeps their matching parts in different sets of the cache.
+template <class T>
+inline constexpr Index kListStride = kIndexed<T> + 256 / sizeof(T);
+
+template <class T>
+constexpr bool is_dense(const FeatureList& list) {
+  return Index{list.count} * kDenseShare >= kListStride<T>;
+}
+
+template <class T>
+struct FeatureIndex {
+  std::span<FeatureList> table;
+  ListEntry<T>* entries = nullptr;
+  T* dense = nullptr;  ///< A dense list's `start` counts in lists.
+};
+
+template <class T>
+struct SparseCenters {
+  Profile profile;
+  Doubt doubt;
+  Grid scale;
+  SparsePoints points;
+  Index count = 0;
+  const T* norms = nullptr;  ///< Padded with zeros to a multiple of `kIndexed`.
+  const FeatureIndex<T>* indexes = nullptr;
+};
+
+/// Rows `top` up to `end` of some points; the last repeats to fill the panel.
+struct SparsePanel {
+  SparsePoints points;
+  const double* norms;
+  Index top, end;
+};
+
+/// Fills the panel's strips for the centers of one index.
+template <class T>
+using SparseLoop = void (*)(const SparseCenters<T>& centers, const SparsePanel& rows, Index index, T* panel);
+
+template <class T>
+SparseLoop<T> sparse_loop();
+
+}  // namespace hr::kernel::cpu
