@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from headrace.bench import _kernel_data, _processor
+import headrace as hr
+from headrace.bench import _kernel_data, _kernel_sparse, _linalg_matrix, _processor, linalg
 from headrace.bench import kernel as bench
 from headrace.bench._kernel_oracle import exact_dmmv
 from oracle import Formula, relative_error
@@ -14,6 +15,8 @@ from support import normal
 # Rows that each case gives, and whether they have baselines.
 CASES = {
     **dict.fromkeys(["higgs", "taxi", "msd", "timit", "higgs64", "wide", "streamed", "cpu", "cpu-fit"], (1, True)),
+    **dict.fromkeys(["csr", "cpu-csr"], (1, True)),
+    "huge-fit": (1, False),
     "higgs-fit": (2, False),
     "kernels": (3, True),
     "neighbors": (5, True),
@@ -60,7 +63,7 @@ def test_scikit_learn_is_given_the_same_problem():
 
 
 @pytest.mark.usefixtures("small_shapes")
-@pytest.mark.parametrize("case", ["higgs64", "timit", "higgs-fit", "streamed", "kernels"])
+@pytest.mark.parametrize("case", ["higgs64", "timit", "higgs-fit", "streamed", "kernels", "csr", "huge-fit"])
 def test_cases_on_a_gpu(main_gpu, case):
     pytest.importorskip("torch")
     assert all(row.operation.endswith("host data") == (case == "streamed") for row in check(case, main_gpu))
@@ -69,15 +72,15 @@ def test_cases_on_a_gpu(main_gpu, case):
 @pytest.mark.usefixtures("small_shapes")
 def test_the_default_cases_without_baselines():
     rows = list(bench.run(None, device="cpu", memory="1GB", repeats=1, baseline=False))
-    assert {row.case for row in rows} == {"cpu", "cpu-fit", "kernels", "neighbors", "rows"}
+    assert {row.case for row in rows} == {"cpu", "cpu-fit", "cpu-csr", "kernels", "neighbors", "rows"}
     assert {(row.baseline, row.baseline_seconds, row.baseline_error) for row in rows} == {(None, None, None)}
 
 
 @pytest.mark.usefixtures("small_shapes")
-@pytest.mark.parametrize("case", ["cpu", "cpu-fit"])
+@pytest.mark.parametrize("case", ["cpu", "cpu-fit", "cpu-csr", "huge-fit"])
 def test_the_budget_reaches_the_calls(case):
     with pytest.raises(MemoryError):
-        list(bench.run([case], memory="1KB", baseline=False))
+        list(bench.run([case], device="cpu", memory="1KB", baseline=False))
 
 
 @pytest.mark.parametrize(
@@ -114,3 +117,62 @@ def test_a_gpu_without_an_array_library_is_a_clear_error(main_gpu, monkeypatch):
     monkeypatch.setattr(_processor, "installed", lambda name: None)
     with pytest.raises(RuntimeError, match="torch or CuPy"):
         bench.run(["higgs"], device=main_gpu)
+
+
+def test_the_sparse_oracle_agrees_with_direct_differences(monkeypatch):
+    monkeypatch.setattr(_kernel_sparse, "CPU_BLOCK_ENTRIES", 1000)
+    problem = _kernel_sparse.make_sparse_problem(_kernel_data.Shape(90, 40, 2000, t=2, sigma=1.5))
+    K = Formula("gaussian", 1.5)(problem.x.toarray(), problem.centers.toarray())
+    exact = _kernel_sparse.exact_sparse_dmmv(problem, _processor.Processor())
+    assert relative_error(exact, K.T @ (K @ problem.v)) <= 1e-13
+
+
+@pytest.fixture
+def small_orders(monkeypatch):
+    monkeypatch.setattr(_processor, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(_linalg_matrix, "BLOCK_ROWS", 128)
+    for name, case in linalg._CASES.items():
+        monkeypatch.setitem(linalg._CASES, name, dataclasses.replace(case, order=701))
+
+
+def check_triangles(case, device, repeats):
+    rows = list(linalg.run([case], device=device, repeats=repeats))
+    assert [row.operation.split(",")[0] for row in rows] == ["Cholesky", "LAUUM"]
+    bound = 1e-5 if case == "float32" else 1e-13
+    for row in rows:
+        assert f"({701**3 / 3e12 / row.seconds:.3g} TFLOP/s)" in row.operation
+        assert 0 < row.error < bound
+    assert 0 < rows[0].baseline_error < bound
+    return rows
+
+
+@pytest.mark.usefixtures("small_orders")
+@pytest.mark.parametrize(
+    ("case", "device", "repeats"), [("float32", "cpu", 1), ("float64", "cpu,cpu", 2), ("cpu", "auto", 3)]
+)
+def test_triangles_on_the_host(case, device, repeats):
+    assert check_triangles(case, device, repeats)[1].baseline_error < (1e-5 if case == "float32" else 1e-13)
+
+
+@pytest.mark.usefixtures("small_orders")
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+@pytest.mark.parametrize("case", ["float32", "float64"])
+def test_triangles_on_a_gpu(main_gpu, monkeypatch, library, case):
+    module = pytest.importorskip(library)
+    monkeypatch.setattr(_processor, "installed", {library: module}.get)
+    assert all("cuSOLVER" in row.baseline for row in check_triangles(case, main_gpu, 2))
+
+
+@pytest.mark.usefixtures("small_orders")
+@pytest.mark.parametrize("routine", ["cholesky", "lauum"])
+def test_one_wrong_entry_shows_in_the_error(monkeypatch, routine):
+    right, orders = getattr(hr.linalg, routine), []
+
+    def wrong(A, **options):
+        orders.append(len(A))
+        right(A, **options)[-1, 3] += 1e-3
+
+    monkeypatch.setattr(hr.linalg, routine, wrong)
+    rows = list(linalg.run(["cpu"], repeats=1, baseline=False))
+    assert [row.error > 1e-8 for row in rows] == [routine == "cholesky", routine == "lauum"]
+    assert orders == [87, 701]

@@ -1,6 +1,6 @@
 """Benchmarks: one module for each solver, whose ``run`` yields a `Measurement` for each figure."""
 
-from headrace.bench import kernel
+from headrace.bench import kernel, linalg
 from headrace.bench._measurement import Measurement
 
-__all__ = ["Measurement", "kernel"]
+__all__ = ["Measurement", "kernel", "linalg"]

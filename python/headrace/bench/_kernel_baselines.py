@@ -72,7 +72,7 @@ def _on_all_cores(xp: ModuleType, problem: Problem, entries: int, across: bool, 
         rows, centers, v = (xp.asarray(array) for array in (rows, problem.centers, problem.v))
         return np.asarray(_blocks(xp, rows, centers, v, problem.shape.sigma, entries))
 
-    with _library_threads(xp, 1 if across else threads):
+    with library_threads(xp, 1 if across else threads):
         if not across:
             return product(x)
         with ThreadPoolExecutor(threads) as pool:
@@ -80,7 +80,8 @@ def _on_all_cores(xp: ModuleType, problem: Problem, entries: int, across: bool, 
 
 
 @contextlib.contextmanager
-def _library_threads(xp: ModuleType, threads: int) -> Iterator[None]:
+def library_threads(xp: ModuleType, threads: int) -> Iterator[None]:
+    """Set the threads of NumPy's BLAS or of torch for the block."""
     if xp is np:
         with _blas().limit(limits=threads) if _blas() else contextlib.nullcontext():
             yield

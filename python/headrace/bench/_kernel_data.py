@@ -1,6 +1,7 @@
 """The kernel benchmark's problems: synthetic data in the shapes of well-known data sets."""
 
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 
@@ -32,6 +33,8 @@ SHAPES = {
     "higgs64": Shape(250_000, 20_000, 28, dtype="float64"),
     "wide": Shape(1_000_000, 100_000, 28),
     "streamed": Shape(50_000_000, 5_000, 28),
+    "huge-fit": Shape(10_000_000, 100_000, 28),
+    "csr": Shape(20_000, 10_000, 1_000_000, sigma=1.0),
     "cpu": Shape(50_000, 2_000, 28, penalty=1e-6),
     # Ten times these rows are timed too. The centres are few enough that the products outweigh the factorisation.
     "rows": Shape(400_000, 10_000, 28),
@@ -69,8 +72,21 @@ def make_problem(shape: Shape, processor: Processor) -> Problem:
     x = generator.standard_normal((rows, shape.d), dtype=np.float32)
     slow, fast = generator.standard_normal((2, shape.d, shape.t), dtype=np.float32) / shape.d**0.5
     noise = generator.standard_normal((rows, shape.t), dtype=np.float32)
-    y = np.sin(x @ slow) + 0.5 * np.cos(2 * (x @ fast)) + 0.1 * noise
+    y = _waves(np, x, slow, fast, noise)
     if shape.wild_every:
         x[:: shape.wild_every] *= WILD_FACTOR
     all_x, all_y = (processor.put(array.astype(shape.dtype, copy=False)) for array in (x, y))
     return Problem(shape, all_x[: shape.n], all_y[: shape.n], all_x[shape.n :], all_y[shape.n :])
+
+
+def draw_problem(shape: Shape, processor: Processor) -> Problem:
+    """As `make_problem` in float32, but by the processor's own generator, for rows too many to draw on one core."""
+    rows = shape.n + TEST_ROWS
+    x, noise = processor.normal(rows, shape.d), processor.normal(rows, shape.t, seed=1)
+    slow, fast = (processor.normal(shape.d, shape.t, seed=seed) / shape.d**0.5 for seed in (2, 3))
+    y = _waves(processor.xp, x, slow, fast, noise)
+    return Problem(shape, x[: shape.n], y[: shape.n], x[shape.n :], y[shape.n :])
+
+
+def _waves(xp: ModuleType, x: Array, slow: Array, fast: Array, noise: Array) -> Array:
+    return xp.sin(x @ slow) + 0.5 * xp.cos(2 * (x @ fast)) + 0.1 * noise

@@ -5,6 +5,7 @@ import os
 import platform
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -37,6 +38,8 @@ class Processor:
     library = "NumPy"
     device = "cpu"
     xp: ModuleType = np
+    #: The devices that share our calls. The arrays are on the first.
+    workers: tuple[str, ...] = ("cpu",)
 
     @property
     def on_gpu(self) -> bool:
@@ -47,9 +50,12 @@ class Processor:
     def hardware(self) -> str:
         """The name to print beside a time."""
         info = hr.info()
-        if self.on_gpu:
-            return str(info.gpus[_gpu_index(self.device)].name)
-        return f"{_cpu_name()}, {info.threads} threads, {info.simd}"
+        name = (
+            info.gpus[_gpu_index(self.device)].name
+            if self.on_gpu
+            else f"{_cpu_name()}, {info.threads} threads, {info.simd}"
+        )
+        return name + (f" (on {', '.join(self.workers)})" if len(self.workers) > 1 else "")
 
     def put(self, array: NDArray[Any]) -> Array:
         """Move a host array here."""
@@ -59,13 +65,34 @@ class Processor:
         """Move an array to ordinary, pageable host memory."""
         return np.asarray(array)
 
+    def get_into(self, host: NDArray[Any], array: Array) -> None:
+        """Copy an array into a contiguous one on the host."""
+        host[...] = array
+
+    def put_sparse(self, matrix: Any) -> Any:
+        """Move SciPy's CSR matrix here."""
+        return matrix
+
+    def to_dense(self, matrix: Any) -> Array:
+        """Expand a sparse matrix."""
+        return matrix.toarray()
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        """Allocate an array here."""
+        return self.xp.empty(shape, dtype)
+
+    def cholesky(self, a: Array) -> Array:
+        """Return the library's own factor of a symmetric matrix in a lower triangle, in place if the library can."""
+        potrf = importlib.import_module("scipy.linalg").get_lapack_funcs("potrf", [a])
+        return potrf(a.T, lower=True, overwrite_a=True, clean=False)[0]
+
     def widen(self, array: Array) -> Array:
         """Convert to float64."""
         return array.astype(np.float64)
 
-    def normal(self, rows: int, columns: int) -> Array:
+    def normal(self, rows: int, columns: int, seed: int = 0) -> Array:
         """Draw standard normal float32 values here, from a fixed seed."""
-        return self.xp.random.default_rng(0).standard_normal((rows, columns), dtype=np.float32)
+        return self.xp.random.default_rng(seed).standard_normal((rows, columns), dtype=np.float32)
 
     def wait(self) -> None:
         """Return when all queued work is done."""
@@ -81,12 +108,31 @@ class Processor:
         result = call()
         times = []
         for _ in range(repeats):
-            self.wait()
-            start = time.perf_counter()
-            result = call()
-            self.wait()
-            times.append(time.perf_counter() - start)
+            seconds, result = self.time_once(call)
+            times.append(seconds)
         return statistics.median(times), result
+
+    def time_in_place(
+        self, call: Callable[[], Result], restore: Callable[[], None], repeats: int
+    ) -> tuple[float, Result]:
+        """As `time` without the untimed call, for one that destroys its input. `restore` runs between the calls."""
+        times = []
+        for repeat in range(repeats):
+            if repeat:
+                restore()
+            if not self.on_gpu:
+                time.sleep(SETTLE_SECONDS)
+            seconds, result = self.time_once(call)
+            times.append(seconds)
+        return statistics.median(times), result
+
+    def time_once(self, call: Callable[[], Result]) -> tuple[float, Result]:
+        """Return the time of one synchronised call, and its result."""
+        self.wait()
+        start = time.perf_counter()
+        result = call()
+        self.wait()
+        return time.perf_counter() - start, result
 
 
 class _TorchGpu(Processor):
@@ -101,14 +147,34 @@ class _TorchGpu(Processor):
     def get(self, array: Array) -> NDArray[Any]:
         # NumPy allocates, so that the memory is of the kind that a user's arrays have.
         host = np.empty(tuple(array.shape), f"float{8 * array.element_size()}")
-        self.xp.from_numpy(host).copy_(array)
+        self.get_into(host, array)
         return host
+
+    def get_into(self, host: NDArray[Any], array: Array) -> None:
+        self.xp.from_numpy(host).copy_(array)
+
+    def put_sparse(self, matrix: Any) -> Any:
+        parts = map(self.put, (matrix.indptr, matrix.indices, matrix.data))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse")  # torch calls its CSR support a beta.
+            return self.xp.sparse_csr_tensor(*parts, size=matrix.shape, device=self.device, check_invariants=False)
+
+    def to_dense(self, matrix: Any) -> Array:
+        return matrix.to_dense()
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=self.device)
+
+    def cholesky(self, a: Array) -> Array:
+        # torch copies nothing if the output is the input and is in column-major order.
+        columns, info = a.T, self.empty((), "int32")
+        return self.xp.linalg.cholesky_ex(columns, out=(columns, info))[0]
 
     def widen(self, array: Array) -> Array:
         return array.double()
 
-    def normal(self, rows: int, columns: int) -> Array:
-        generator = self.xp.Generator(self.device).manual_seed(0)
+    def normal(self, rows: int, columns: int, seed: int = 0) -> Array:
+        generator = self.xp.Generator(self.device).manual_seed(seed)
         return self.xp.randn(rows, columns, generator=generator, device=self.device, dtype=self.xp.float32)
 
     def wait(self) -> None:
@@ -132,6 +198,16 @@ class _CupyGpu(Processor):
     def get(self, array: Array) -> NDArray[Any]:
         return np.asarray(array.get())
 
+    def get_into(self, host: NDArray[Any], array: Array) -> None:
+        self.xp.ascontiguousarray(array).get(out=host)
+
+    def put_sparse(self, matrix: Any) -> Any:
+        parts = tuple(map(self.put, (matrix.data, matrix.indices, matrix.indptr)))
+        return importlib.import_module("cupyx.scipy.sparse").csr_matrix(parts, shape=matrix.shape)
+
+    def cholesky(self, a: Array) -> Array:
+        return self.xp.linalg.cholesky(a)
+
     def wait(self) -> None:
         self.xp.cuda.Device().synchronize()
 
@@ -141,9 +217,16 @@ class _CupyGpu(Processor):
 
 
 def choose_processor(device: str) -> Processor:
-    """Resolve a ``device=`` value. A benchmark is large, so "auto" means the GPU if there is one."""
+    """Resolve a device, or several with commas between them. A benchmark is large, so "auto" prefers the GPU."""
     if device == "auto":
         device = os.environ.get("HEADRACE_DEVICE") or "auto"
+    first, *others = (name.strip() for name in device.split(","))
+    processor = _holder(first)
+    processor.workers = (processor.device, *others)
+    return processor
+
+
+def _holder(device: str) -> Processor:
     if device == "cpu" or (device == "auto" and not hr.info().gpus):
         return Processor()
     device = "cuda:0" if device in ("auto", "cuda") else device

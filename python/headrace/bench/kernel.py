@@ -9,8 +9,9 @@ import numpy as np
 
 import headrace as hr
 from headrace.bench._kernel_baselines import blockwise_dmmv, nystroem_ridge
-from headrace.bench._kernel_data import SHAPES, Problem, Shape, make_problem
+from headrace.bench._kernel_data import SHAPES, Problem, Shape, draw_problem, make_problem
 from headrace.bench._kernel_oracle import exact_dmmv
+from headrace.bench._kernel_sparse import blockwise_sparse_dmmv, exact_sparse_dmmv, make_sparse_problem
 from headrace.bench._measurement import Measurement
 from headrace.bench._processor import Array, Processor, choose_processor, installed
 
@@ -46,7 +47,7 @@ class _Trial:
         x, centers, v, sigma = problem.x, problem.centers, problem.v, problem.shape.sigma
         if exact is None:
             exact = exact_dmmv(self.processor, kernel, sigma, x, centers, v)
-        product, device = _kernel(kernel, sigma).dmmv, self.processor.device
+        product, device = _kernel(kernel, sigma).dmmv, self.processor.workers
         return self.product(lambda: product(x, centers, v, device=device, memory=self.memory), exact, self.repeats)
 
     def product(self, call: Callable[[], Array], exact: Array, repeats: int) -> _Figure:
@@ -55,19 +56,20 @@ class _Trial:
         actual = result if isinstance(result, np.ndarray) else self.processor.get(result)
         return _Figure(seconds, float(np.linalg.norm(actual - expected) / np.linalg.norm(expected)))
 
-    def fit(self, problem: Problem, **solver: Any) -> tuple[_Figure, str]:
-        """Return the figure, and what the solver did."""
+    def fit(self, problem: Problem, *, once: bool = False, **solver: Any) -> tuple[_Figure, str]:
+        """Return the figure, and what the solver did. With `once` there is one call and no warm-up."""
         shape = problem.shape
         model = hr.kernel.KernelRidge(
             hr.kernel.Gaussian(shape.sigma),
             penalty=shape.penalty,
             centers=np.arange(shape.m),
             random_state=0,
-            device=self.processor.device,
+            device=self.processor.workers,
             memory=self.memory,
             **solver,
         )
-        seconds, _ = self.processor.time(lambda: model.fit(problem.x, problem.y), self.repeats)
+        call = functools.partial(model.fit, problem.x, problem.y)
+        seconds, _ = self.processor.time_once(call) if once else self.processor.time(call, self.repeats)
         figure = _scored(seconds, model.predict(problem.x_test), problem)
         return figure, f"{model.n_iter_} steps, {model.preconditioner_}"
 
@@ -109,12 +111,32 @@ def _higgs_fit(trial: _Trial) -> Iterator[Measurement]:
         yield trial.row(f"fit, {label} ({work})", ours)
 
 
+def _huge_fit(trial: _Trial) -> Iterator[Measurement]:
+    problem, trial = draw_problem(SHAPES["huge-fit"], trial.processor), replace(trial, memory=trial.memory or "100GB")
+    with hr.memory_usage() as usage:
+        ours, work = trial.fit(problem, once=True, **_FALKON_SETTINGS)
+    yield trial.row(f"fit within {trial.memory}, Falkon's settings ({work}, peak {usage.peak / 1e9:.3g} GB)", ours)
+
+
+def _csr(trial: _Trial) -> Iterator[Measurement]:
+    problem, processor = make_sparse_problem(SHAPES["csr"]), trial.processor
+    exact = exact_sparse_dmmv(problem, processor)
+    x, centers, v = processor.put_sparse(problem.x), processor.put_sparse(problem.centers), processor.put(problem.v)
+    dmmv = functools.partial(
+        hr.kernel.Gaussian(problem.shape.sigma).dmmv, device=processor.workers, memory=trial.memory
+    )
+    ours, other = trial.product(lambda: dmmv(x, centers, v), exact, trial.repeats), None
+    if trial.baseline and (found := blockwise_sparse_dmmv(problem, processor)):
+        other = found[0], trial.product(found[1], exact, min(trial.repeats, _SLOW_REPEATS))
+    yield trial.row("dmmv, CSR", ours, other)
+
+
 def _streamed(trial: _Trial) -> Iterator[Measurement]:
     shape, processor, memory = SHAPES["streamed"], trial.processor, trial.memory or "1GB"
     x = processor.normal(shape.n, shape.d)  # One host core would take a quarter of a minute over these.
     v = processor.put(np.random.default_rng(0).standard_normal((shape.m, shape.t), dtype=np.float32))
     exact = exact_dmmv(processor, "gaussian", shape.sigma, x, x[: shape.m], v)
-    dmmv = functools.partial(hr.kernel.Gaussian(shape.sigma).dmmv, device=processor.device, memory=memory)
+    dmmv = functools.partial(hr.kernel.Gaussian(shape.sigma).dmmv, device=processor.workers, memory=memory)
 
     def measure(x: Array, v: Array) -> _Figure:
         return trial.product(lambda: dmmv(x, x[: shape.m], v), exact, trial.repeats)
@@ -169,14 +191,18 @@ def _cpu_fit(trial: _Trial) -> Iterator[Measurement]:
 _CASES: dict[str, Callable[[_Trial], Iterator[Measurement]]] = {
     **dict.fromkeys(("higgs", "taxi", "msd", "timit", "higgs64", "wide"), _against_blocks),
     "higgs-fit": _higgs_fit,
+    "huge-fit": _huge_fit,
     "streamed": _streamed,
+    "csr": _csr,
     "kernels": _kernels,
     "neighbors": _neighbors,
     "rows": _rows,
     "cpu": _against_blocks,
     "cpu-fit": _cpu_fit,
+    "cpu-csr": _csr,
 }
-_ALWAYS_ON_THE_CPU = ("cpu", "cpu-fit")
+_ALWAYS_ON_THE_CPU = ("cpu", "cpu-fit", "cpu-csr")
+_ONLY_WHEN_NAMED = ("huge-fit",)
 _QUICK_ON_A_CPU = (*_ALWAYS_ON_THE_CPU, "kernels", "neighbors", "rows")
 
 
@@ -193,20 +219,23 @@ def run(
     Parameters
     ----------
     shapes : list of str, optional
-        The cases to run. By default all of them on a GPU, and on a CPU the last five below.
+        The cases to run. By default all but ``huge-fit`` on a GPU, and on a CPU the last six below.
 
         - ``higgs``, ``taxi``, ``msd``, ``timit``, ``higgs64``, ``wide``: `dmmv` against blocks in an array library.
         - ``higgs-fit``: a fit with Falkon's settings, whose test MSE is 0.0689, and one with the default settings.
+        - ``huge-fit``: one such fit of 1e7 rows with 1e5 centres, without a warm-up, and its peak memory.
+        - ``csr``: `dmmv` on sparse rows of a million features, against cuSPARSE's products in blocks.
         - ``streamed``: `dmmv` on 5.6 GB of ordinary host memory, against the same data on the GPU.
         - ``kernels``: the other distance kernels against the Gaussian, on ``higgs`` or, on a CPU, on ``cpu``.
         - ``neighbors``: shapes next to that one, which should be about as fast.
         - ``rows``: `dmmv` and a fit against the same on a tenth of the rows.
         - ``cpu``: `dmmv` on the CPU against the faster of NumPy and torch, each at its best block size.
         - ``cpu-fit``: a fit on the CPU against scikit-learn's ``Nystroem`` and ``Ridge``, if installed.
+        - ``cpu-csr``: ``csr`` on the CPU, against SciPy's products in blocks of the best size on all cores.
     device : str
-        "auto" is the GPU if there is one. GPU cases need torch or CuPy to hold their data.
+        "auto" is the GPU if there is one; several have commas between them. GPU cases need torch or CuPy.
     memory : str, optional
-        The budget of every call. ``streamed`` has "1GB" unless this says otherwise.
+        The budget of every call. ``streamed`` has "1GB" and ``huge-fit`` "100GB" unless this says otherwise.
     repeats : int
         Each time is the median of this many calls, after one to warm up. Slow baselines get at most three.
     baseline : bool
@@ -227,7 +256,7 @@ def run(
     needs_device = shapes is None or any(name not in _ALWAYS_ON_THE_CPU for name in shapes)
     processor = choose_processor(device) if needs_device else Processor()
     if shapes is None:
-        shapes = list(_CASES if processor.on_gpu else _QUICK_ON_A_CPU)
+        shapes = [name for name in (_CASES if processor.on_gpu else _QUICK_ON_A_CPU) if name not in _ONLY_WHEN_NAMED]
     if "streamed" in shapes and not processor.on_gpu:
         raise ValueError('bench.kernel: the case "streamed" times transfers to a GPU. Use one, or leave the case out.')
     processors = {name: Processor() if name in _ALWAYS_ON_THE_CPU else processor for name in shapes}

@@ -17,15 +17,20 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Time a solver on this machine, beside a baseline.")
 
+Shapes = Annotated[
+    str | None,
+    typer.Option("--shapes", metavar="A,B", help="The problems to run. Default: those that suit the device."),
+]
+Repeats = Annotated[int, typer.Option("--repeats", metavar="N", min=1, help="The timed runs of each operation.")]
+NoBaseline = Annotated[bool, typer.Option("--no-baseline", help="Time only headrace.")]
+
 
 @app.command()
 def kernel(
     *,
-    shapes: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The problems to run. Default: those that suit the device.")
-    ] = None,
-    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="The timed runs of each operation.")] = 3,
-    no_baseline: Annotated[bool, typer.Option("--no-baseline", help="Time only headrace.")] = False,
+    shapes: Shapes = None,
+    repeats: Repeats = 3,
+    no_baseline: NoBaseline = False,
     device: options.Device = None,
     memory: options.Memory = None,
     json: options.Json = False,
@@ -33,9 +38,35 @@ def kernel(
     """Time kernel products and kernel ridge fits."""
     from headrace.bench.kernel import run
 
-    names = None if shapes is None else options.split_names("--shapes", shapes)
-    device = device or os.environ.get("HEADRACE_DEVICE") or "auto"
-    _report(run(names, device=device, memory=memory, repeats=repeats, baseline=not no_baseline), json=json)
+    _report(
+        run(_names(shapes), device=_device(device), memory=memory, repeats=repeats, baseline=not no_baseline), json=json
+    )
+
+
+@app.command()
+def linalg(
+    *,
+    shapes: Shapes = None,
+    repeats: Repeats = 3,
+    no_baseline: NoBaseline = False,
+    device: options.Device = None,
+    memory: options.Memory = None,
+    json: options.Json = False,
+) -> None:
+    """Time Cholesky and LAUUM of matrices larger than the memory budget."""
+    from headrace.bench.linalg import run
+
+    _report(
+        run(_names(shapes), device=_device(device), memory=memory, repeats=repeats, baseline=not no_baseline), json=json
+    )
+
+
+def _names(shapes: str | None) -> list[str] | None:
+    return None if shapes is None else options.split_names("--shapes", shapes)
+
+
+def _device(device: str | None) -> str:
+    return device or os.environ.get("HEADRACE_DEVICE") or "auto"
 
 
 def _report(measurements: Iterable[Measurement], *, json: bool) -> None:
