@@ -172,7 +172,7 @@ def _rows(trial: _Trial) -> Iterator[Measurement]:
     few = replace(many, shape=shape, x=many.x[: shape.n], y=many.y[: shape.n])
     operations: dict[str, Callable[[Problem], _Figure]] = {
         "dmmv": trial.dmmv,
-        "fit of 10 steps": lambda problem: trial.fit(problem, **(_FALKON_SETTINGS | {"max_iter": 10}))[0],
+        "fit of 10 steps": lambda problem: trial.fit(problem, once=False, **(_FALKON_SETTINGS | {"max_iter": 10}))[0],
     }
     for label, measure in operations.items():
         tenth = ("a tenth of the rows", measure(few)) if trial.baseline else None
