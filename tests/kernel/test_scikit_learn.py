@@ -35,6 +35,7 @@ def test_check_estimator_with_default_settings(estimator):
     failed = failed_checks(estimator(device="cpu"))
     # Repeated rows are repeated centres, which move the median distance that sets sigma. The next test fixes sigma.
     failed.pop("check_sample_weight_equivalence_on_dense_data", None)
+    failed.pop("check_sample_weight_equivalence_on_sparse_data", None)
     assert failed == {}
 
 

@@ -17,7 +17,7 @@ class CpuSparseEngine final : public cpu::PanelEngine<T, SparseEngine> {
 
   Index scratch_bytes(Index rows) const override {
     const Index indexes = ceil_div(problem().centers, kIndexed);
-    return Base::scratch_bytes(rows) + index_bytes<T>(problem().center_entries, indexes) + kIndexed * Base::kSize;
+    return Base::scratch_bytes(rows) + index_bytes<T>(problem().center_entries, indexes) + indexes * Index{sizeof(FeatureList)} + kIndexed * Base::kSize;
   }
 
   void set_centers(SparseRows centers, const Grid& scale) override {
@@ -33,18 +33,25 @@ class CpuSparseEngine final : public cpu::PanelEngine<T, SparseEngine> {
 
     indexes_.resize(ceil_div(m, kIndexed));
     centers_.indexes = indexes_.data();
-    for (Index k = 0; k < std::ssize(indexes_); ++k) {
-      const Index slots = FeatureList::slots_for(first_entry(k + 1) - first_entry(k));
-      indexes_[k].table = {take<FeatureList>(slots), static_cast<std::size_t>(slots)};
-    }
-    std::vector<std::pair<Index, Index>> sizes(indexes_.size());
     const int threads = threads_for(device().threads(), static_cast<double>(centers.values.size()));
-    parallel_for(threads, std::ssize(indexes_), [&](Index k) { sizes[k] = place_lists(k); });
-    for (Index k = 0; k < std::ssize(indexes_); ++k) {
-      indexes_[k].entries = take<ListEntry<T>>(sizes[k].first);
-      indexes_[k].dense = take<T>(sizes[k].second * cpu::kListStride<T>);
+    const auto over_indexes = [&](const auto& task) { parallel_for(threads, std::ssize(indexes_), task); };
+    std::vector<Census> counts(indexes_.size());
+    {
+      // Tables sized for the entries would be mostly empty, and crowd the lists out of the caches.
+      const Array roomy = device().allocate_bytes((2 * centers.values.size() + std::ssize(counts)) * Index{sizeof(FeatureList)});
+      over_indexes([&](Index k) { counts[k] = count_lists(k, roomy.as<FeatureList>() + 2 * first_entry(k) + k); });
+      for (Index k = 0; k < std::ssize(indexes_); ++k) {
+        const Index slots = FeatureList::slots_for(std::ssize(counts[k].lists));
+        indexes_[k].table = {take<FeatureList>(slots), static_cast<std::size_t>(slots)};
+      }
+      over_indexes([&](Index k) { make_table(indexes_[k], counts[k].lists); });
     }
-    parallel_for(threads, std::ssize(indexes_), [&](Index k) { fill_lists(k, sizes[k].second); });
+    for (Index k = 0; k < std::ssize(indexes_); ++k) {
+      indexes_[k].entries = take<ListEntry<T>>(counts[k].entries);
+      indexes_[k].dense = take<T>(counts[k].dense * kIndexed);
+      indexes_[k].dense_lists = counts[k].dense;
+    }
+    over_indexes([&](Index k) { fill_lists(k); });
   }
 
   Block pack(SparseRows x, bool store) override {
@@ -81,38 +88,50 @@ class CpuSparseEngine final : public cpu::PanelEngine<T, SparseEngine> {
 
   Index first_entry(Index k) const { return centers_.points.offsets[std::min(k * kIndexed, centers_.count)]; }
 
-  static FeatureList& list_of(const FeatureIndex& index, Index feature) {
-    return index.table[FeatureList::find(index.table.data(), std::ssize(index.table), feature)];
+  static FeatureList& list_of(std::span<FeatureList> table, Index feature) {
+    return table[FeatureList::find(table.data(), std::ssize(table), feature)];
   }
 
-  /// Counts each list and says where it ends. Returns the entries of the sparse lists, and the number of dense ones.
-  std::pair<Index, Index> place_lists(Index k) const {
-    const FeatureIndex& index = indexes_[k];
-    std::ranges::fill(index.table, FeatureList());
-    for (Index entry = first_entry(k); entry < first_entry(k + 1); ++entry) {
-      FeatureList& list = list_of(index, centers_.points.features[entry]);
-      list.feature = centers_.points.features[entry];
+  struct Census {
+    std::span<FeatureList> lists;  // A sparse one's `start` is at its end.
+    unsigned entries = 0;          // Of the sparse lists.
+    unsigned dense = 0;
+  };
+
+  Census count_lists(Index k, FeatureList* room) const {
+    constexpr Index kAhead = 16;
+    const Index* features = centers_.points.features;
+    const Index end = first_entry(k + 1);
+    const std::span table(room, FeatureList::slots_for(end - first_entry(k)));
+    std::ranges::fill(table, FeatureList());
+    for (Index entry = first_entry(k); entry < end; ++entry) {
+      __builtin_prefetch(room + FeatureList::first_slot(features[std::min(entry + kAhead, end - 1)], std::ssize(table)));
+      FeatureList& list = list_of(table, features[entry]);
+      list.feature = features[entry];
       ++list.count;
     }
-    unsigned entries = 0;
-    unsigned dense = 0;
-    for (FeatureList& list : index.table) {
-      if (list.count > 0) list.start = cpu::is_dense<T>(list) ? dense++ : entries += list.count;
-    }
-    return {entries, dense};
+    Census census{{table.begin(), std::ranges::remove(table, 0, &FeatureList::count).begin()}};
+    for (FeatureList& list : census.lists) list.start = cpu::is_dense<T>(list) ? census.dense++ : census.entries += list.count;
+    return census;
+  }
+
+  static void make_table(const FeatureIndex& index, std::span<const FeatureList> lists) {
+    std::ranges::fill(index.table, FeatureList());
+    for (const FeatureList& list : lists) list_of(index.table, list.feature) = list;
   }
 
   /// From the back, which leaves each list in order and `start` at its beginning.
-  void fill_lists(Index k, Index dense_lists) const {
+  void fill_lists(Index k) const {
     const FeatureIndex& index = indexes_[k];
+    const Index run = cpu::kSums * loops().lanes;
     const SparsePoints& z = centers_.points;
-    std::fill_n(index.dense, dense_lists * cpu::kListStride<T>, T(0));
+    std::fill_n(index.dense, index.dense_lists * kIndexed, T(0));
     for (Index j = std::min((k + 1) * kIndexed, centers_.count) - 1; j >= k * kIndexed; --j) {
       for (Index entry = z.offsets[j]; entry < z.offsets[j + 1]; ++entry) {
-        FeatureList& list = list_of(index, z.features[entry]);
+        FeatureList& list = list_of(index.table, z.features[entry]);
         const auto value = static_cast<T>(z.values[entry] * centers_.scale(0, z.features[entry]));
         if (cpu::is_dense<T>(list)) {
-          index.dense[list.start * cpu::kListStride<T> + j % kIndexed] = value;
+          index.dense[(j % kIndexed / run * index.dense_lists + list.start) * run + j % run] = value;
         } else {
           index.entries[--list.start] = {value, static_cast<int>(j % kIndexed)};
         }

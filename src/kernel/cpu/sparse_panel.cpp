@@ -20,65 +20,76 @@ using hr::HWY_NAMESPACE::Pack;
 
 /// Rows that share each part of the dense lists while it is in L1.
 constexpr int kGroupRows = 16;
-/// Sums in registers: enough to hide the latency of the multiply-adds.
-constexpr int kSums = 8;
+template <class T>
+constexpr Index kRun = kSums * Pack<T>::kLanes;
 
 /// A row's dot products with one index's centers: the sparse lists' share, and the dense lists still to be added.
 template <class T>
 struct Row {
   static constexpr int kMostPending = 128;
-  alignas(64) T sums[kListStride<T>];
-  const T* lists[kMostPending];
+  alignas(64) T sums[kIndexed<T>];
+  Index places[kMostPending];  // Within a run.
   T factors[kMostPending];
   int pending;
 };
 
 template <class T>
-HWY_INLINE void add_dense(const Row<T>& row, Index first, Pack<T> (&sums)[kSums]) {
+HWY_INLINE void add_dense(const FeatureIndex<T>& index, const Row<T>& row, Index first, Pack<T> (&sums)[kSums]) {
   using P = Pack<T>;
+  const T* run = index.dense + first * index.dense_lists;
   for (int k = 0; k < kSums; ++k) sums[k] = P::load(row.sums + first + k * P::kLanes);
   for (int list = 0; list < row.pending; ++list) {
     const P factor = P::broadcast(row.factors[list]);
-    for (int k = 0; k < kSums; ++k) sums[k] = fma(factor, P::load(row.lists[list] + first + k * P::kLanes), sums[k]);
+    const T* values = run + row.places[list];
+    asm("" : "+r"(values));  // Or g++ keeps a pointer for each vector, and spills them.
+    for (int k = 0; k < kSums; ++k) sums[k] = fma(factor, P::load(values + k * P::kLanes), sums[k]);
   }
 }
 
 template <class T>
-void settle(Row<T>& row) {
-  for (Index first = 0; first < kIndexed<T>; first += kSums * Pack<T>::kLanes) {
+void settle(const FeatureIndex<T>& index, Row<T>& row) {
+  for (Index first = 0; first < kIndexed<T>; first += kRun<T>) {
     Pack<T> sums[kSums];
-    add_dense(row, first, sums);
+    add_dense(index, row, first, sums);
     for (int k = 0; k < kSums; ++k) sums[k].store(row.sums + first + k * Pack<T>::kLanes);
   }
   row.pending = 0;
 }
 
+HWY_INLINE void prefetch(const void* from, Index bytes) {
+  for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
+}
+
 /// In batches, so that the misses of the table, and then those of the lists, overlap.
 template <class T>
 void scatter(const FeatureIndex<T>& index, const Grid& scale, const SparsePoints& x, Index i, Row<T>& row) {
-  constexpr Index kBatch = 64;
+  constexpr Index kBatch = 128;
   const FeatureList* table = index.table.data();
   const Index slots = std::ssize(index.table);
   for (Index first = x.offsets[i]; first < x.offsets[i + 1]; first += kBatch) {
     const Index count = std::min(kBatch, x.offsets[i + 1] - first);
     const Index* features = x.features + first;
-    FeatureList lists[kBatch];
+    std::span<const ListEntry<T>> lists[kBatch];
+    T factors[kBatch];
+    int found = 0;
     for (Index k = 0; k < count; ++k) __builtin_prefetch(table + FeatureList::first_slot(features[k], slots));
     for (Index k = 0; k < count; ++k) {
-      lists[k] = table[FeatureList::find(table, slots, features[k])];
-      __builtin_prefetch(index.entries + lists[k].start);
-    }
-    for (Index k = 0; k < count; ++k) {
+      const FeatureList& list = table[FeatureList::find(table, slots, features[k])];
       const auto factor = static_cast<T>(x.values[first + k] * scale(0, features[k]));
-      if (is_dense<T>(lists[k])) {
-        if (row.pending == Row<T>::kMostPending) settle(row);
-        row.lists[row.pending] = index.dense + lists[k].start * kListStride<T>;
+      if (is_dense<T>(list)) {
+        if (row.pending == Row<T>::kMostPending) settle(index, row);
+        row.places[row.pending] = list.start * kRun<T>;
         row.factors[row.pending++] = factor;
-        continue;
+      } else if (list.count > 0) {
+        lists[found] = {index.entries + list.start, static_cast<std::size_t>(list.count)};
+        prefetch(lists[found].data(), static_cast<Index>(lists[found].size_bytes()));
+        factors[found++] = factor;
       }
-      const ListEntry<T>* entry = index.entries + lists[k].start;
+    }
+    for (int k = 0; k < found; ++k) {
+      const T factor = factors[k];
 #pragma GCC unroll 4
-      for (int e = 0; e < lists[k].count; ++e) row.sums[entry[e].center] += factor * entry[e].value;
+      for (const ListEntry<T> entry : lists[k]) row.sums[entry.center] += factor * entry.value;
     }
   }
 }
@@ -102,7 +113,7 @@ HWY_INLINE void write_scores(const SparseCenters<T>& centers, const SparsePanel&
   constexpr Index kWidth = strip_vectors(HWY_TARGET == HWY_AVX3) * P::kLanes;
   const bool distance = is_distance(centers.profile.family);
   P sums[kSums];
-  add_dense(row, first % kIndexed<T>, sums);
+  add_dense(centers.indexes[first / kIndexed<T>], row, first % kIndexed<T>, sums);
 #pragma GCC unroll 8
   for (int k = 0; k < kSums; ++k) {
     const Index strip = k * P::kLanes / kWidth;
@@ -129,12 +140,15 @@ void evaluate_sparse(const SparseCenters<T>& centers, const SparsePanel& rows, I
   for (Index top = 0; top < kPanelRows; top += kGroupRows) {
     const auto point = [&](Index r) { return std::min(rows.top + top + r, rows.end - 1); };
     for (Index r = 0; r < kGroupRows; ++r) {
-      std::fill_n(group[r].sums, round_up(end - begin, kSums * Pack<T>::kLanes), T(0));
+      std::fill_n(group[r].sums, round_up(end - begin, kRun<T>), T(0));
       group[r].pending = 0;
       scatter(centers.indexes[index], centers.scale, rows.points, point(r), group[r]);
     }
-    for (Index first = begin; first < end; first += kSums * Pack<T>::kLanes) {
+    for (Index first = begin; first < end; first += kRun<T>) {
+      const FeatureIndex<T>& lists = centers.indexes[index];
+      const Index share = ceil_div(lists.dense_lists, kGroupRows) * kRun<T>;
       for (Index r = 0; r < kGroupRows; ++r) {
+        prefetch(lists.dense + (first - begin + kRun<T>) * lists.dense_lists + r * share, share * Index{sizeof(T)});
         write_scores(centers, rows, point(r), group[r], first, panel + first * kPanelRows + (top + r) * loops.width);
       }
     }

@@ -11,20 +11,20 @@ namespace hr::kernel::cpu {
 /// Centers that share an index: one row's sums for them take a quarter of L1.
 template <class T>
 inline constexpr Index kIndexed = 8192 / sizeof(T);
-/// From one dense list to the next. The excess keeps their matching parts in different sets of the cache.
-template <class T>
-inline constexpr Index kListStride = kIndexed<T> + 256 / sizeof(T);
+/// Vectors of sums in registers: enough to hide the latency of the multiply-adds.
+inline constexpr int kSums = 8;
 
 template <class T>
 constexpr bool is_dense(const FeatureList& list) {
-  return Index{list.count} * kDenseShare >= kListStride<T>;
+  return Index{list.count} * kDenseShare >= kIndexed<T>;
 }
 
 template <class T>
 struct FeatureIndex {
   std::span<FeatureList> table;
   ListEntry<T>* entries = nullptr;
-  T* dense = nullptr;  ///< A dense list's `start` counts in lists.
+  T* dense = nullptr;  ///< As [run of `kSums` vectors of centers][list][center]. A dense list's `start` is its number.
+  Index dense_lists = 0;
 };
 
 template <class T>
