@@ -1,11 +1,27 @@
-"""Users' files: the table reader, the encoding of a table as a matrix, and output written whole or not at all.
+"""Users' files: readers of tables and LIBSVM text, their encodings as matrices, and output files.
 
 Importing this package imports pyarrow, so the rest of headrace imports it only where it reads or writes.
 """
 
 from headrace.io.column import Column
-from headrace.io.encoding import Encoding
+from headrace.io.encoding import Encoding, Variable
+from headrace.io.libsvm import LibsvmRows, has_libsvm_suffix, read_libsvm
+from headrace.io.libsvm_encoding import LibsvmEncoding, select_columns
 from headrace.io.output import check_output, whole_file, write_csv
 from headrace.io.table import Table, read_table
 
-__all__ = ["Column", "Encoding", "Table", "check_output", "read_table", "whole_file", "write_csv"]
+__all__ = [
+    "Column",
+    "Encoding",
+    "LibsvmEncoding",
+    "LibsvmRows",
+    "Table",
+    "Variable",
+    "check_output",
+    "has_libsvm_suffix",
+    "read_libsvm",
+    "read_table",
+    "select_columns",
+    "whole_file",
+    "write_csv",
+]

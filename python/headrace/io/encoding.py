@@ -40,6 +40,32 @@ class Variable:
     scale: float = 0.0
     categories: tuple[str, ...] = ()
 
+    @classmethod
+    def of_values(cls, name: str, kind: Kind, values: NDArray[np.float64]) -> Self:
+        """Take the mean and the scale of numbers or dates."""
+        if values.min() == values.max():
+            return cls(name, kind, float(values[0]))
+        unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])  # a power of two that keeps the squares in range
+        values = values / unit
+        return cls(name, kind, float(values.mean() * unit), float(values.std() * unit))
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        """Check the fields, as a model file has them."""
+        name, kind, mean, scale, categories = (record[key] for key in ("name", "kind", "mean", "scale", "categories"))
+        if not (
+            kind in get_args(Kind)
+            and isinstance(categories, list)
+            and all(isinstance(text, str) for text in [name, *categories])
+            and len(set(categories)) == len(categories)
+            and bool(categories) == (kind == "text")
+            and math.isfinite(mean)
+            and math.isfinite(scale)
+            and scale >= 0
+        ):
+            raise ValueError
+        return cls(name, kind, float(mean), float(scale), tuple(categories))
+
     @property
     def width(self) -> int:
         """The number of features that the column becomes."""
@@ -135,7 +161,7 @@ class Encoding:
         try:
             record = json.loads(text)
             if record["version"] == _VERSION:
-                return cls(tuple(map(_checked, record["features"])), _checked(record["target"]))
+                return cls(tuple(map(Variable.from_record, record["features"])), Variable.from_record(record["target"]))
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
             raise ValueError("its table encoding is damaged; fit the model again") from None
         raise ValueError(f"its table encoding has version {quote(str(record['version']))}; upgrade headrace")
@@ -143,12 +169,7 @@ class Encoding:
 
 def _variable(table: Table, column: Column, rows: NDArray[np.intp], train: NDArray[np.intp], advice: str) -> Variable:
     if column.kind != "text":
-        values = column.values[train]
-        if values.min() == values.max():
-            return Variable(column.name, column.kind, float(values[0]))
-        unit = np.ldexp(0.5, np.frexp(np.abs(values).max())[1])  # a power of two that keeps the squares in range
-        values = values / unit
-        return Variable(column.name, column.kind, float(values.mean() * unit), float(values.std() * unit))
+        return Variable.of_values(column.name, column.kind, column.values[train])
 
     used = np.flatnonzero(np.bincount(column.values[rows].astype(np.intp)))
     if len(used) > max(FEW_VALUES, 0.9 * len(rows)):
@@ -183,19 +204,3 @@ def _positions(table: Table, variable: Variable, column: Column, rows: NDArray[n
             f"use a known one, such as {examples}, or fit again with it"
         )
     return positions
-
-
-def _checked(record: dict[str, Any]) -> Variable:
-    name, kind, mean, scale, categories = (record[key] for key in ("name", "kind", "mean", "scale", "categories"))
-    if not (
-        kind in get_args(Kind)
-        and isinstance(categories, list)
-        and all(isinstance(text, str) for text in [name, *categories])
-        and len(set(categories)) == len(categories)
-        and bool(categories) == (kind == "text")
-        and math.isfinite(mean)
-        and math.isfinite(scale)
-        and scale >= 0
-    ):
-        raise ValueError
-    return Variable(name, kind, float(mean), float(scale), tuple(categories))
