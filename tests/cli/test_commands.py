@@ -32,7 +32,9 @@ def test_info(cli):
     assert cli.ok("--version") == f"headrace {hr.__version__}\n"
 
 
-@pytest.mark.parametrize("line", ["", "-h", "fit --help", "predict --help", "demo --help", "bench kernel --help"])
+@pytest.mark.parametrize(
+    "line", ["", "-h", "fit --help", "predict --help", "demo --help", "bench kernel --help", "bench linalg --help"]
+)
 def test_help(cli, line):
     assert cli.ok(line).startswith("Usage: headrace")
 
@@ -132,3 +134,4 @@ def test_bench_reports_what_was_measured(cli, monkeypatch):
 
 def test_bench_refuses_an_unknown_shape(cli):
     assert "nope" in cli.refuses("bench kernel --shapes nope")
+    assert "float32" in cli.refuses("bench linalg --shapes nope")

@@ -66,7 +66,7 @@ def _names(shapes: str | None) -> list[str] | None:
 
 
 def _device(device: str | None) -> str:
-    return device or os.environ.get("HEADRACE_DEVICE") or "auto"
+    return ",".join(options.split_devices(device)) if device else os.environ.get("HEADRACE_DEVICE") or "auto"
 
 
 def _report(measurements: Iterable[Measurement], *, json: bool) -> None:

@@ -1,36 +1,32 @@
-"""`headrace fit`: kernel ridge regression or classification of a table."""
+"""`headrace fit`: kernel ridge regression or classification of a table or of LIBSVM text."""
 
 from __future__ import annotations
 
 import math
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import typer
 from numpy.typing import NDArray
 
 import headrace as hr
-from headrace.cli import options, scoring
+from headrace.cli import options, scoring, training_data, tuning
 from headrace.cli.terminal import counted, print_json, print_rows, tell
-
-if TYPE_CHECKING:
-    from headrace.io import Column, Encoding, Table
-
-#: The entry of a model's metadata that holds the table's encoding.
-ENCODING_KEY = "table_encoding"
+from headrace.cli.training_data import TrainingData
 
 KernelName = Literal["gaussian", "laplacian", "matern", "linear", "polynomial", "sigmoid"]
 
-_LEAST_ROWS = 5  # so that a fifth of them is a row
-_COLUMNS_SHOWN = 8
-
 
 def fit(
-    path: Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV, TSV or Parquet file with a header.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="A CSV, TSV or Parquet file with a header, or LIBSVM text.")
+    ],
     *,
-    target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict. Text is classified.")],
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The table's column to predict. Text is classified.")
+    ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     features: Annotated[
         str | None, typer.Option(metavar="A,B", help="The columns to predict from. Default: all the others.")
@@ -40,12 +36,13 @@ def fit(
     ] = None,
     kernel: Annotated[KernelName, typer.Option(case_sensitive=False, help="The kernel.")] = "gaussian",
     sigma: Annotated[
-        str, typer.Option(metavar="NUMBER", help="The length scale, in standard deviations. auto: the median distance.")
+        str, typer.Option(metavar="NUMBER", help="The length scale; for a table, in standard deviations.")
     ] = "auto",
     penalty: Annotated[float, typer.Option(metavar="NUMBER", help="The ridge penalty. Larger is smoother.")] = 1e-6,
     centers: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="The number of centers. Default: by the number of rows.")
     ] = None,
+    tune: Annotated[bool, typer.Option("--tune", help="Search for better values of --sigma and --penalty.")] = False,
     drop_missing: Annotated[bool, typer.Option("--drop-missing", help="Drop rows that have a missing value.")] = False,
     format: options.Format = None,
     decimal: options.Decimal = None,
@@ -53,72 +50,65 @@ def fit(
     memory: options.Memory = None,
     json: options.Json = False,
 ) -> None:
-    """Fit a kernel ridge model to a table.
+    """Fit a kernel ridge model to a table or to LIBSVM text.
 
     A fifth of the rows is held out, to score the model beside a linear one. The saved model is the one that was scored.
     """
-    from headrace.io import Encoding, check_output, read_table
+    from headrace.io import check_output, read_libsvm, read_table
 
     function = _kernel(kernel, sigma)
     _check_positive("--penalty", penalty)
     feature_names = None if features is None else options.split_names("--features", features)
     text_names = [] if text is None else options.split_names("--text", text)
+    table_format = options.resolve_format(path, format)
+    if table_format == "libsvm":
+        options.refuse_for_libsvm(target=target, features=features, decimal=decimal, drop_missing=drop_missing)
+        if text_names not in ([], [training_data.LABEL]):
+            raise ValueError("LIBSVM text has no named columns; only --text label applies, to classify its labels")
+    elif target is None:
+        raise ValueError("a table needs --target, and LIBSVM text --format libsvm; see 'headrace fit --help'")
     check_output(output, inputs=[path])
 
     with options.running_on(device, memory) as progress:
         progress("reading", 0, 0)
-        table = read_table(path, format=format, decimal=decimal, expected=[target, *(feature_names or [])])
-        answers, *columns = _read_columns(table, target, feature_names, text_names)
-        rows = _usable_rows(table, answers, columns, drop_missing=drop_missing)
-        columns.sort(key=lambda column: column.name.casefold())  # the same bits, whatever the table's order
-        classify = answers.kind == "text"
-        train, test = scoring.hold_out(rows, answers.values[rows] if classify else None)
-        encoding = Encoding.fit(table, columns, answers, rows=rows, train=train)
-        if not len(test):
-            raise ValueError(f"{path}: no class of {answers.name!r} has two rows, so none can be held out; add rows")
-        x, x_test = encoding.matrix(table, columns, train), encoding.matrix(table, columns, test)
-
-        if centers is not None and centers > len(train):
-            table.notes.append(f"--centers {centers} is more than the {len(train):,} training rows, so all are centers")
-            centers = len(train)
-        settings: dict[str, Any] = {"penalty": penalty, "centers": centers, "random_state": 0}
-        model: hr.kernel.KernelRidge | hr.kernel.KernelRidgeClassifier
-        start = time.perf_counter()
-        if classify:
-            labels, classes = np.array(answers.labels), answers.values[train].astype(np.intp)
-            model = hr.kernel.KernelRidgeClassifier(function, fit_intercept=True, **settings).fit(x, labels[classes])
-            seconds = time.perf_counter() - start
-            actual = answers.values[test].astype(np.intp)
-            score = float(np.mean(model.predict(x_test) == labels[actual]))
-            progress("linear model", 0, 0)
-            linear = float(np.mean(scoring.least_squares_classes(x, classes, x_test) == actual))
+        if table_format == "libsvm" or target is None:
+            data = training_data.from_libsvm(read_libsvm(path), classify=bool(text_names))
         else:
-            y, restore = encoding.target.standardize(answers.values[train]), encoding.target.restore
-            model = hr.kernel.KernelRidge(function, **settings).fit(x, y.astype(np.float32))
-            seconds = time.perf_counter() - start
-            score = scoring.rmse(restore(model.predict(x_test)), answers.values[test])
-            progress("linear model", 0, 0)
-            linear = scoring.rmse(restore(scoring.least_squares(x, y[:, None], x_test)[:, 0]), answers.values[test])
-        model.save(output.resolve(), metadata={ENCODING_KEY: encoding.to_json()})
+            table = read_table(path, format=table_format, decimal=decimal, expected=[target, *(feature_names or [])])
+            data = training_data.from_table(table, target, feature_names, text_names, drop_missing=drop_missing)
+        if centers is not None and centers > len(data.y):
+            data.notes.append(f"--centers {centers} is more than the {len(data.y):,} training rows, so all are centers")
+            centers = len(data.y)
+
+        model, y = _model_and_targets(data, kernel=function, penalty=penalty, centers=centers, random_state=0)
+        start = time.perf_counter()
+        if tune:
+            model.set_params(**tuning.choose_settings(model, data.x, y, data.notes))
+        model.fit(data.x, y)
+        seconds = time.perf_counter() - start
+        predicted = model.predict(data.x_test)
+        progress("linear model", 0, 0)
+        score, linear = _scores(data, predicted)
+        model.save(output.resolve(), metadata=data.metadata)
 
     fitted_sigma = getattr(model.kernel_, "sigma", None)
     report = {
-        "metric": "accuracy" if classify else "rmse",
+        "metric": "accuracy" if data.labels else "rmse",
         "score": score,
         "linear_score": linear,
-        "rows": len(rows),
-        "dropped": len(table) - len(rows),
+        "rows": len(data.y) + len(data.y_test),
+        "dropped": data.dropped,
         "sigma": None if fitted_sigma is None else float(fitted_sigma),
-        "penalty": penalty,
-        "centers": len(model.centers_),
+        "penalty": model.penalty,
+        "centers": model.centers_.shape[0],
         "seconds": seconds,
     }
-    for note in table.notes:
+    for note in data.notes:
         tell("note", f"{path}: {note}")
     if json:
         print_json(report)
     else:
-        _print_report(report, encoding, kernel, held_out=len(test), output=output)
+        _print_report(report, data, kernel, tuned=tune, output=output)
 
 
 def _check_positive(option: str, value: float) -> None:
@@ -140,54 +130,30 @@ def _kernel(name: KernelName, sigma: str) -> Any:
     return kernel(sigma=value)
 
 
-def _read_columns(table: Table, target: str, features: list[str] | None, text: list[str]) -> list[Column]:
-    """The target, and then the features."""
-    (target,) = table.find([target])
-    if features is None:
-        features = [name for name in table.names if name and name != target]
-        if unnamed := table.unnamed():
-            table.notes.append(f"left out what has no name in the header: column {', '.join(map(str, unnamed))}")
-    features = table.find(features)
-    if target in features:
-        raise ValueError(f"--features has the target, {target!r}; leave it out")
-    if not features:
-        raise ValueError(f"{table.path}: the table has no column but the target; add columns to predict it from")
-    if not len(table):
-        raise ValueError(f"{table.path}: the table has a header but no rows")
-    kinds: dict[str, Literal["text"]] = dict.fromkeys(table.find(text), "text")
-    return [table.column(name, kinds.get(name)) for name in [target, *features]]
+def _model_and_targets(data: TrainingData, **settings: Any) -> tuple[tuning.Ridge, NDArray[Any]]:
+    if data.labels:
+        labels = np.array(data.labels)[data.y.astype(np.intp)]
+        return hr.kernel.KernelRidgeClassifier(fit_intercept=True, **settings), labels
+    return hr.kernel.KernelRidge(**settings), data.target.standardize(data.y).astype(data.x.dtype)
 
 
-def _usable_rows(table: Table, target: Column, features: list[Column], *, drop_missing: bool) -> NDArray[np.intp]:
-    for column in [target, *features]:
-        if np.isnan(column.values).all():
-            instead = "choose another --target" if column is target else "choose other columns with --features"
-            raise ValueError(f"{table.cell(0, column.name)} is a missing value, as is the whole column; {instead}")
-    if target.kind == "date":
-        raise ValueError(f"{table.path}: the target {target.name!r} holds dates; give it as a number, such as of days")
-    advice = None if drop_missing else "fill it in, or pass --drop-missing"
-    rows = table.complete_rows([target, *features], advice=advice)
-    if len(rows) < _LEAST_ROWS:
-        raise ValueError(
-            f"{table.path}: the table has {counted(len(rows), 'complete row')}; fit needs at least {_LEAST_ROWS}"
-        )
-    if target.kind == "text" and np.ptp(target.values[rows]) == 0:
-        raise ValueError(f"{table.cell(rows[0], target.name)} is the only class; classifying needs at least two")
-    return rows
+def _scores(data: TrainingData, predicted: NDArray[Any]) -> tuple[float, float]:
+    """The held-out score of the predictions, and that of a linear model."""
+    if data.labels:
+        actual = data.y_test.astype(np.intp)
+        classes = scoring.least_squares_classes(data.x, data.y.astype(np.intp), data.x_test)
+        return float(np.mean(predicted == np.array(data.labels)[actual])), float(np.mean(classes == actual))
+    linear = scoring.least_squares(data.x, data.target.standardize(data.y)[:, None], data.x_test)[:, 0]
+    restore = data.target.restore
+    return scoring.rmse(restore(predicted), data.y_test), scoring.rmse(restore(linear), data.y_test)
 
 
-def _print_report(report: dict[str, Any], encoding: Encoding, kernel: str, *, held_out: int, output: Path) -> None:
-    rows = f"{report['rows']:,}: {report['rows'] - held_out:,} to train, {held_out:,} held out"
+def _print_report(report: dict[str, Any], data: TrainingData, kernel: str, *, tuned: bool, output: Path) -> None:
+    rows = f"{report['rows']:,}: {len(data.y):,} to train, {len(data.y_test):,} held out"
     if report["dropped"]:
         rows += f"; {report['dropped']:,} more dropped for missing values"
-    target = encoding.target
-    classes = f" ({len(target.categories):,} classes)" if target.categories else ""
-    lines = [("Rows", rows), ("Target", target.name + classes)]
-    for kind, heading in ("number", "Numbers"), ("date", "Dates"), ("text", "Categories"):
-        names = [v.name + f" ({v.width:,})" * (kind == "text") for v in encoding.features if v.kind == kind]
-        if names:
-            rest = f" and {len(names) - _COLUMNS_SHOWN:,} more" if len(names) > _COLUMNS_SHOWN else ""
-            lines.append((heading, ", ".join(names[:_COLUMNS_SHOWN]) + rest))
+    classes = f" ({len(data.target.categories):,} classes)" if data.labels else ""
+    lines = [("Rows", rows), ("Target", data.target.name + classes), *data.summary]
 
     sigma = "" if report["sigma"] is None else f"sigma {report['sigma']:.4g}, "
     score, linear = report["score"], report["linear_score"]
@@ -195,12 +161,13 @@ def _print_report(report: dict[str, Any], encoding: Encoding, kernel: str, *, he
         result, beaten = ("Held-out RMSE", f"{score:.5g} (linear model: {linear:.5g})"), score > 1.05 * linear
     else:
         result, beaten = ("Held-out accuracy", f"{score:.2%} (linear model: {linear:.2%})"), score < linear - 0.01
+    settings = f"{sigma}penalty {report['penalty']:.4g}" + " (tuned)" * tuned
     lines += [
-        ("Model", f"{kernel} kernel, {sigma}penalty {report['penalty']:g}, {counted(report['centers'], 'center')}"),
+        ("Model", f"{kernel} kernel, {settings}, {counted(report['centers'], 'center')}"),
         result,
-        ("Fit time", f"{report['seconds']:.2f} s"),
+        ("Fit time", f"{report['seconds']:.2f} s" + ", with tuning" * tuned),
         ("Saved", str(output)),
     ]
     print_rows(lines)
-    if beaten:
-        print("The linear model does better. On few or noisy rows, try a larger --penalty, such as 1e-3.")
+    if beaten and not tuned:
+        print("The linear model does better. On few or noisy rows, try --tune, or a larger --penalty such as 1e-3.")

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,15 +14,20 @@ from headrace.cli.terminal import Progress, progress_bar
 
 Device = Annotated[
     str | None,
-    typer.Option("--device", metavar="DEVICE", help="auto, cpu, cuda or cuda:N. Default: HEADRACE_DEVICE, or auto."),
+    typer.Option(
+        "--device",
+        metavar="DEVICE",
+        help="auto, cpu, cuda, cuda:N, or a list such as cuda:0,cuda:1. Default: HEADRACE_DEVICE, or auto.",
+    ),
 ]
 Memory = Annotated[
     str | None, typer.Option("--memory", metavar="SIZE", help="The budget for working memory, such as 2GB or 512MiB.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+FormatName = Literal["csv", "tsv", "parquet", "libsvm"]
 Format = Annotated[
-    Literal["csv", "tsv", "parquet"] | None,
-    typer.Option("--format", case_sensitive=False, help="The table's format, whatever its suffix."),
+    FormatName | None,
+    typer.Option("--format", case_sensitive=False, help="The file's format, whatever its suffix."),
 ]
 Decimal = Annotated[
     Literal["point", "comma"] | None,
@@ -40,13 +46,36 @@ def split_names(option: str, text: str) -> list[str]:
     return names
 
 
+def resolve_format(path: Path, format: FormatName | None) -> FormatName | None:
+    """The stated format, or "libsvm" by the suffix. None leaves it to the content of a table."""
+    from headrace.io import has_libsvm_suffix
+
+    return format or ("libsvm" if has_libsvm_suffix(path) else None)
+
+
+def refuse_for_libsvm(**given: object) -> None:
+    """Refuse any of these options, which only tables have, that is set."""
+    for name, value in given.items():
+        if value not in (None, False):
+            raise ValueError(f"--{name.replace('_', '-')} is for tables; leave it out for LIBSVM text")
+
+
+def split_devices(text: str) -> list[str]:
+    """The devices in an option such as ``--device cuda:0,cuda:1``."""
+    names = [name.strip() for name in text.split(",")]
+    if len(names) > 1 and {"", "auto"} & set(names):
+        raise ValueError(f"--device is {text!r}; a list must name each device, as in cuda:0,cuda:1")
+    return names
+
+
 @contextmanager
 def running_on(device: str | None, memory: str | None) -> Iterator[Progress]:
     """Set the device and the budget for the block, and show its progress on a terminal."""
+    devices = split_devices(device) if device and "," in device else device
     try:
-        with hr.config(device=device):  # one kernel value finds an absent GPU before a long table is read
+        with hr.config(device=devices):  # one kernel value finds an absent GPU before a long table is read
             hr.kernel.Linear()(np.ones((1, 1)), np.ones((1, 1)))
     except RuntimeError as error:
         raise RuntimeError(str(error).removeprefix("kernel.matrix: ")) from None
-    with progress_bar() as progress, hr.config(device=device, memory=memory, progress=progress):
+    with progress_bar() as progress, hr.config(device=devices, memory=memory, progress=progress):
         yield progress

@@ -1,7 +1,8 @@
-"""`headrace predict`: a saved model's prediction for every row of a table."""
+"""`headrace predict`: a saved model's prediction for every row of a table or of LIBSVM text."""
 
 from __future__ import annotations
 
+import functools
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,19 +13,21 @@ from numpy.typing import NDArray
 
 import headrace as hr
 from headrace.cli import options
-from headrace.cli.fit import ENCODING_KEY
+from headrace.cli.predict_libsvm import predict_rows
 from headrace.cli.terminal import counted, print_json, tell
+from headrace.cli.training_data import LIBSVM_KEY, TABLE_KEY
 
 if TYPE_CHECKING:
-    from headrace.io import Encoding, Table
+    from headrace.io import Encoding, LibsvmEncoding, LibsvmRows, Table
 
+_TABLES = (".csv", ".tsv", ".parquet", ".pq")
 _NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls", ".gz", ".zip", ".json")
 _MISSING_ADVICE = "fill it in or delete the row, since every row gets a prediction"
 
 
 def predict(
     model_path: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
-    path: Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV, TSV or Parquet file with the model's columns.")],
+    path: Annotated[Path, typer.Argument(metavar="TABLE", help="A table with the model's columns, or LIBSVM text.")],
     *,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.csv", help="The CSV file to write.")],
     features: Annotated[
@@ -36,11 +39,11 @@ def predict(
     memory: options.Memory = None,
     json: options.Json = False,
 ) -> None:
-    """Predict every row of a table with a saved model.
+    """Predict every row of a table or of LIBSVM text with a saved model.
 
     Columns are matched by name. The output has one row for each row of the table, in a column named prediction.
     """
-    from headrace.io import check_output, read_table, write_csv
+    from headrace.io import Encoding, LibsvmEncoding, check_output, read_libsvm, read_table, write_csv
 
     check_output(output, inputs=[model_path, path])
     if output.suffix.lower() in _NOT_CSV:
@@ -51,47 +54,65 @@ def predict(
         progress("reading", 0, 0)
         model = hr.load(model_path)
         encoding = _stored_encoding(model, model_path)
-        if encoding is not None:
-            if names:
-                raise ValueError(f"{model_path} names its own columns; leave out --features")
-            names = [variable.name for variable in encoding.features]
-        names = names or list(getattr(model, "feature_names_in_", []))
-        table = read_table(path, format=format, decimal=decimal, expected=names)
-        x: NDArray[np.floating[Any]]
-        if encoding is None:
-            x = _plain_matrix(table, names, model)
+        file_format = options.resolve_format(path, format)
+        if file_format is None and isinstance(encoding, LibsvmEncoding) and path.suffix.lower() not in _TABLES:
+            file_format = "libsvm"
+        source: Table | LibsvmRows
+        if file_format == "libsvm":
+            if isinstance(encoding, Encoding):
+                raise ValueError(f"{model_path} was fitted to a table; give it one with those columns, not LIBSVM text")
+            options.refuse_for_libsvm(features=features, decimal=decimal)
+            source = read_libsvm(path)
+            compute = functools.partial(predict_rows, model, encoding, source)
         else:
-            columns = encoding.read(table)
-            x = encoding.matrix(table, columns, table.complete_rows(columns, advice=_MISSING_ADVICE))
+            if isinstance(encoding, LibsvmEncoding):
+                raise ValueError(f"{model_path} was fitted to LIBSVM text; if {path} is that, pass --format libsvm")
+            if encoding is not None:
+                if names:
+                    raise ValueError(f"{model_path} names its own columns; leave out --features")
+                names = [variable.name for variable in encoding.features]
+            names = names or list(getattr(model, "feature_names_in_", []))
+            source = read_table(path, format=file_format, decimal=decimal, expected=names)
+            x = _plain_matrix(source, names, model) if encoding is None else _encoded_matrix(source, encoding)
+            compute = functools.partial(model.predict, x)
 
         start = time.perf_counter()
-        predicted = np.asarray(model.predict(x))
+        predicted = np.asarray(compute())
         seconds = time.perf_counter() - start
         if encoding is not None and encoding.target.kind != "text":
             predicted = encoding.target.restore(predicted)
         progress("writing", 0, 0)
         write_csv(output, _named(predicted))
 
-    for note in table.notes:
+    for note in source.notes:
         tell("note", f"{path}: {note}")
     if json:
-        print_json({"rows": len(table), "output": str(output), "seconds": seconds})
+        print_json({"rows": len(source), "output": str(output), "seconds": seconds})
     else:
-        print(f"Wrote {counted(len(table), 'prediction')} to {output}")
+        print(f"Wrote {counted(len(source), 'prediction')} to {output}")
 
 
-def _stored_encoding(model: Any, path: Path) -> Encoding | None:
-    from headrace.io import Encoding
+def _stored_encoding(model: Any, path: Path) -> Encoding | LibsvmEncoding | None:
+    from headrace.io import Encoding, LibsvmEncoding
 
-    if ENCODING_KEY not in model.metadata_:
-        return None
+    encoding: Encoding | LibsvmEncoding
     try:
-        encoding = Encoding.from_json(model.metadata_[ENCODING_KEY])
+        if TABLE_KEY in model.metadata_:
+            encoding = Encoding.from_json(model.metadata_[TABLE_KEY])
+        elif LIBSVM_KEY in model.metadata_:
+            encoding = LibsvmEncoding.from_json(model.metadata_[LIBSVM_KEY])
+        else:
+            return None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     if encoding.width != model.n_features_in_ or (encoding.target.kind == "text") != hasattr(model, "classes_"):
-        raise ValueError(f"{path}: its table encoding belongs to another model; fit the model again")
+        raise ValueError(f"{path}: its encoding belongs to another model; fit the model again")
     return encoding
+
+
+def _encoded_matrix(table: Table, encoding: Encoding) -> NDArray[np.float32]:
+    columns = encoding.read(table)
+    return encoding.matrix(table, columns, table.complete_rows(columns, advice=_MISSING_ADVICE))
 
 
 def _plain_matrix(table: Table, names: list[str], model: Any) -> NDArray[np.float64]:
