@@ -7,10 +7,15 @@ namespace hr::kernel {
 
 enum class Objective : std::uint8_t { loocv, gcv, creg, nystrom_creg, sgpr, holdout };
 
+/// `estimated` costs about a fit, where `exact` costs 4 n m^2 flops. It serves `gcv`, `creg` and `nystrom_creg` under a
+/// distance kernel, and `automatic` takes it for those when m is above 4000 and n above 10 m.
+enum class Traces : std::uint8_t { automatic, exact, estimated };
+
 struct EvaluateOptions {
   Objective objective = Objective::nystrom_creg;
   /// The share of the rows that `Objective::holdout` sets aside.
   double holdout = 0.2;
+  Traces traces = Traces::automatic;
 };
 
 /// Its arrays are float64, on the host.
@@ -38,6 +43,7 @@ struct TuneOptions {
   /// Steps of L-BFGS.
   Index max_iter = 50;
   double holdout = 0.2;
+  Traces traces = Traces::automatic;
 };
 
 struct Tuning {

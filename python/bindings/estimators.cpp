@@ -178,18 +178,18 @@ template <class Kind>
 void bind_tuning_of(nb::module_& module) {
   module.def(
       "evaluate",
-      [](const Kind& model, const AnyMatrix& x, const AnyArray& y, Objective objective, double holdout,
-         const Context& context) { return evaluate(model, share(x), view(y), {objective, holdout}, context); },
-      "model"_a, "x"_a, "y"_a, "objective"_a, "holdout"_a, "context"_a, WithoutGil());
+      [](const Kind& model, const AnyMatrix& x, const AnyArray& y, Objective objective, double holdout, Traces traces,
+         const Context& context) { return evaluate(model, share(x), view(y), {objective, holdout, traces}, context); },
+      "model"_a, "x"_a, "y"_a, "objective"_a, "holdout"_a, "traces"_a, "context"_a, WithoutGil());
   module.def(
       "choose_settings",
       [](const Kind& model, const AnyMatrix& x, const AnyArray& y, Objective objective, bool sigma, bool penalty,
-         bool centers, Index max_iter, double holdout, const Context& context) {
-        return choose_settings(model, share(x), view(y), {objective, {sigma, penalty, centers}, max_iter, holdout},
-                               context);
+         bool centers, Index max_iter, double holdout, Traces traces, const Context& context) {
+        return choose_settings(model, share(x), view(y),
+                               {objective, {sigma, penalty, centers}, max_iter, holdout, traces}, context);
       },
       "model"_a, "x"_a, "y"_a, "objective"_a, "sigma"_a, "penalty"_a, "centers"_a, "max_iter"_a, "holdout"_a,
-      "context"_a, WithoutGil());
+      "traces"_a, "context"_a, WithoutGil());
 }
 
 void bind_tuning(nb::module_& module) {
@@ -201,6 +201,10 @@ void bind_tuning(nb::module_& module) {
       .value("nystrom_creg", Objective::nystrom_creg)
       .value("sgpr", Objective::sgpr)
       .value("holdout", Objective::holdout);
+  nb::enum_<Traces>(module, "Traces")
+      .value("auto", Traces::automatic)
+      .value("exact", Traces::exact)
+      .value("estimated", Traces::estimated);
   nb::class_<Evaluation>(module, "Evaluation")
       .def_ro("value", &Evaluation::value)
       .def_prop_ro(

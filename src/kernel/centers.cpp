@@ -76,6 +76,18 @@ Index count_precomputed(const Call& call, const FitOptions& options, const Matri
   return x.cols();
 }
 
+/// A copy of `points` on the host that is sparse if x is, and has its precision.
+Matrix in_form_of(Call& call, const Rows& x, const Rows& points) {
+  if (x.is_sparse()) return own_copy(call, points.compressed(call), x.dtype());
+  const Array copy = Array::empty(points.shape(), x.dtype());
+  const Index step = largest_that_fits(1, points.rows(), [&](Index count) {
+    return !points.is_sparse() || Rows::copy_bytes(points.outline(count)) <= call.device().available();
+  });
+  for (Index first = 0; first < points.rows(); first += step)
+    points.slice(first, step).expand(call, copy.slice_rows(first, step));
+  return copy;
+}
+
 /// Squared distances, as [i (i - 1) / 2 + j] for j < i, times the returned number's square.
 double dense_squares(Call& call, const ArrayView& points, std::span<double> squares) {
   CpuExecutor& host = call.host();
@@ -189,25 +201,7 @@ CenterChoice::CenterChoice(Call& call, const FitOptions& options, const Training
 }
 
 Centers CenterChoice::fetch() const {
-  Matrix points;
-  if (x_.is_sparse()) {
-    points = own_copy(call_, given_ ? given_->compressed(call_) : x_.take(call_, rows_), x_.dtype());
-  } else {
-    points = Array::empty({outline_.rows, x_.cols()}, x_.dtype());
-    // In pieces: between devices a second copy is made, and precomputed centers are as large as the square.
-    const Index room = call_.device().available();
-    const Index step = largest_that_fits(1, outline_.rows, [&](Index count) {
-      return Rows::copy_bytes((given_ ? *given_ : x_).outline(count)) <= room;
-    });
-    for (Index first = 0; first < outline_.rows; first += step) {
-      const ArrayView piece = points.data.slice_rows(first, step);
-      if (given_) {
-        given_->slice(first, step).expand(call_, piece);
-      } else {
-        call_.take(x_.data, std::span(rows_).subspan(first, piece.rows()), piece);
-      }
-    }
-  }
+  const Matrix points = given_ ? in_form_of(call_, x_, *given_) : x_.own_copy_of(call_, rows_);
   Centers centers{{call_, "centers", points}, rows_};
   if (!given_ && find_not_finite(call_, points.data)) require_finite(call_, "X", x_);
   require_finite(call_, "centers", centers.points);

@@ -55,10 +55,8 @@ class GivenSource final : public Source {
 
   Block pick(const Rows& whole, std::span<const Index> picks) override {
     // The function may keep its arguments, so they are not working memory.
-    if (whole.is_sparse()) return evaluate(own_copy(call_, whole.take(call_, picks), whole.dtype()));
-    const Array rows = Array::empty({std::ssize(picks), whole.cols()}, whole.dtype());
-    call_.take(whole.data, picks, rows);
-    return calls_ ? evaluate(rows) : block_of(rows);
+    const Matrix rows = whole.own_copy_of(call_, picks);
+    return calls_ ? evaluate(rows) : block_of(rows.data);
   }
 
  private:

@@ -72,9 +72,11 @@ Index Gram::rows_within(Index allowance) const {
   // Larger chunks gain nothing, and would delay the answer to Ctrl-C.
   constexpr double kChunkSeconds = 0.05;
   constexpr Index kChunkBytes = Index{3} << 30;
-  constexpr Index kLeastTiles = 64;  // Enough to share among all threads.
+
   const Index tile = tile_rows();
-  const Index least = is_given(kernel_.family) ? tile : kLeastTiles * tile;
+  // Enough to share among all threads.
+  const Index tiles_to_share = call_.device().device().is_gpu() ? 64 : Index{4} * call_.host().threads();
+  const Index least = is_given(kernel_.family) ? tile : tiles_to_share * tile;
   const Index useful = std::max(least, static_cast<Index>(kChunkSeconds / seconds(1, false)));
   const Index most = std::min({round_up(rows(), tile), useful, pipeline_.preferred_rows(plan_.companions)});
   const Index room = std::min(allowance, bytes(tile) + kChunkBytes);

@@ -9,6 +9,8 @@ namespace hr::kernel {
 namespace {
 
 using Outcome = Model::Outcome;
+constexpr double kInnerTol = 0.1;
+constexpr Index kMostInnerSteps = 100;
 
 class LogisticSolver {
  public:
@@ -74,10 +76,8 @@ class LogisticSolver {
   }
 
   Outcome converge() {
-    constexpr double kInnerTol = 0.1;
-    constexpr Index kMostInnerSteps = 100;
     constexpr double kQuadratic = 0.01;  // After so small a change of f, only rounding can keep the residual up.
-    for (Index steps = 0; !(residual_ <= options_.tol && is_settled()) || options_.tol == 0; ++steps) {
+    for (Index steps = 0; options_.tol == 0 || !(residual_ <= options_.tol && is_settled()); ++steps) {
       if (steps == options_.max_iter) return options_.tol == 0 ? Outcome::stopped : Outcome::max_iter;
       const double before = residual_;
       const bool solved = find_step(kInnerTol, kMostInnerSteps);
@@ -92,11 +92,13 @@ class LogisticSolver {
     return Outcome::converged;
   }
 
-  /// The residual is only as good as the preconditioner that measures it, so that must be of about these weights.
+  /// The residual is only as good as the preconditioner that measures it. So that must be of about these weights, and
+  /// if it knows only the centers' rows, Newton's own step must promise as little.
   bool is_settled() {
-    if (is_stale()) {
-      precondition();
-      measure();
+    refresh();
+    if (0 < residual_ && residual_ <= options_.tol && fit_.model.preconditioner == Preconditioner::centers) {
+      find_step(kInnerTol, kMostInnerSteps);
+      residual_ = std::max(residual_, std::sqrt(std::abs(promise()) / reference_));
     }
     return residual_ <= options_.tol;
   }
@@ -117,10 +119,7 @@ class LogisticSolver {
   /// Solves H step = descent to a relative `tol`. False if `most` steps did not get there.
   bool find_step(double tol, Index most) {
     constexpr double kBeyondRounding = 1e-20;
-    if (is_stale()) {
-      precondition();
-      measure();
-    }
+    refresh();
     device_.assign(step_, just(0.0));
     cg_.set_reference(descent_, {});
     cg_.restart([&](const ArrayView& g) { device_.copy(descent_, g); });
@@ -139,12 +138,11 @@ class LogisticSolver {
     constexpr double kSufficient = 1e-4;
     constexpr int kMostHalvings = 60;
     equations_.values(step_, 0, false, loss_.changes());
-    const double promise = equations_.dense().column_dots(descent_, step_).front();
+    const double slope = promise();
     const double square = equations_.squared_norms(step_).front();
-    for (int halvings = 0; halvings < kMostHalvings && promise > 0; ++halvings) {
+    for (int halvings = 0; halvings < kMostHalvings && slope > 0; ++halvings) {
       const double share = std::exp2(-halvings);
-      if (!(loss_.excess(share) + penalty_ / 2 * share * share * square <= (1 - kSufficient) * share * promise))
-        continue;
+      if (!(loss_.excess(share) + penalty_ / 2 * share * share * square <= (1 - kSufficient) * share * slope)) continue;
       const double change = share * loss_.largest_change();
       device_.assign(coef_, multiply_add(share, step_, coef_));
       drift_ += change;
@@ -163,9 +161,10 @@ class LogisticSolver {
     measure();
   }
 
+  double promise() const { return equations_.dense().column_dots(descent_, step_).front(); }
   double energy() {
     equations_.apply_inverse(descent_, step_);
-    return std::abs(equations_.dense().column_dots(descent_, step_).front());
+    return std::abs(promise());
   }
   void measure() { residual_ = reference_ > 0 ? std::sqrt(energy() / reference_) : 0; }
 
@@ -175,7 +174,11 @@ class LogisticSolver {
   }
 
   /// No curvature has changed by more than a factor of exp(`drift_`).
-  bool is_stale() const { return drift_ > 1; }
+  void refresh() {
+    if (drift_ <= 1) return;
+    precondition();
+    measure();
+  }
   void precondition() {
     equations_.precondition(loss_.curvatures(), loss_.mean_curvature(), false);
     drift_ = 0;

@@ -9,16 +9,17 @@
 
 namespace hr::kernel {
 
+using Differentiable = std::function<double(std::span<const double> point, std::span<double> gradient)>;
+
 struct Minimum {
   std::vector<double> point;  ///< The best one seen.
   Index n_iter = 0;
   bool converged = false;  ///< False if the steps ran out.
 };
 
-/// `function(point, gradient)` returns a value in which a gain of 1e-4 in three steps counts as nil. Where it
+/// `function` returns a value in which a gain of 1e-4 in three steps counts as nil. Where it
 /// throws `NumericalError`, other than at the start, the point counts as worse than the start.
-Minimum minimize(const std::function<double(std::span<const double>, std::span<double>)>& function,
-                 const std::vector<double>& start, const std::vector<double>& lower, const std::vector<double>& upper,
-                 Index max_iter);
+Minimum minimize(const Differentiable& function, const std::vector<double>& start, const std::vector<double>& lower,
+                 const std::vector<double>& upper, Index max_iter);
 
 }  // namespace hr::kernel

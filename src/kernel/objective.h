@@ -1,13 +1,9 @@
-// The objectives of tuning and their gradients, in float64 on the first device.
-//
-// With Kj = L L' and F = K / L', the fit is ordinary ridge regression on F: for v = n penalty, A = F'F and
-// B = inverse(A + v I), its coefficients are beta = B F'y. Every objective's derivative by K then has the form
-//   (F Q + diag(2 q) F B + e (gamma - 2 a beta)' + (g - F gamma) beta') / L,
-// where e is the residual, and g and q are the derivatives by each row's fitted value and leverage.
+// An objective of tuning, as a function of the settings.
 #pragma once
 
+#include <cmath>
+
 #include "headrace/kernel_tuning.h"
-#include "kernel/pull_back.h"
 #include "kernel/training_set.h"
 
 namespace hr::kernel {
@@ -19,63 +15,50 @@ struct Setting {
   Rows centers;
 };
 
-class ObjectiveFunction {
+class ObjectiveFunction : public Interface {
  public:
   struct Plan {
     EvaluateOptions options;
     Outline centers;
     double jitter = 0;
-    std::uint64_t seed = 0;  ///< Draws the rows to hold out.
+    std::uint64_t seed = 0;  ///< Draws the rows to hold out, or the probes.
     Index least_bytes = 0;   ///< What the caller needs before the first evaluation.
   };
 
-  /// Only shares out the budget, or says how much is missing. `kernel` may still have "auto" for sigma.
-  ObjectiveFunction(Call& call, const TrainingSet& data, const Kernel& kernel, const Plan& plan);
-
   /// Without `by_kernel` the result has no arrays, and the kernel and centers must be those of any earlier call.
-  Evaluation operator()(const Setting& setting, bool by_kernel);
-
- private:
-  struct Slice;
-  /// The objective's derivatives by the terms that it is made of.
-  struct Partials {
-    double fit = 0, dof = 0, gap = 0, ld = 0, v = 0;
-  };
-
-  bool scores_residuals() const;
-  void evaluate_kernel(const Setting& setting, const Rows& x, const ArrayView& out);
-  void factor_centers(const Setting& setting);
-  void over_slices(const Setting& setting, const std::function<void(Slice&)>& task);
-  void accumulate(const Setting& setting);
-  /// Sets B and beta, and returns log det(A + v I).
-  double solve(double v);
-  /// Sets the slice's e, g and q, and returns its share of the mean square that the objective scores.
-  double score(Slice& slice, double factor);
-  /// That mean square. Sets gamma.
-  double sum_residuals(const Setting& setting, double factor);
-  void differentiate(const Setting& setting, const Partials& by, double factor, Evaluation& out);
-  double trace(const ArrayView& square) const;
-  double inner(const ArrayView& a, const ArrayView& b) const;
-
-  Call& call_;
-  Executor& device_;
-  const TrainingSet& data_;
-  Objective objective_;
-  double jitter_;
-  Index m_, t_;
-  std::unique_ptr<linalg::Dense> dense_;
-  Index slice_rows_ = 0;
-  Index gram_allowance_ = 0;
-  bool keeps_f_ = false;
-  std::vector<bool> held_;  // Empty unless rows are held out.
-  Index held_rows_ = 0;
-
-  Array l_, a_, b_, u_, s_;  // m x m
-  Array c_, beta_, gamma_;   // m x t; c = F'y
-  Array f_;                  // All of F, if it fits.
-  double y_squares_ = 0;
-  double kernel_trace_ = 0;  // The sum of k(x_i, x_i).
-  bool accumulated_ = false;
+  virtual Evaluation operator()(const Setting& setting, bool by_kernel) = 0;
 };
+
+/// What most objectives are made of, summed over the targets where they depend on those.
+struct Terms {
+  double fit = 0, dof = 0, gap = 0, ld = 0;
+  double v = 0;  ///< n penalty.
+};
+
+/// An objective's value, and its derivatives by the terms.
+struct Combination {
+  double value = 0;
+  Terms by;
+};
+
+/// For `creg`, `nystrom_creg` and `sgpr`, on n rows and t targets.
+inline Combination combine(Objective objective, const Terms& terms, double n, double t) {
+  const auto [fit, dof, gap, ld, v] = terms;
+  if (objective == Objective::sgpr) {
+    return {(t * (ld + n * std::log(v) + gap / v) + fit / v) / 2,
+            {.fit = 0.5 / v, .gap = t / 2 / v, .ld = t / 2, .v = (t * n - (t * gap + fit) / v) / 2 / v}};
+  }
+  const double share = objective == Objective::nystrom_creg ? 1 / (n * v) : 0;
+  return {fit + t * dof + share * gap * fit,
+          {.fit = 1 + share * gap, .dof = t, .gap = share * fit, .v = -share * gap * fit / v}};
+}
+
+/// Exactly `count` of the rows, each as likely as any other.
+std::vector<bool> draw_rows(Index rows, Index count, std::uint64_t seed);
+
+/// For `gcv`, `creg` and `nystrom_creg` under a distance kernel. `options` are those of its fits.
+std::unique_ptr<ObjectiveFunction> make_estimated_objective(Call& call, const TrainingSet& data,
+                                                            const FitOptions& options,
+                                                            const ObjectiveFunction::Plan& plan);
 
 }  // namespace hr::kernel

@@ -71,12 +71,12 @@ void InverseOfP::factor_with_shifts(double unit, const std::function<Index(doubl
 }
 
 void InverseOfP::from_centers(const RowTerms& weights, double typical, std::span<const Index> rows, bool as_published) {
-  constexpr double kLeastWeight = 1e-3;
+  const double floor = std::max(1e-3 * typical, 1e-100);
   const Index m = square_.rows();
   std::vector<double> inverses(m, typical / weights.weight_scale);
   inverse_weights_ = {};
   if (weights.weight && !rows.empty()) call_.take(weights.weight, rows, ArrayView(inverses.data(), {m}));
-  for (double& value : inverses) value = static_cast<double>(m) / std::max(value * weights.weight_scale, kLeastWeight);
+  for (double& value : inverses) value = static_cast<double>(m) / std::max(value * weights.weight_scale, floor);
   inverse_weights_ = call_.widened(ArrayView(inverses.data(), {m}));
 
   // Where Kmm is nil, H is penalty delta and P is shift^2 / m + penalty shift.

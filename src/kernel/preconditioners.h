@@ -27,7 +27,7 @@ class InverseOfP {
              std::optional<Index> tile_allowance);
 
   /// P = Kj D (Kj + penalty m / D) / m (Rudi, Carratino and Rosasco, 2017). D holds the weights of the centers' own
-  /// `rows`, or `typical` if they have none.
+  /// `rows`, or `typical` if they have none, and no less than a thousandth of that.
   /// Unless it is to be `as_published`, a jitter above the penalty is scaled down in P. At full size it would put P far
   /// above H in H's smallest directions, and hide the errors in those from the residual.
   void from_centers(const RowTerms& weights, double typical, std::span<const Index> rows, bool as_published);

@@ -3,9 +3,10 @@
 
 #include "headrace/kernel_tuning.h"
 #include "kernel/diagnosis.h"
+#include "kernel/exact_objective.h"
 #include "kernel/fit_checks.h"
 #include "kernel/minimize.h"
-#include "kernel/objective.h"
+
 #include "kernel/solvers.h"
 #include "runtime/checks.h"
 
@@ -19,6 +20,18 @@ FitOptions starting_options(const Estimator& model) {
   if (!std::holds_alternative<Matrix>(options.centers)) options.centers = model.model().centers;
   if (options.kernel.sigma.is_auto()) options.kernel.sigma = model.model().kernel.sigma;
   return options;
+}
+
+bool estimates_traces(const Call& call, const EvaluateOptions& options, const Kernel& kernel, Index n, Index m) {
+  constexpr Index kManyCenters = 4000;
+  const Objective objective = options.objective;
+  const bool can = is_distance(kernel.family) && (objective == Objective::gcv || objective == Objective::creg ||
+                                                  objective == Objective::nystrom_creg);
+  if (options.traces == Traces::estimated && !can) {
+    call.fail("traces can be estimated only for gcv, creg and nystrom_creg, under a kernel that has a sigma.");
+  }
+  return can &&
+         (options.traces == Traces::automatic ? m > kManyCenters && n > 10 * m : options.traces == Traces::estimated);
 }
 
 /// The checked data, the start, and the objective on them.
@@ -53,10 +66,15 @@ class Study {
     // Centers that move are dense, and in float64.
     const Outline any_centers{m, m * x.cols(), x.cols(), DType::float64, x.is_sparse()};
     const bool finds_sigma = is_distance(options_.kernel.family) && options_.kernel.sigma.is_auto();
-    ObjectiveFunction::Plan plan{options, any_centers, jitter_of(options_, x.dtype()), split_seed,
-                                 finds_sigma ? median_distance_bytes(any_centers, x.cols()) : 0};
+    const ObjectiveFunction::Plan plan{options, any_centers, jitter_of(options_, x.dtype()), split_seed,
+                                       finds_sigma ? median_distance_bytes(any_centers, x.cols()) : 0};
     start_ = {options_.kernel, options_.penalty.values.front(), {}};
-    function_.emplace(call_, data, start_.kernel, plan);
+    if (estimates_traces(call_, options, options_.kernel, x.rows(), m)) {
+      call_.require_memory(plan.least_bytes + Rows::copy_bytes(choice.outline()));
+      function_ = make_estimated_objective(call_, data, options_, plan);
+    } else {
+      function_ = std::make_unique<ExactObjective>(call_, data, start_.kernel, plan);
+    }
     start_.centers = choice.fetch().points;
     resolve_sigma(call_, start_.centers, start_.kernel);
   }
@@ -68,7 +86,7 @@ class Study {
   Evaluation at(const Setting& setting, bool by_kernel) {
     Evaluation result;
     run_explained(call_, setting.kernel, data().x(), "centers", setting.centers, [&] {
-      result = function_.value()(setting, by_kernel);
+      result = (*function_)(setting, by_kernel);
       for (const Array& array : {result.grad_log_sigma, result.grad_centers}) {
         if (array) call_.watch(ArrayView(array.as<double>(), {array.size()}));
       }
@@ -91,7 +109,7 @@ class Study {
   FitOptions options_;
   std::uint64_t seed_ = 0;
   std::optional<TrainingSet> data_;
-  std::optional<ObjectiveFunction> function_;
+  std::unique_ptr<ObjectiveFunction> function_;
   Setting start_;
 };
 
@@ -165,7 +183,7 @@ Evaluation evaluate_any(const Estimator& model, const Classifier* classifier, co
 Tuning choose_any(const Estimator& model, const Classifier* classifier, const Matrix& x, const ArrayView& y,
                   const TuneOptions& options, const Context& context) {
   constexpr double kLeastValue = 1e-300;
-  Study study("kernel.tune", model, classifier, x, y, {options.objective, options.holdout}, context);
+  Study study("kernel.tune", model, classifier, x, y, {options.objective, options.holdout, options.traces}, context);
   Call& call = study.call();
   if (options.max_iter < 1) call.fail("max_iter is {}; it must be at least 1.", options.max_iter);
   const Space space(study, options.over);

@@ -231,6 +231,18 @@ Rows Rows::take(Call& call, std::span<const Index> picks) const {
   return {call, values, columns, pointers, width};
 }
 
+Matrix Rows::own_copy_of(Call& call, std::span<const Index> picks) const {
+  if (is_sparse()) return own_copy(call, take(call, picks), dtype());
+  const Array copy = Array::empty({std::ssize(picks), cols()}, dtype());
+  // In pieces, since between devices a second copy is made.
+  const Index step = std::max<Index>(1, call.device().available() / 2 / (cols() + 1) / size_of(DType::float64));
+  for (Index first = 0; first < copy.rows(); first += step) {
+    const ArrayView piece = copy.slice_rows(first, step);
+    call.take(data, picks.subspan(first, piece.rows()), piece);
+  }
+  return copy;
+}
+
 void Rows::expand(Call& call, const ArrayView& out) const {
   if (!is_sparse()) {
     call.copy(data, out);

@@ -48,6 +48,9 @@ class Rows : public Matrix {
   /// Of `take(picks)`.
   Outline outline(std::span<const Index> picks) const;
 
+  /// Picked rows in the same form and precision, on the host and outside the working memory.
+  Matrix own_copy_of(Call& call, std::span<const Index> picks) const;
+
   // The rest make copies in the host's working memory. A sparse one is sorted, with int64 indices.
 
   /// A bound on what each of them takes, on the host and where the rows lie.

@@ -31,6 +31,10 @@ class Evaluation:
     grad_centers: NDArray[np.float64] = dataclasses.field(repr=False)
 
 
+def _traces(traces: str) -> _core.Traces:
+    return _core.Traces[_values.choice("traces", traces, list(_core.Traces.__members__))]
+
+
 def _begin(model: object, X: AnyArray, y: AnyArray, objective: str) -> tuple[Call, list[Any]]:
     """Return the call, and the core's leading arguments."""
     if not isinstance(model, KernelRidge | KernelRidgeClassifier):
@@ -50,6 +54,7 @@ def evaluate(
     *,
     objective: str = "nystrom_creg",
     holdout: float = 0.2,
+    traces: str = "auto",
 ) -> Evaluation:
     """Return an objective of `tune` and its gradients at the model's settings. The model is left alone.
 
@@ -63,7 +68,7 @@ def evaluate(
     (True, (30, 2))
     """
     call, (core, x, targets, chosen) = _begin(model, X, y, objective)
-    result = _core.evaluate(core, x, targets, chosen, _values.number("holdout", holdout), call.context)
+    result = _core.evaluate(core, x, targets, chosen, _values.number("holdout", holdout), _traces(traces), call.context)
     by_sigma = _kernels.shaped_as_sigma(result.grad_log_sigma)
     return Evaluation(result.value, by_sigma, result.grad_log_penalty, result.grad_centers)
 
@@ -77,6 +82,7 @@ def tune(
     over: Sequence[str] = ("sigma", "penalty"),
     max_iter: int = 50,
     holdout: float = 0.2,
+    traces: str = "auto",
 ) -> Ridge:
     """Return a fitted copy of the model, with the settings that minimise an objective. It starts as `evaluate` does.
 
@@ -91,6 +97,9 @@ def tune(
         Steps of L-BFGS. Running out of them gives a `ConvergenceWarning`.
     holdout
         The share of the rows that ``"holdout"`` sets aside during the search.
+    traces
+        ``"exact"`` costs 4 n m^2 flops for each evaluation. ``"estimated"`` costs about a fit, and serves ``"gcv"``,
+        ``"creg"`` and ``"nystrom_creg"``. ``"auto"`` estimates for those above 4000 centers and ten times as many rows.
 
     Examples
     --------
@@ -104,7 +113,7 @@ def tune(
     names = [over] if isinstance(over, str) else _values.listed("over", over)
     changed = {_values.choice("each name in over", name, ["sigma", "penalty", "centers"]) for name in names}
     call, (core, x, targets, chosen) = _begin(model, X, y, objective)
-    limits = _values.integer("max_iter", max_iter), _values.number("holdout", holdout)
+    limits = _values.integer("max_iter", max_iter), _values.number("holdout", holdout), _traces(traces)
     flags = "sigma" in changed, "penalty" in changed, "centers" in changed
     found = _core.choose_settings(core, x, targets, chosen, *flags, *limits, call.context)
 

@@ -50,13 +50,14 @@ HWY_INLINE void add_tile(const Slopes& s, Index top, Index j) {
     P first;
     P second;
     for (int r = 0; r < kRows; ++r) {
-      const P step = Distance ? (P(x[r][f]) - z) * scale : P(x[r][f]);
-      const P term = g[r] * step;
+      // The scale meets G first: times the difference of a far point, it could overflow.
+      const P difference = Distance ? P(x[r][f]) - z : P(x[r][f]);
+      const P term = g[r] * scale * difference;
       first = first + term;
-      if constexpr (Distance) second = fma(term, step, second);
+      if constexpr (Distance) second = fma(term, difference, second);
     }
     (first + P::load(s.first.as<double>() + at)).store(s.first.as<double>() + at);
-    (second + P::load(s.second.as<double>() + at)).store(s.second.as<double>() + at);
+    fma(second, scale, P::load(s.second.as<double>() + at)).store(s.second.as<double>() + at);
   }
 }
 

@@ -66,9 +66,11 @@ __global__ void __launch_bounds__(kThreads) sum_steps(Operands in, double* sums)
     const double weight = in.weights[i * in.centers + j];
 #pragma unroll
     for (int k = 0; k < kHeld; ++k) {
-      const double step = (in.x[i * in.features + features[k]] - z[k]) * scales[k];
-      first[k] += weight * step;
-      second[k] = fma(weight * step, step, second[k]);
+      // The scale meets the weight first: times the difference of a far point, it could overflow.
+      const double difference = in.x[i * in.features + features[k]] - z[k];
+      const double term = weight * scales[k] * difference;
+      first[k] += term;
+      second[k] = fma(term, difference, second[k]);
     }
   }
   const Index size = in.features * in.centers;
@@ -76,7 +78,7 @@ __global__ void __launch_bounds__(kThreads) sum_steps(Operands in, double* sums)
   for (int k = 0; k < kHeld; ++k) {
     double* out = sums + 2 * blockIdx.y * size + features[k] * in.centers + j;
     out[0] = first[k];
-    out[size] = in.distance ? second[k] : 0;
+    out[size] = in.distance ? second[k] * scales[k] : 0;
   }
 }
 

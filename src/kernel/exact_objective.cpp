@@ -1,4 +1,4 @@
-#include "kernel/objective.h"
+#include "kernel/exact_objective.h"
 
 #include <cmath>
 #include <numeric>
@@ -15,7 +15,8 @@ namespace {
 using linalg::Triangle;
 constexpr Index kNumber = size_of(DType::float64);
 
-/// Exactly `count` of the rows, each as likely as any other.
+}  // namespace
+
 std::vector<bool> draw_rows(Index rows, Index count, std::uint64_t seed) {
   std::vector<bool> drawn(rows);
   for (Index i = 0; i < rows; ++i) {
@@ -25,10 +26,8 @@ std::vector<bool> draw_rows(Index rows, Index count, std::uint64_t seed) {
   return drawn;
 }
 
-}  // namespace
-
 /// Some rows, on the device.
-struct ObjectiveFunction::Slice {
+struct ExactObjective::Slice {
   Index first = 0;
   Array f, y;
   Array trains;  ///< One for a row that is fitted, zero for one held out.
@@ -36,7 +35,7 @@ struct ObjectiveFunction::Slice {
   Array q, fb;   ///< For `loocv` only; fb is F B.
 };
 
-ObjectiveFunction::ObjectiveFunction(Call& call, const TrainingSet& data, const Kernel& kernel, const Plan& plan)
+ExactObjective::ExactObjective(Call& call, const TrainingSet& data, const Kernel& kernel, const Plan& plan)
     : call_(call),
       device_(call.device()),
       data_(data),
@@ -79,28 +78,28 @@ ObjectiveFunction::ObjectiveFunction(Call& call, const TrainingSet& data, const 
   gram_allowance_ = for_gram + room - for_slices;
 }
 
-bool ObjectiveFunction::scores_residuals() const {
+bool ExactObjective::scores_residuals() const {
   return objective_ == Objective::loocv || objective_ == Objective::gcv || objective_ == Objective::holdout;
 }
 
-double ObjectiveFunction::trace(const ArrayView& square) const {
+double ExactObjective::trace(const ArrayView& square) const {
   std::vector<double> diagonal(m_);
   call_.copy(square.diagonal(), ArrayView(diagonal.data(), {m_}));
   return std::accumulate(diagonal.begin(), diagonal.end(), 0.0);
 }
 
-double ObjectiveFunction::inner(const ArrayView& a, const ArrayView& b) const {
+double ExactObjective::inner(const ArrayView& a, const ArrayView& b) const {
   const std::vector<double> dots = dense_->column_dots(a, b);
   return std::accumulate(dots.begin(), dots.end(), 0.0);
 }
 
-void ObjectiveFunction::evaluate_kernel(const Setting& setting, const Rows& x, const ArrayView& out) {
+void ExactObjective::evaluate_kernel(const Setting& setting, const Rows& x, const ArrayView& out) {
   Gram gram(call_, *dense_, setting.kernel, x, setting.centers.outline(), {.precision = DType::float64});
   gram.load(setting.centers, gram_allowance_);
   gram.matrix(out);
 }
 
-void ObjectiveFunction::factor_centers(const Setting& setting) {
+void ExactObjective::factor_centers(const Setting& setting) {
   evaluate_kernel(setting, setting.centers, l_);
   call_.check_watched();
   device_.assign(l_.diagonal(), multiply_add(1.0, l_.diagonal(), jitter_ * std::abs(trace(l_))));
@@ -112,7 +111,7 @@ void ObjectiveFunction::factor_centers(const Setting& setting) {
   }
 }
 
-void ObjectiveFunction::over_slices(const Setting& setting, const std::function<void(Slice&)>& task) {
+void ExactObjective::over_slices(const Setting& setting, const std::function<void(Slice&)>& task) {
   const Array classes = data_.classes().empty() ? Array() : device_.row(data_.classes());
   const Array intercept = device_.row(data_.intercept());
   for (Index first = 0; first < data_.rows(); first += slice_rows_) {
@@ -134,7 +133,7 @@ void ObjectiveFunction::over_slices(const Setting& setting, const std::function<
   }
 }
 
-void ObjectiveFunction::accumulate(const Setting& setting) {
+void ExactObjective::accumulate(const Setting& setting) {
   if (!l_) {
     for (Array* square : {&l_, &a_, &b_, &u_}) *square = device_.allocate({m_, m_});
     s_ = device_.allocate({m_, PullBack::padded(m_)});
@@ -163,7 +162,7 @@ void ObjectiveFunction::accumulate(const Setting& setting) {
   accumulated_ = true;
 }
 
-double ObjectiveFunction::solve(double v) {
+double ExactObjective::solve(double v) {
   device_.copy(a_, u_);
   device_.assign(u_.diagonal(), multiply_add(1.0, u_.diagonal(), v));
   if (const Index minor = linalg::factor_in_place(*dense_, u_); minor != 0) {
@@ -185,7 +184,7 @@ double ObjectiveFunction::solve(double v) {
 }
 
 // The scored sum is that of weight_i |e_i|^2, and the objective `factor` times it.
-double ObjectiveFunction::score(Slice& slice, double factor) {
+double ExactObjective::score(Slice& slice, double factor) {
   const Index rows = slice.f.rows();
   slice.e = device_.allocate({rows, t_});
   slice.g = device_.allocate({rows, t_});
@@ -213,7 +212,7 @@ double ObjectiveFunction::score(Slice& slice, double factor) {
 }
 
 // Under `loocv` it leaves C = F' diag(q) F in `u_`.
-double ObjectiveFunction::sum_residuals(const Setting& setting, double factor) {
+double ExactObjective::sum_residuals(const Setting& setting, double factor) {
   const Array by_values = device_.zeros({m_, t_});
   double sum = 0;
   device_.assign(u_, just(0.0));
@@ -228,7 +227,7 @@ double ObjectiveFunction::sum_residuals(const Setting& setting, double factor) {
   return sum;
 }
 
-Evaluation ObjectiveFunction::operator()(const Setting& setting, bool by_kernel) {
+Evaluation ExactObjective::operator()(const Setting& setting, bool by_kernel) {
   if (by_kernel || !accumulated_) accumulate(setting);
   const auto n = static_cast<double>(data_.rows() - held_rows_);
   const auto m = static_cast<double>(m_);
@@ -242,18 +241,15 @@ Evaluation ObjectiveFunction::operator()(const Setting& setting, bool by_kernel)
   const double factor = objective_ == Objective::gcv ? 1 / std::pow(1 - dof / n, 2) : (scores_residuals() ? 1 : 0);
 
   Evaluation result;
-  Partials by;
+  Terms by;
   device_.assign(gamma_, just(0.0));
   if (scores_residuals()) {
     result.value = factor * sum_residuals(setting, factor);
     by.dof = objective_ == Objective::gcv ? 2 * result.value / (n - dof) : 0;
-  } else if (objective_ == Objective::sgpr) {
-    result.value = (t * (ld + n * std::log(v) + gap / v) + fit / v) / 2;
-    by = {.fit = 0.5 / v, .gap = t / 2 / v, .ld = t / 2, .v = (t * n - (t * gap + fit) / v) / 2 / v};
   } else {
-    const double share = objective_ == Objective::nystrom_creg ? 1 / (n * v) : 0;
-    result.value = fit + t * dof + share * gap * fit;
-    by = {.fit = 1 + share * gap, .dof = t, .gap = share * fit, .v = -share * gap * fit / v};
+    const Combination combination = combine(objective_, {fit, dof, gap, ld, v}, n, t);
+    result.value = combination.value;
+    by = combination.by;
   }
 
   // U = v by.dof B^2 + by.ld B - B C B is what the derivatives by K, by Kj and by v have in common.
@@ -275,7 +271,15 @@ Evaluation ObjectiveFunction::operator()(const Setting& setting, bool by_kernel)
   return result;
 }
 
-void ObjectiveFunction::differentiate(const Setting& setting, const Partials& by, double factor, Evaluation& out) {
+Evaluation ExactObjective::gap(const Setting& setting, double factor, bool by_kernel) {
+  accumulate(setting);
+  for (const Array& unused : {b_, u_, beta_, gamma_}) device_.assign(unused, just(0.0));
+  Evaluation result{.value = factor * std::max(0.0, kernel_trace_ - trace(a_))};
+  if (by_kernel) differentiate(setting, {.gap = factor}, 0, result);
+  return result;
+}
+
+void ExactObjective::differentiate(const Setting& setting, const Terms& by, double factor, Evaluation& out) {
   const double v = static_cast<double>(data_.rows() - held_rows_) * setting.penalty;
   const auto over_l = [&](const ArrayView& rows) { dense_->divide(l_, Triangle::lower, rows); };
   const auto add_to_diagonal = [&](const ArrayView& square, double addend) {
