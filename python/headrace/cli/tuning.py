@@ -11,7 +11,7 @@ from headrace.cli.scoring import used_columns
 
 Ridge = hr.kernel.KernelRidge | hr.kernel.KernelRidgeClassifier
 
-# An evaluation takes about 4 n m^2 flops: at these limits, 40 GFLOP.
+# An evaluation takes several n m^2 flops: at these limits, a few seconds on one core.
 _MOST_ROWS = 10_000
 _MOST_CENTERS = 1_000
 _MOST_STEPS = 30  # two variables settle in about ten
