@@ -77,7 +77,7 @@ def lauum(
     write_opposite
         Put the result into the other triangle and the diagonal. The factor's other entries then survive.
     overwrite
-        Work in A itself, and return it.
+        Work in A itself, and return it. If the product overflows, the error comes after it has been written.
 
     Examples
     --------

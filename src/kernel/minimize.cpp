@@ -11,94 +11,101 @@ namespace hr::kernel {
 namespace {
 
 using Vector = Eigen::VectorXd;
-constexpr double kLeastGain = 1e-4;
 
 Vector vector_of(const std::vector<double>& values) { return Vector::Map(values.data(), std::ssize(values)); }
+
+/// No step along the direction gains anything, which is how rounding ends a search.
+struct NoGain : std::exception {};
 
 /// The function as the solver calls it. It remembers the best point, whatever becomes of the search.
 class Tracked {
  public:
-  explicit Tracked(const Differentiable& function) : function_(function) {}
+  Tracked(const Differentiable& function, Minimum& best) : function_(function), best_(best) {}
 
   double operator()(const Vector& point, Vector& gradient) {
-    if (first_ && point == best_point) {
-      gradient = best_gradient;
-      return lowest;
-    }
     const auto size = static_cast<std::size_t>(point.size());
-    double value = 0;
-    evaluating = true;
+    double value = HUGE_VAL;
     try {
       value = function_({point.data(), size}, {gradient.data(), size});
     } catch (const NumericalError&) {
       if (!first_) throw;
-      value = *first_ + 1;
-      gradient = point - best_point;
     }
-    evaluating = false;
-    ++evaluations;
     first_ = first_.value_or(value);
-    value -= *first_;  // The solver's test of progress is absolute only for values near zero.
-    if (value < lowest) std::tie(lowest, best_point, best_gradient) = std::tuple(value, point, gradient);
-    return value;
+    if (value < lowest_) {
+      lowest_ = value;
+      best_.point.assign(point.begin(), point.end());
+    }
+    return value - *first_;  // The solver's test of progress is absolute only for values near zero.
   }
 
-  double lowest = HUGE_VAL;
-  Vector best_point, best_gradient;
-  Index evaluations = 0;
-  bool evaluating = false;
+  void count_step() { ++best_.n_iter; }
 
  private:
   const Differentiable& function_;
+  Minimum& best_;
   std::optional<double> first_;
+  double lowest_ = HUGE_VAL;
 };
 
-/// Ever shorter steps straight downhill, until one gains or none could. True if one did.
-bool descend(Tracked& function, const Vector& lower, const Vector& upper) {
-  const double before = function.lowest;
-  const Vector from = function.best_point;
-  const Vector slope = function.best_gradient;
-  Vector gradient(from.size());
-  for (int quarterings = 0; function.lowest > before - kLeastGain; ++quarterings) {
-    const Vector point = (from - std::pow(0.25, quarterings) * slope.normalized()).cwiseMax(lower).cwiseMin(upper);
-    if (!(slope.dot(from - point) > kLeastGain)) return false;
-    function(point, gradient);
+/// Finds a step that meets the weak Wolfe conditions. The search of LBFGS++ 0.1, which Debian 12 has, cannot lengthen
+/// a step on a plateau.
+template <class Scalar>
+struct WolfeSearch {
+  // NOLINTBEGIN(readability-identifier-naming): the solver's name, with the arguments of its older and newer versions
+  static void LineSearch(Tracked& function, double& value, Vector& point, Vector& gradient, double& step,
+                         double longest, const Vector& direction, const Vector& from,
+                         const LBFGSpp::LBFGSBParam<Scalar>& settings) {
+    constexpr double kGrowth = 4;
+    const double start = value;
+    const double slope = gradient.dot(direction);
+    double low = 0;
+    double high = HUGE_VAL;
+    for (int trial = 0; trial < settings.max_linesearch && slope < 0 && step > 0; ++trial) {
+      point = from + step * direction;
+      value = function(point, gradient);
+      const bool gains = value <= start + settings.ftol * step * slope;
+      const bool will_do = step >= longest || trial + 1 == settings.max_linesearch;
+      if (gains && (will_do || gradient.dot(direction) >= settings.wolfe * slope)) {
+        function.count_step();
+        return;
+      }
+      (gains ? low : high) = step;
+      step = std::isinf(high) ? std::min(kGrowth * step, longest) : low + (high - low) / (low > 0 ? 2 : kGrowth);
+    }
+    throw NoGain();
   }
-  return true;
-}
+
+  static void LineSearch(Tracked& function, const LBFGSpp::LBFGSBParam<Scalar>& settings, const Vector& from,
+                         const Vector& direction, double longest, double& step, double& value, Vector& gradient,
+                         double& slope, Vector& point) {
+    LineSearch(function, value, point, gradient, step, longest, direction, from, settings);
+    slope = gradient.dot(direction);
+  }
+  // NOLINTEND(readability-identifier-naming)
+};
 
 }  // namespace
 
 Minimum minimize(const Differentiable& function, const std::vector<double>& start, const std::vector<double>& lower,
                  const std::vector<double>& upper, Index max_iter) {
   LBFGSpp::LBFGSBParam<double> settings;
-  settings.epsilon = kLeastGain / 10;
+  settings.epsilon = 1e-5;
   settings.epsilon_rel = 0;
   settings.past = 3;
-  settings.delta = kLeastGain;
-  settings.max_linesearch = 8;
-  Tracked tracked(function);
-  Minimum result;
-  for (Vector point = vector_of(start); !result.converged && result.n_iter < max_iter; point = tracked.best_point) {
-    const Index evaluations = tracked.evaluations;
-    settings.max_iterations = static_cast<int>(std::min<Index>(max_iter - result.n_iter, 1 << 30));
-    try {
-      double value = 0;
-      const int steps =
-          LBFGSpp::LBFGSBSolver<double>(settings).minimize(tracked, point, value, vector_of(lower), vector_of(upper));
-      result.n_iter += steps;
-      if (steps >= settings.max_iterations) break;
-    } catch (const std::exception&) {
-      if (tracked.evaluating || tracked.evaluations == 0) throw;
-      // A line search failed, and took the count of the steps with it.
-      result.n_iter += std::max<Index>(1, tracked.evaluations - evaluations - settings.max_linesearch);
-    }
-    // The solver also stops where its line search is at a loss, so a plain descent has the last word.
-    result.converged = !descend(tracked, vector_of(lower), vector_of(upper));
+  settings.delta = 1e-4;
+  settings.max_linesearch = 12;
+  settings.max_iterations = static_cast<int>(std::min<Index>(max_iter, 1 << 30));
+  Minimum best{start};
+  Tracked tracked(function, best);
+  Vector point = vector_of(start);
+  double value = 0;
+  try {
+    LBFGSpp::LBFGSBSolver<double, WolfeSearch>(settings).minimize(tracked, point, value, vector_of(lower),
+                                                                  vector_of(upper));
+  } catch (const NoGain&) {  // NOLINT(bugprone-empty-catch): the best point stands
   }
-  result.n_iter = std::min(result.n_iter, max_iter);
-  result.point.assign(tracked.best_point.begin(), tracked.best_point.end());
-  return result;
+  best.converged = best.n_iter < max_iter;
+  return best;
 }
 
 }  // namespace hr::kernel

@@ -18,7 +18,7 @@ struct Minimum {
 };
 
 /// `function` returns a value in which a gain of 1e-4 in three steps counts as nil. Where it
-/// throws `NumericalError`, other than at the start, the point counts as worse than the start.
+/// throws `NumericalError`, other than at the start, the point counts as infinitely bad.
 Minimum minimize(const Differentiable& function, const std::vector<double>& start, const std::vector<double>& lower,
                  const std::vector<double>& upper, Index max_iter);
 

@@ -176,7 +176,7 @@ class CpuDense final : public Dense {
   /// In waves of about a fifth of a second, between which Ctrl-C is heard.
   void run(Index tasks, double multiply_adds_each, const std::function<void(Index)>& task) {
     constexpr double kMultiplyAddsPerWave = 4e9;
-    constexpr double kPerSimpleOperation = 4;
+    constexpr double kPerSimpleOperation = 8;
     const int threads = threads_for(threads_, static_cast<double>(tasks) * multiply_adds_each / kPerSimpleOperation);
     const Index wave = threads * (2 + static_cast<Index>(kMultiplyAddsPerWave / (1 + multiply_adds_each)));
     for (Index first = 0; first < tasks; first += wave) {
