@@ -197,7 +197,8 @@ CenterChoice::CenterChoice(Call& call, const FitOptions& options, const Training
     rows_ = draw(m, data.weighted_rows(), seed);
     if (data.weighted_rows() < x_.rows()) ranks_to_rows(call, data.weight(), rows_);
   }
-  outline_ = x_.outline(rows_);
+  // The memory that a fit asks for must not depend on the draw.
+  outline_ = given_indices(options) != nullptr ? x_.outline(rows_) : x_.outline(m);
 }
 
 Centers CenterChoice::fetch() const {

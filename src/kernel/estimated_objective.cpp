@@ -28,7 +28,7 @@ class EstimatedObjective final : public ObjectiveFunction {
         plan_(plan),
         options_(std::move(options)),
         targets_(Array::empty({x_.rows(), t_ + kProbes}, DType::float64)) {
-    constexpr double kTol = 1e-4;  // The terms' errors go with its square.
+    constexpr double kTol = 1e-5;  // The gradient by the centers has a few hundred times this error.
     options_.tol = kTol;
     options_.max_iter = std::max<Index>(options_.max_iter, 200);
     options_.jitter = plan.jitter;
@@ -36,6 +36,13 @@ class EstimatedObjective final : public ObjectiveFunction {
     options_.warm_start = true;
     options_.random_state = plan.seed;
     options_.callback = nullptr;
+
+    const auto for_gap = [&] {
+      if (plan.options.objective == Objective::nystrom_creg)
+        static_cast<void>(ExactObjective(call, data, options_.kernel, plan));
+    };
+    plan_all({for_gap, [&] { plan_ridge(call, options_, x_, targets_, t_ + kProbes, plan.centers); },
+              [&] { plan_product_gradient(call, x_, plan.centers, t_ + kProbes); }});
 
     const ArrayView y = targets_.slice_cols(0, t_);
     const Array given = own_copy(call, data.y(), DType::float64).data;
@@ -109,7 +116,7 @@ class EstimatedObjective final : public ObjectiveFunction {
     options.penalty = setting.penalty;
     options.centers = setting.centers;
     model = solve_ridge(call_, options, TrainingSet(call_, x_, y, {}, {}, false), model ? &*model : nullptr);
-    if (!(model->residual <= 10 * options.tol)) {
+    if (!(model->residual <= 100 * options.tol)) {
       call_.fail<NumericalError>(
           "the fit that estimates the traces stops at a residual of {:.2g}. Raise the penalty, "
           R"(or pass traces="exact".)",

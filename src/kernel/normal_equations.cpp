@@ -101,6 +101,10 @@ void NormalEquations::share_out() {
     const Index more = std::min(spare_[0] / 4 / sketch_tile_bytes_, std::min(deep, 4 * m_) / tile);
     block_rows_ = (1 + more) * tile;
     spare_[0] -= more * sketch_tile_bytes_;
+    const Index square = m_ * m_ * kNumber;
+    keeps_sketch_ =
+        options_.penalty.values.size() > 1 && (resident_ ? square <= spare_[0] / 2 : square <= host_memory_size() / 4);
+    if (keeps_sketch_ && resident_) spare_[0] -= square;
   }
   if (!resident_) {
     const Index more = std::ranges::min(spare_) / 2;
@@ -170,9 +174,8 @@ double NormalEquations::price_of_sketch(Index buckets) const {
   const double flops = std::pow(m_, 2) * (whitens_sketch_ ? 2 : 1) *
                        std::max(rows, moves ? kFlopsInMoving * std::ceil(rows / static_cast<double>(block_rows_)) : 0);
   const double sketch = flops / call_.device().flops_per_second() + gram.seconds(n, false);
-  // A path has one sketch for all its solves.
-  return sketch / gram.seconds(std::max<Index>(gram.rows(), 1), gram.is_stored()) /
-         static_cast<double>(options_.penalty.values.size());
+  const auto uses = static_cast<double>(keeps_sketch_ ? options_.penalty.values.size() : 1);
+  return sketch / uses / gram.seconds(std::max<Index>(gram.rows(), 1), gram.is_stored());
 }
 
 // A sketch of 4m takes about 10 steps, one of 2m about 18.
@@ -191,7 +194,7 @@ void NormalEquations::precondition(const RowTerms& weights, double typical, bool
   if (buckets_ == 0) {
     inverse.from_centers(weights, typical, centers_->rows, options_.tol == 0);
   } else if (const Sketch sketch(call_, gram_, weights, centers_->rows, buckets_, model_.seed); whitens_sketch_) {
-    inverse.from_whitened_sketch(sketch, block_rows_, options_.penalty.values.size() > 1 && last);
+    inverse.from_whitened_sketch(sketch, block_rows_, keeps_sketch_ && last);
   } else {
     inverse.from_sketch(sketch, block_rows_);
   }

@@ -73,6 +73,7 @@ class NormalEquations {
   bool whitens_sketch_;
   bool resident_ = true;  // Whether the preconditioner's square is on the device.
   bool may_sketch_ = false;
+  bool keeps_sketch_ = false;  // For the other penalties of a path.
   Index sketch_tile_bytes_;
 
   std::vector<Index> spare_;  // What each worker has for its Grams beyond their least.

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "linalg/streamed.h"
-#include "runtime/host_memory.h"
 
 namespace hr::kernel {
 namespace {
@@ -27,8 +26,13 @@ InverseOfP::InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj,
                        std::optional<Index> tile_allowance)
     : call_(call), dense_(dense), kj_(kj), tile_allowance_(tile_allowance) {
   const Index m = kj.kmm.rows();
-  square_ = tile_allowance ? Array::empty({m, m}, DType::float64) : call.device().allocate({m, m});
+  square_ = new_square();
   scratch_ = call.device().allocate({m, targets});
+}
+
+Array InverseOfP::new_square() const {
+  const Shape shape{kj_.kmm.rows(), kj_.kmm.rows()};
+  return tile_allowance_ ? Array::empty(shape, DType::float64) : call_.device().allocate(shape);
 }
 
 InverseOfP::Diagonal InverseOfP::diagonal() const {
@@ -125,7 +129,7 @@ void InverseOfP::from_whitened_sketch(const Sketch& sketch, Index block_rows, bo
       add_square(f, std::exchange(earlier, 1), square_.transposed());
     });
     kept_ = {};
-    if (keeps && square_.bytes() < host_memory_size() / 4) kept_ = own_copy(call_, square_, DType::float64).data;
+    if (keeps) call_.copy(square_, kept_ = new_square());
     return factor_whitened();
   });
 }

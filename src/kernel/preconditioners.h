@@ -35,7 +35,7 @@ class InverseOfP {
   void from_sketch(const Sketch& sketch, Index block_rows);
   /// The same P as L (F'F + penalty I) L', with L L' = Kj and F = B / L', at twice the cost and twice the blocks.
   /// It keeps the directions in which P is below the rounding of B'B; a residual would be blind to errors in those.
-  /// If it `keeps`, a copy of L and F'F stays on the host.
+  /// If it `keeps`, a second square holds a copy of L and F'F.
   void from_whitened_sketch(const Sketch& sketch, Index block_rows, bool keeps);
   /// From that copy, for the present penalty. False if there is none, or it does not factor.
   bool from_kept_sketch();
@@ -54,6 +54,7 @@ class InverseOfP {
   Index factor_whitened();
   /// The lower triangle of out = a a' + beta out.
   void add_square(const ArrayView& a, double beta, const ArrayView& out);
+  Array new_square() const;
   Diagonal diagonal() const;
 
   Call& call_;

@@ -16,6 +16,11 @@ ArrayView flat(const ArrayView& log_sigma) {
   return log_sigma ? ArrayView(log_sigma.as<double>(), {log_sigma.size()}) : ArrayView();
 }
 
+Index product_bytes(const linalg::Dense& dense, const Outline& x, const Outline& z, Index features, Index targets) {
+  return dense.workspace_bytes() + PullBack::bytes(dense.device(), z, features) + dense_rows_bytes(x, features) +
+         (z.rows * targets + x.rows * (targets + PullBack::padded(z.rows))) * kNumber;
+}
+
 void differentiate_alone(Call& call, const Kernel& kernel, const Rows& x, const Rows& z, const ArrayView& w,
                          const ArrayView& v, const Gradient& sums) {
   constexpr double kSecondsBetweenPolls = 0.1;
@@ -23,11 +28,7 @@ void differentiate_alone(Call& call, const Kernel& kernel, const Rows& x, const 
   const auto dense = linalg::make_dense(call, device);
   const Index d = x.cols();
   const Index t = v.cols();
-  const auto for_centers = [&](Index m) { return PullBack::bytes(device, z.outline(m), d) + m * t * kNumber; };
-  const auto for_rows = [&](Index n, Index m) {
-    return dense_rows_bytes(x.outline(n), d) + n * (t + PullBack::padded(m)) * kNumber;
-  };
-  const auto needs = [&](Index n, Index m) { return dense->workspace_bytes() + for_centers(m) + for_rows(n, m); };
+  const auto needs = [&](Index n, Index m) { return product_bytes(*dense, x.outline(n), z.outline(m), d, t); };
   const Index least = needs(1, 1);
   call.require_memory(least);
   const Index room = device.available();
@@ -126,6 +127,14 @@ void require_differentiable(const Call& call, const Kernel& kernel, const Matrix
 
 Array zero_log_sigma(const Kernel& kernel) {
   return is_distance(kernel.family) ? zeros_on_host(kernel.sigma.shape) : Array();
+}
+
+void plan_product_gradient(Call& call, const Rows& x, const Outline& z, Index targets) {
+  const Outline one{1, z.longest, z.longest, z.dtype, z.sparse};
+  Team& team = call.team();
+  team.require_memory([&](int worker) {
+    return product_bytes(*linalg::make_dense(team[worker], team[worker].device()), one, one, x.cols(), targets);
+  });
 }
 
 void differentiate_product(Call& call, const Kernel& kernel, const Rows& x, const Rows& z, const ArrayView& w,

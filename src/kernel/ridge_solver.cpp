@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "kernel/solvers.h"
@@ -8,6 +9,7 @@ namespace hr::kernel {
 namespace {
 
 using Outcome = Model::Outcome;
+constexpr Index kVectors = 2;  // The coefficients and the right-hand side.
 
 class RidgeSolver {
  public:
@@ -133,9 +135,21 @@ class RidgeSolver {
 
 }  // namespace
 
+void plan_ridge(Call& call, FitOptions options, const Rows& x, const ArrayView& y, Index targets,
+                const Outline& centers) {
+  options.penalty = std::numeric_limits<double>::min();  // The smallest has the largest sketch.
+  const auto in = [&](DType precision) {
+    return [&, precision] {
+      Model model{.kernel = options.kernel, .precision = precision};
+      static_cast<void>(NormalEquations(call, options, x, centers, model, {targets, {y}, kVectors}));
+    };
+  };
+  plan_all({in(x.dtype()), in(DType::float64)});
+}
+
 Model solve_ridge(Call& call, const FitOptions& options, const TrainingSet& data, const Model* previous) {
   return run_fit(call, options, std::ranges::min(options.penalty.values), data, previous,
-                 {data.targets(), {data.y(), data.weight()}, 2}, [](const Fit& fit) { RidgeSolver(fit).run(); });
+                 {data.targets(), {data.y(), data.weight()}, kVectors}, [](const Fit& fit) { RidgeSolver(fit).run(); });
 }
 
 }  // namespace hr::kernel

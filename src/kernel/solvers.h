@@ -10,6 +10,10 @@ namespace hr::kernel {
 /// Solves (K'WK + penalty Kj) coef = K'WY.
 Model solve_ridge(Call& call, const FitOptions& options, const TrainingSet& data, const Model* previous);
 
+/// Throws unless `solve_ridge` would have the memory, with any one penalty. Only y's shape, type and device count.
+void plan_ridge(Call& call, FitOptions options, const Rows& x, const ArrayView& y, Index targets,
+                const Outline& centers);
+
 /// Minimises the logistic loss of each column of +1 and -1 in turn.
 Model solve_logistic(Call& call, const FitOptions& options, const NewtonSchedule& schedule, const TrainingSet& data,
                      const Model* previous);

@@ -44,7 +44,7 @@ class SparseSource final : public Source {
     const Outline chunk = x_.outline(rows);
     const Index ring = Pipeline(call_, device_).bytes_per_row(feed().ragged.arrays) * chunk.entries;
     const Index sorting = setting_.picks || !x_.is_sorted() ? Rows::copy_bytes(chunk) : 0;
-    return std::ssize(setting_.kernel.sigma.values) * kNumber + kNumber + centers.entries * kEntryBytes +
+    return std::max<Index>(1, std::ssize(setting_.kernel.sigma.values)) * kNumber + centers.entries * kEntryBytes +
            (centers.rows + 1) * kNumber +
            std::max(Rows::copy_bytes(centers), ring + sorting + chunk.entries * kEntryBytes);
   }

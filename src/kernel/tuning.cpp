@@ -39,7 +39,7 @@ class Study {
  public:
   /// `classifier` is the model again, or null.
   Study(std::string_view name, const Estimator& model, const Classifier* classifier, const Matrix& x,
-        const ArrayView& y, const EvaluateOptions& options, const Context& context)
+        const ArrayView& y, const EvaluateOptions& options, bool fits_after, const Context& context)
       : call_(name, context), options_(starting_options(model)) {
     if (options_.penalty.is_path) call_.fail("penalty is a list; give the one to start from.");
     if (!(options.holdout > 0 && options.holdout < 1))
@@ -63,18 +63,24 @@ class Study {
     const CenterChoice choice(call_, options_, data, seed_);
     const Index m = choice.outline().rows;
 
-    // Centers that move are dense, and in float64.
-    const Outline any_centers{m, m * x.cols(), x.cols(), DType::float64, x.is_sparse()};
+    // Centers that move are dense, and in float64. Those that do not may have more entries, if indices repeat.
+    const Outline any_centers{m, std::max(m * x.cols(), choice.outline().entries),
+                              std::max(x.cols(), choice.outline().longest), DType::float64, x.is_sparse()};
     const bool finds_sigma = is_distance(options_.kernel.family) && options_.kernel.sigma.is_auto();
     const ObjectiveFunction::Plan plan{options, any_centers, jitter_of(options_, x.dtype()), split_seed,
                                        finds_sigma ? median_distance_bytes(any_centers, x.cols()) : 0};
     start_ = {options_.kernel, options_.penalty.values.front(), {}};
-    if (estimates_traces(call_, options, options_.kernel, x.rows(), m)) {
-      call_.require_memory(plan.least_bytes + Rows::copy_bytes(choice.outline()));
-      function_ = make_estimated_objective(call_, data, options_, plan);
-    } else {
-      function_ = std::make_unique<ExactObjective>(call_, data, start_.kernel, plan);
-    }
+    const auto for_search = [&] {
+      if (estimates_traces(call_, options, options_.kernel, x.rows(), m)) {
+        function_ = make_estimated_objective(call_, data, options_, plan);
+      } else {
+        function_ = std::make_unique<ExactObjective>(call_, data, start_.kernel, plan);
+      }
+    };
+    // A long search must not end in a fit that is refused.
+    plan_all({for_search, [&] {
+                if (fits_after) plan_ridge(call_, options_, data.x(), y, data.targets(), any_centers);
+              }});
     start_.centers = choice.fetch().points;
     resolve_sigma(call_, start_.centers, start_.kernel);
   }
@@ -92,6 +98,16 @@ class Study {
       }
     });
     return result;
+  }
+
+  /// For a setting of the search's own making, where a kernel without a value is no fault of the input.
+  Evaluation try_at(const Setting& setting, bool by_kernel) {
+    try {
+      return at(setting, by_kernel);
+    } catch (const InputError& error) {
+      call_.forget_watched();
+      throw NumericalError(error.what());
+    }
   }
 
   /// With which a fit has this setting.
@@ -176,14 +192,15 @@ class Space {
 
 Evaluation evaluate_any(const Estimator& model, const Classifier* classifier, const Matrix& x, const ArrayView& y,
                         const EvaluateOptions& options, const Context& context) {
-  Study study("kernel.evaluate", model, classifier, x, y, options, context);
+  Study study("kernel.evaluate", model, classifier, x, y, options, false, context);
   return study.at(study.start(), true);
 }
 
 Tuning choose_any(const Estimator& model, const Classifier* classifier, const Matrix& x, const ArrayView& y,
                   const TuneOptions& options, const Context& context) {
   constexpr double kLeastValue = 1e-300;
-  Study study("kernel.tune", model, classifier, x, y, {options.objective, options.holdout, options.traces}, context);
+  Study study("kernel.tune", model, classifier, x, y, {options.objective, options.holdout, options.traces}, true,
+              context);
   Call& call = study.call();
   if (options.max_iter < 1) call.fail("max_iter is {}; it must be at least 1.", options.max_iter);
   const Space space(study, options.over);
@@ -197,7 +214,9 @@ Tuning choose_any(const Estimator& model, const Classifier* classifier, const Ma
   double lowest = HUGE_VAL;
   const auto function = [&](std::span<const double> point, std::span<double> gradient) {
     call.report("tune", evaluations, std::max(options.max_iter, evaluations + 1));
-    const Evaluation evaluation = study.at(space.at(point), space.changes_kernel());
+    const Setting setting = space.at(point);
+    const Evaluation evaluation =
+        evaluations == 0 ? study.at(setting, space.changes_kernel()) : study.try_at(setting, space.changes_kernel());
     ++evaluations;
     lowest = std::min(lowest, evaluation.value);
     const double value = std::max(evaluation.value, kLeastValue);

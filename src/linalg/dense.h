@@ -61,6 +61,26 @@ bool is_operand(const ArrayView& matrix, const Executor& device);
 /// A contiguous matrix at the start of `memory`, in C or F order as `like` is.
 ArrayView laid_out_like(const ArrayView& like, const ArrayView& memory, const Shape& shape);
 
+/// `Dense::divide`, with most of the work in `subtract(x, y, z)`, which takes x y from z. `substitute(a, out)` gets
+/// the blocks on the diagonal, of at most `leaf` columns.
+template <class Substitute, class Subtract>
+// NOLINTNEXTLINE(misc-no-recursion): halves the order
+void divide_by_halves(const ArrayView& a, Triangle triangle, const ArrayView& out, Index leaf,
+                      const Substitute& substitute, const Subtract& subtract) {
+  if (a.rows() <= leaf) {
+    substitute(a, out);
+    return;
+  }
+  const Index half = round_up(a.rows() / 2, leaf);
+  const Index first = triangle == Triangle::upper ? 0 : half;
+  const Index second = half - first;
+  const auto cols = [&](const ArrayView& m, Index at) { return m.slice_cols(at, at == 0 ? half : a.rows()); };
+  const auto block = [&](Index i, Index j) { return cols(cols(a.transposed(), i).transposed(), j); };
+  divide_by_halves(block(first, first), triangle, cols(out, first), leaf, substitute, subtract);
+  subtract(cols(out, first), block(first, second), cols(out, second));
+  divide_by_halves(block(second, second), triangle, cols(out, second), leaf, substitute, subtract);
+}
+
 /// A view as column-major BLAS sees it: the matrix itself, or its transpose.
 template <class T>
 struct BlasMatrix {

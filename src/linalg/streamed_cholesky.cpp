@@ -26,11 +26,10 @@ class Worker {
         finished_(finished),
         courier_(call, lower, tiles.size, tiles.depth) {}
 
-  void pass(int worker, Index first, Index end) {
-    const Band band(device_, tiles_, first, end, lower_);
-    filled_.resize(end);
-    for (Index k = 0; k < end; ++k) filled_[k] = std::max(k, first);
-    for (Index i = first; i < tiles_.count(); ++i) {
+  void pass(int worker, const Band& band) {
+    filled_.resize(band.end());
+    for (Index k = 0; k < band.end(); ++k) filled_[k] = std::max(k, band.first());
+    for (Index i = band.first(); i < tiles_.count(); ++i) {
       if (i % team_.size() == worker) make_row(band, i);
     }
     courier_.flush();
@@ -124,9 +123,10 @@ Index factor_streamed(Call& call, const ArrayView& lower, Index allowance) {
   std::vector<Index> finished(tiles.count());
   try {
     team.run([&](int index, Call& own) {
+      const Array room = Band::allocate(own.device(), tiles, bands);
       Worker worker(own, lower, tiles, finished);
       for (std::size_t band = 1; band < bands.size(); ++band) {
-        worker.pass(index, bands[band - 1], bands[band]);
+        worker.pass(index, Band(room, tiles, bands[band - 1], bands[band], lower));
         own.report("cholesky", tiles.extent(0, bands[band]), tiles.order);
       }
     });

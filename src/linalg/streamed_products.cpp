@@ -35,9 +35,10 @@ void multiply_transposed_streamed(Call& call, const ArrayView& lower, const Arra
 
   team.run([&](int worker, Call& own) {
     const auto dense = make_dense(own, own.device());
+    const Array room = Band::allocate(own.device(), tiles, bands);
     Courier courier(own, lower, tiles.size, tiles.depth);
     for (Index index = worker; index < std::ssize(read); index += team.size()) {
-      const Band band(own.device(), tiles, bands[index], bands[index + 1], out);
+      const Band band(room, tiles, bands[index], bands[index + 1], out);
       own.device().assign(band.storage(), just(0.0));
       for (Index q = band.first(); q < tiles.count(); ++q) {
         add_row(*dense, courier, tiles, lower, q, band);

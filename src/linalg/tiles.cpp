@@ -45,8 +45,14 @@ Index Band::elements(const Tiles& tiles, Index first, Index end) {
   return total;
 }
 
-Band::Band(Executor& device, const Tiles& tiles, Index first, Index end, const ArrayView& like)
-    : tiles_(tiles), first_(first), end_(end), storage_(device.allocate({elements(tiles, first, end)}, tiles.dtype)) {
+Array Band::allocate(Executor& device, const Tiles& tiles, const std::vector<Index>& bands) {
+  Index most = 0;
+  for (std::size_t k = 1; k < bands.size(); ++k) most = std::max(most, elements(tiles, bands[k - 1], bands[k]));
+  return device.allocate({most}, tiles.dtype);
+}
+
+Band::Band(const ArrayView& room, const Tiles& tiles, Index first, Index end, const ArrayView& like)
+    : tiles_(tiles), first_(first), end_(end), storage_(room.slice_rows(0, elements(tiles, first, end))) {
   Index used = 0;
   const auto carve = [&](Index rows, Index cols) {
     used += rows * cols;

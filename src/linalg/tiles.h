@@ -41,12 +41,15 @@ class Band {
  public:
   static Index elements(const Tiles& tiles, Index first, Index end);
 
+  /// Room for any of the bands that `Tiles::bands` gave.
+  static Array allocate(Executor& device, const Tiles& tiles, const std::vector<Index>& bands);
+
   /// Tiles are stored in the order of `like`.
-  Band(Executor& device, const Tiles& tiles, Index first, Index end, const ArrayView& like);
+  Band(const ArrayView& room, const Tiles& tiles, Index first, Index end, const ArrayView& like);
 
   Index first() const { return first_; }
   Index end() const { return end_; }
-  const Array& storage() const { return storage_; }
+  const ArrayView& storage() const { return storage_; }
   /// Tiles (top, k) down to (bottom, k), which it excludes.
   ArrayView column(Index k, Index top, Index bottom) const;
   ArrayView at(Index i, Index k) const { return column(k, i, i + 1); }
@@ -56,7 +59,7 @@ class Band {
  private:
   const Tiles& tiles_;
   Index first_, end_;
-  Array storage_;
+  ArrayView storage_;
   std::vector<ArrayView> columns_;
   ArrayView spare_;
 };

@@ -38,6 +38,20 @@ std::vector<Seat> seats_for(std::vector<Device> devices, int threads) {
 
 }  // namespace
 
+void plan_all(const std::vector<std::function<void()>>& plans) {
+  std::exception_ptr neediest;
+  Index most = 0;
+  for (const auto& plan : plans) {
+    try {
+      plan();
+    } catch (const BudgetError& error) {
+      if (error.least > most) neediest = std::current_exception();
+      most = std::max(most, error.least);
+    }
+  }
+  if (neediest) std::rethrow_exception(neediest);
+}
+
 Call::Call(std::string_view name, const Context& context) : name_(name), context_(context) {}
 
 Call::~Call() = default;
@@ -106,6 +120,10 @@ Executor& Call::gpu_executor(Device device) {
       fail<DeviceError>("{}", error.what());
     }
   }
+  if (gpu_->device() != device) {
+    fail("an array is on {}, but the worker that needs it is on {}; move it to the host.", device.name(),
+         gpu_->device().name());
+  }
   return *gpu_;
 }
 
@@ -157,6 +175,12 @@ void Call::synchronize() {
 bool Call::saw_not_finite() {
   synchronize();
   return host_flag_ != 0 || (gpu_flag_ && *gpu_flag_.as<Index>() != 0);
+}
+
+void Call::forget_watched() {
+  synchronize();
+  host_flag_ = 0;
+  if (gpu_flag_) *gpu_flag_.as<Index>() = 0;
 }
 
 void Call::poll() {

@@ -22,6 +22,9 @@ struct BudgetError : MemoryError {
   Index least;
 };
 
+/// Runs the plans of stages that follow each other. If any lacks memory, throws the error that asks for the most.
+void plan_all(const std::vector<std::function<void()>>& plans);
+
 class Team;
 
 class Call {
@@ -62,6 +65,7 @@ class Call {
   void synchronize();
   /// Waits for the device, and says whether `watch` has seen one.
   bool saw_not_finite();
+  void forget_watched();
   void check_watched() {
     if (saw_not_finite()) throw NotFinite();
   }

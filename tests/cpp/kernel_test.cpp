@@ -82,5 +82,66 @@ TEST_P(Kernels, ACancelledFitLeavesTheLastModel) {
   EXPECT_EQ(model.model().n_iter, 3);
 }
 
+TEST_P(Kernels, SparseRowsGiveTheProductsOfTheirDenseForm) {
+  constexpr Index kRows = 700;
+  constexpr Index kFeatures = 40;
+  const Array dense = normal(kRows, kFeatures, DType::float64, 4);
+  std::vector<double> data;
+  std::vector<std::int32_t> indices;
+  std::vector<std::int32_t> indptr{0};
+  for (Index i = 0; i < kRows; ++i) {
+    for (Index f = kFeatures - 1; f >= 0; --f) {  // Unsorted, and ever rarer towards the last feature.
+      double& value = dense.as<double>()[i * kFeatures + f];
+      if (i % (f + 1) != 0) {
+        value = 0;
+        continue;
+      }
+      data.push_back(value);
+      indices.push_back(static_cast<std::int32_t>(f));
+    }
+    indptr.push_back(static_cast<std::int32_t>(data.size()));
+  }
+  const Shape entries{std::ssize(data)};
+  const Matrix sparse =
+      Matrix::csr({data.data(), entries}, {indices.data(), entries}, {indptr.data(), {kRows + 1}}, kFeatures);
+  const Array v = normal(kRows, 1, DType::float64, 5);
+  const Array expected = Laplacian(2.0).dmmv(dense, dense, {v}, context());
+  const Array actual = Laplacian(2.0).dmmv(sparse, sparse, {v}, {.devices = {GetParam(), GetParam(), Device::cpu()}});
+  for (Index j = 0; j < kRows; ++j) ASSERT_NEAR(Grid(actual)(j, 0), Grid(expected)(j, 0), 1e-9) << j;
+
+  indices.back() = kFeatures;
+  EXPECT_THROW(Laplacian(2.0).dmmv(sparse, sparse, {v}, context()), InputError);
+}
+
+TEST_P(Kernels, AFunctionServesALogisticFitAndIsSetAgainAfterLoading) {
+  const Array x = normal(400, 2, DType::float64, 6);
+  std::vector<Index> labels(x.rows());
+  for (Index i = 0; i < x.rows(); ++i) labels[i] = Grid(x)(i, 0) * Grid(x)(i, 1) > 0 ? 1 : 0;
+  const KernelFunction function = [](const Matrix& rows, const Matrix& centers) {
+    return Gaussian(1.0).matrix(rows, centers, {}, {.devices = {Device::cpu()}});
+  };
+  const auto fitted = [&](const Kernel& kernel) {
+    KernelLogistic model({.kernel = kernel, .penalty = 1e-3, .centers = 40, .tol = 1e-9, .random_state = 0});
+    return model.fit(x, {labels.data(), {x.rows()}}, {}, context());
+  };
+  KernelLogistic loaded = KernelLogistic::from_file(fitted(Custom(function)).to_file());
+  EXPECT_THROW(loaded.predict(x, context()), InputError);
+  loaded.set_kernel_function(function);
+  const Array actual = loaded.predict_proba(x, context());
+  const Array expected = fitted(Gaussian(1.0)).predict_proba(x, context());
+  for (Index i = 0; i < x.rows(); ++i) ASSERT_NEAR(Grid(actual)(i, 1), Grid(expected)(i, 1), 1e-6) << i;
+}
+
+TEST_P(Kernels, TuningLowersItsObjective) {
+  const Array x = normal(300, 2, DType::float64, 7);
+  const Array y = normal(300, 1, DType::float64, 8);
+  for (Index i = 0; i < x.rows(); ++i) Grid(y).set(i, 0, std::sin(3 * Grid(x)(i, 0)) + 0.1 * Grid(y)(i, 0));
+  const KernelRidge start({.kernel = Gaussian(2.0), .penalty = 1e-2, .centers = 50, .random_state = 0});
+  const KernelRidge tuned = tune(start, x, y, {.objective = Objective::loocv}, context());
+  EXPECT_FALSE(start.is_fitted());
+  EXPECT_LT(evaluate(tuned, x, y, {Objective::loocv}, context()).value,
+            evaluate(start, x, y, {Objective::loocv}, context()).value / 5);
+}
+
 }  // namespace
 }  // namespace hr::test

@@ -69,5 +69,28 @@ TEST_P(Factor, NamesTheFirstMinorThatFails) {
   }
 }
 
+TEST_P(Factor, ThreeWorkersStreamATriangleAndItsSquare) {
+  constexpr Index kOrder = 613;
+  const Context shared{.devices = {GetParam(), GetParam(), Device::cpu()}, .memory = 2'400'000};
+  const Array a = lower_triangle(kOrder);
+  const Array factor = linalg::cholesky(a, {}, shared);
+  const Array square = linalg::lauum(factor, {}, shared);
+  const Grid l(factor);
+  for (Index i = 0; i < kOrder; i += 17) {
+    for (Index j = 0; j <= i; ++j) {
+      double outer = 0;
+      double inner = 0;
+      for (Index k = 0; k < kOrder; ++k) {
+        outer += l(i, k) * l(j, k);
+        inner += l(k, i) * l(k, j);
+      }
+      ASSERT_NEAR(outer, Grid(a)(i, j), 1e-13) << i << ' ' << j;
+      ASSERT_NEAR(Grid(square)(i, j), inner, 1e-12) << i << ' ' << j;
+    }
+  }
+  Grid(a).set(500, 500, 0);
+  EXPECT_THROW(linalg::cholesky(a, {}, shared), NumericalError);
+}
+
 }  // namespace
 }  // namespace hr::test

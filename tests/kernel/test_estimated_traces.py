@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
+import headrace as hr
 from headrace.kernel import Gaussian, KernelRidge, Linear, Matern, evaluate, tune
 from oracle import relative_error
-from support import normal, smooth_targets
+from support import PRECONDITIONERS, least_budget, normal, smooth_targets
 
 X = normal(1, 3000, 3).astype(float)
 Y = smooth_targets(X, 2).astype(float)
@@ -13,8 +15,8 @@ SIGMA = np.array([0.7, 1.0, 1.4])
 every_objective = pytest.mark.parametrize("objective", ["gcv", "creg", "nystrom_creg"])
 
 
-def model(device, sigma=SIGMA, penalty=1e-5, centers=X[:150]):
-    return KernelRidge(Matern(sigma, nu=2.5), penalty=penalty, centers=centers, jitter=1e-8, device=device)
+def model(device, sigma=SIGMA, penalty=1e-5, centers=X[:150], **options):
+    return KernelRidge(Matern(sigma, nu=2.5), penalty=penalty, centers=centers, jitter=1e-8, device=device, **options)
 
 
 @every_objective
@@ -30,9 +32,12 @@ def test_estimates_are_near_the_exact_values(main_device, objective):
 
 
 @every_objective
-def test_gradients_are_those_of_the_estimate(main_device, objective):
+@pytest.mark.parametrize("preconditioner", PRECONDITIONERS)
+def test_gradients_are_those_of_the_estimate(main_device, objective, preconditioner):
     def at(**settings):
-        return evaluate(model(main_device, **settings), X, Y, objective=objective, traces="estimated")
+        return evaluate(
+            model(main_device, preconditioner=preconditioner, **settings), X, Y, objective=objective, traces="estimated"
+        )
 
     result, step = at(), 1e-2
     way, moves = np.array([1.0, -0.5, 0.3]), 0.1 * normal(9, 150, 3)
@@ -60,3 +65,21 @@ def test_tuning_on_estimates_ends_near_the_exact_minimum(main_device, objective)
 def test_what_cannot_be_estimated_is_refused(kernel, objective):
     with pytest.raises(ValueError, match="traces can be estimated only"):
         evaluate(KernelRidge(kernel, centers=10), X, Y, objective=objective, traces="estimated")
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+@pytest.mark.parametrize("traces", ["exact", "estimated"])
+@pytest.mark.parametrize("objective", ["gcv", "nystrom_creg"])
+@pytest.mark.filterwarnings("ignore::headrace.ConvergenceWarning")
+def test_the_least_budget_covers_every_stage_and_the_last_fit(main_device, dtype, form, traces, objective):
+    def search(memory):
+        start = KernelRidge(centers=12, penalty=1e-3, random_state=0, device=[main_device] * 2, memory=memory)
+        over = ["sigma", "penalty", "centers"]
+        return tune(
+            start, form(X[:90].astype(dtype)), Y[:90], objective=objective, traces=traces, over=over, max_iter=1
+        )
+
+    least = least_budget(search)
+    with hr.memory_usage() as usage:
+        assert search(least).converged_
+    assert usage.peak <= least

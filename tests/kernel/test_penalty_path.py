@@ -10,7 +10,7 @@ from scipy import sparse
 import headrace as hr
 from headrace.kernel import Gaussian, KernelLogistic, KernelRidge, KernelRidgeClassifier
 from oracle import relative_error
-from support import PRECONDITIONERS, PREDICTION, least_budget, must_converge, regression
+from support import PRECONDITIONERS, PREDICTION, least_budget, must_converge, normal, regression
 
 pytestmark = must_converge
 
@@ -137,3 +137,18 @@ def test_a_bad_entry_is_named(second):
 def test_an_empty_list_is_refused():
     with pytest.raises(ValueError, match="empty"):
         fit("one target", [], "cpu")
+
+
+def test_a_path_makes_one_sketch_only_if_the_budget_has_room_to_keep_it(main_device):
+    rows, m = normal(1, 3000, 4).astype(float), 1100
+
+    def sketches(memory):
+        reports = []
+        options = {"centers": m, "preconditioner": "sketch", "device": main_device, "memory": memory}
+        with hr.config(progress=lambda *report: reports.append(report)):
+            KernelRidge(penalty=[1e-4, 1e-3], **options).fit(rows, rows[:, 0])
+        return sum(stage == "sketch" and done == total for stage, done, total in reports)
+
+    # One square and its factors' inverted blocks take 1.5 squares on a CPU and 2.9 on a GPU.
+    assert sketches("1GB") == 1
+    assert sketches(8 * m**2 * (2.5 if main_device == "cpu" else 4.5)) == 2

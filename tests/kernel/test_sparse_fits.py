@@ -101,6 +101,17 @@ def test_uneven_rows_under_the_least_budget(main_device, layout, preconditioner)
     assert_right(case, model, np.float32)
 
 
+def test_the_least_budget_holds_for_any_draw_and_auto_sigma(main_device):
+    rows = POINTS[:200].copy()
+    rows[::9] = normal(2, 23, rows.shape[1])
+
+    def fit_within(memory, seed=0):
+        return KernelRidge(centers=10, random_state=seed, device=main_device, memory=memory).fit(untidy(rows), Y[:200])
+
+    least = least_budget(fit_within)
+    assert all(fit_within(least, seed).converged_ for seed in range(6))
+
+
 def test_drawn_centers_and_auto_sigma_are_those_of_dense_rows(main_device):
     options = {"centers": 60, "random_state": 3, "device": main_device}
     centers, model = KernelRidge(**options).fit(X, Y).centers_, KernelRidge(**options).fit(untidy(X), Y)

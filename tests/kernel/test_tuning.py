@@ -256,3 +256,13 @@ def test_bad_arguments(main_device, function):
 def test_bad_searches(arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         tune(model_of(typical("linear", 3), device="cpu"), X, Y, **arguments)
+
+
+@pytest.mark.filterwarnings("ignore::headrace.ConvergenceWarning")
+def test_the_search_backs_off_where_the_kernel_has_no_value(main_device):
+    """Almost any move of the centers makes a base negative under this fractional degree."""
+    beta = 1e-3 - min((X @ CENTERS.T).min(), (CENTERS @ CENTERS.T).min())
+    kernel = hr.kernel.Polynomial(beta=beta, degree=2.5)
+    start = KernelRidge(kernel, penalty=1e-3, jitter=1e-3, centers=CENTERS, device=main_device)
+    tuned = tune(start, X, Y[:, 0], objective="loocv", over="centers", max_iter=10)
+    assert evaluate(tuned, X, Y[:, 0], objective="loocv").value < evaluate(start, X, Y[:, 0], objective="loocv").value

@@ -67,7 +67,9 @@ def test_with_every_gpu_hidden_auto_computes_and_cuda_fails():
     assert run_python(script, CUDA_VISIBLE_DEVICES="", HEADRACE_DEVICE="auto") == "0 (2, 3) 6.0\nrefused"
 
 
-@pytest.mark.parametrize("choice", ["tpu", "cuda:x", "cuda:-1", "cuda:0x", [], ["cpu", "auto"], ["cpu"] * 65], ids=range(7))
+@pytest.mark.parametrize(
+    "choice", ["tpu", "cuda:x", "cuda:-1", "cuda:0x", [], ["cpu", "auto"], ["cpu"] * 65], ids=range(7)
+)
 def test_bad_devices(choice):
     with pytest.raises(ValueError, match="device"):
         product(device=choice)

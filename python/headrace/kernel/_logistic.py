@@ -93,7 +93,8 @@ class KernelLogistic(Classifier):
         )
         if len(penalties) != len(steps) or not steps:
             raise ValueError(
-                f"penalty_list has {len(penalties)} entries and iter_list {len(steps)}; they must agree, and not be empty."
+                f"penalty_list has {len(penalties)} entries and iter_list {len(steps)}; "
+                "they must agree, and not be empty."
             )
         return [
             (_values.number(f"penalty_list[{place}]", penalty), _values.integer(f"iter_list[{place}]", count))

@@ -60,10 +60,11 @@ HWY_INLINE void prefetch(const void* from, Index bytes) {
   for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
 }
 
-/// In batches, so that the misses of the table, and then those of the lists, overlap.
+/// In batches, so that the table's misses overlap each other, and those of the lists the work on earlier ones.
 template <class T>
 void scatter(const FeatureIndex<T>& index, const Grid& scale, const SparsePoints& x, Index i, Row<T>& row) {
   constexpr Index kBatch = 128;
+  constexpr int kAhead = 4;
   const FeatureList* table = index.table.data();
   const Index slots = std::ssize(index.table);
   for (Index first = x.offsets[i]; first < x.offsets[i + 1]; first += kBatch) {
@@ -82,11 +83,12 @@ void scatter(const FeatureIndex<T>& index, const Grid& scale, const SparsePoints
         row.factors[row.pending++] = factor;
       } else if (list.count > 0) {
         lists[found] = {index.entries + list.start, static_cast<std::size_t>(list.count)};
-        prefetch(lists[found].data(), static_cast<Index>(lists[found].size_bytes()));
+
         factors[found++] = factor;
       }
     }
     for (int k = 0; k < found; ++k) {
+      if (k + kAhead < found) prefetch(lists[k + kAhead].data(), static_cast<Index>(lists[k + kAhead].size_bytes()));
       const T factor = factors[k];
 #pragma GCC unroll 4
       for (const ListEntry<T> entry : lists[k]) row.sums[entry.center] += factor * entry.value;
@@ -148,7 +150,7 @@ void evaluate_sparse(const SparseCenters<T>& centers, const SparsePanel& rows, I
       const FeatureIndex<T>& lists = centers.indexes[index];
       const Index share = ceil_div(lists.dense_lists, kGroupRows) * kRun<T>;
       for (Index r = 0; r < kGroupRows; ++r) {
-        prefetch(lists.dense + (first - begin + kRun<T>) * lists.dense_lists + r * share, share * Index{sizeof(T)});
+        prefetch(lists.dense + (first - begin + kRun<T>)*lists.dense_lists + r * share, share * Index{sizeof(T)});
         write_scores(centers, rows, point(r), group[r], first, panel + first * kPanelRows + (top + r) * loops.width);
       }
     }

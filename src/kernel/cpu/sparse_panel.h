@@ -8,9 +8,9 @@
 
 namespace hr::kernel::cpu {
 
-/// Centers that share an index: one row's sums for them take a quarter of L1.
+/// Centers that share an index: one row's sums for them take half of L1.
 template <class T>
-inline constexpr Index kIndexed = 8192 / sizeof(T);
+inline constexpr Index kIndexed = 16384 / sizeof(T);
 /// Vectors of sums in registers: enough to hide the latency of the multiply-adds.
 inline constexpr int kSums = 8;
 

@@ -52,7 +52,7 @@ __global__ void place_lists(Centers centers) {
     FeatureList& list = strip.table[slot];
     if (list.count >= kLeastDense) {
       list.start = atomicAdd(centers.used + blockIdx.x, kIndexed * sizeof(T) / sizeof(ListEntry<T>));
-      for (int j = 0; j < kIndexed; ++j) strip.dense(list.start)[j] = 0;
+
     } else if (list.count > 0) {
       list.start = atomicAdd(centers.used + blockIdx.x, list.count) + list.count;
     }
@@ -62,6 +62,7 @@ __global__ void place_lists(Centers centers) {
 template <class T>
 void build(Queue queue, const Centers& centers) {
   constexpr unsigned kBlocksForEachStrip = 64;
+  hr::cuda::check(cudaMemsetAsync(centers.lists, 0, centers.entries * kDenseShare * sizeof(T), queue.stream));
   hr::cuda::for_each(queue, 2 * centers.entries + centers.strips(), 1, [=] __device__(Index slot, Index /*column*/) {
     centers.tables[slot] = FeatureList();
     if (slot < centers.strips()) centers.used[slot] = 0;

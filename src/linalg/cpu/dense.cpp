@@ -56,20 +56,7 @@ void syrk(T alpha, const ArrayView& a, T beta, const ArrayView& out) {
 }
 
 template <class T>
-// NOLINTNEXTLINE(misc-no-recursion): halves the order
 void trsm(const ArrayView& a, Triangle triangle, const ArrayView& out) {
-  // OpenBLAS's own substitution runs at half the speed of its products.
-  constexpr Index kLeaf = 64;
-  if (const Index half = round_up(a.rows() / 2, 16); a.rows() > kLeaf) {
-    const Index first = triangle == Triangle::upper ? 0 : half;
-    const Index second = half - first;
-    const auto cols = [&](const ArrayView& m, Index at) { return m.slice_cols(at, at == 0 ? half : a.rows()); };
-    const auto block = [&](Index i, Index j) { return cols(cols(a.transposed(), i).transposed(), j); };
-    trsm<T>(block(first, first), triangle, cols(out, first));
-    gemm<T>(-1, cols(out, first), block(first, second), 1, cols(out, second));
-    trsm<T>(block(second, second), triangle, cols(out, second));
-    return;
-  }
   const BlasMatrix<T> divisor(a);
   const BlasMatrix<T> result(out);
   const ArrayView stored = result.transposed ? out.transposed() : out;
@@ -135,7 +122,13 @@ class CpuDense final : public Dense {
 
   void divide(const ArrayView& a, Triangle triangle, const ArrayView& out) override {
     over_strips(out, a.rows(), [&](Index first, Index rows) {
-      with_precision(out, [&]<class T>(T) { trsm<T>(a, triangle, out.slice_rows(first, rows)); });
+      constexpr Index kLeaf = 64;  // OpenBLAS's own substitution runs at half the speed of its products.
+      with_precision(out, [&]<class T>(T) {
+        divide_by_halves(
+            a, triangle, out.slice_rows(first, rows), kLeaf,
+            [&](const ArrayView& block, const ArrayView& part) { trsm<T>(block, triangle, part); },
+            [](const ArrayView& x, const ArrayView& y, const ArrayView& z) { gemm<T>(-1, x, y, 1, z); });
+      });
     });
   }
 

@@ -57,6 +57,7 @@ class CudaDense final : public Dense {
       urgent();
     } catch (...) {
       cudaStreamSynchronize(both.urgent);  // Its arrays are about to be freed in the order of the other stream.
+      queue_.stream = usual;
       throw;
     }
     queue_.stream = usual;
@@ -79,16 +80,13 @@ class CudaDense final : public Dense {
   }
 
   void divide(const ArrayView& a, Triangle triangle, const ArrayView& out) override {
-    with_precision(out, [&]<class T>(T) {
-      const BlasMatrix<T> divisor(a);
-      const BlasMatrix<T> result(out);
-      const ArrayView stored = result.transposed ? out.transposed() : out;
-      const T one = 1;
-      check(routine_for<T>(cublasStrsm_64, cublasDtrsm_64)(
-          handle(), result.transposed ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT, upper_if(divisor.stores_upper(triangle)),
-          transpose_if(result.transposed != divisor.transposed), CUBLAS_DIAG_NON_UNIT, stored.rows(), stored.cols(),
-          &one, divisor.data, divisor.leading, result.data, result.leading));
-    });
+    // cuBLAS's own substitution is a long chain of slow steps, which look-ahead cannot hide.
+    divide_by_halves(
+        a, triangle, out, cuda::kSubstitutionOrder,
+        [&](const ArrayView& block, const ArrayView& part) {
+          cuda::substitute(queue_, block, triangle == Triangle::upper, part);
+        },
+        [&](const ArrayView& x, const ArrayView& y, const ArrayView& z) { multiply(-1, x, y, 1, z); });
   }
 
   bool has_failed(const ArrayView& failure, Index order) override {

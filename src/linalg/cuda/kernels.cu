@@ -63,6 +63,95 @@ __global__ void __launch_bounds__(kSide* kSide) cholesky_leaf(Grid matrix, int o
   }
 }
 
+template <class T>
+struct Strided {
+  T* data;
+  Index row_stride, col_stride;
+
+  __device__ T& operator()(Index i, Index j) const { return data[i * row_stride + j * col_stride]; }
+};
+
+constexpr int kSubstitutingWarps = 8;
+constexpr int kRowsForEachWarp = 2;
+
+// x = x inverse(upper). Bound by latency: one shuffle and two multiplications for each column. A warp keeps its rows
+// of x in registers, dealt out over the lanes, while the triangle passes through shared memory a slab at a time.
+template <class T>
+__global__ void __launch_bounds__(kSubstitutingWarps* kWarp)
+    substitute_rows(Strided<T> upper, int order, Strided<T> x, Index rows) {
+  constexpr int kGroups = kSubstitutionOrder / kWarp;
+  constexpr int kSlab = 16;
+  __shared__ T slab[kSlab][kSubstitutionOrder + 1];  // With the diagonal inverted.
+  const int lane = threadIdx.x;
+  const int thread = threadIdx.y * kWarp + lane;
+  const Index top = (Index{blockIdx.x} * kSubstitutingWarps + threadIdx.y) * kRowsForEachWarp;
+  const bool by_rows = abs(upper.col_stride) == 1;
+  T own[kRowsForEachWarp][kGroups];
+#pragma unroll
+  for (int r = 0; r < kRowsForEachWarp; ++r) {
+#pragma unroll
+    for (int g = 0; g < kGroups; ++g) {
+      own[r][g] = top + r < rows && g * kWarp + lane < order ? x(top + r, g * kWarp + lane) : T(0);
+    }
+  }
+
+#pragma unroll
+  for (int g = 0; g < kGroups; ++g) {
+    for (int first = g * kWarp; first < min((g + 1) * kWarp, order); first += kSlab) {
+      T loaded[kSlab];
+      const auto row_of = [&](int k) { return by_rows ? k : thread % kSlab; };
+      const auto col_of = [&](int k) { return by_rows ? thread : thread / kSlab + k * kSlab; };
+#pragma unroll
+      for (int k = 0; k < kSlab; ++k) {
+        const int i = first + row_of(k);
+        loaded[k] = i <= col_of(k) && col_of(k) < order ? upper(i, col_of(k)) : T(0);
+      }
+      __syncthreads();
+#pragma unroll
+      for (int k = 0; k < kSlab; ++k) slab[row_of(k)][col_of(k)] = loaded[k];
+      __syncthreads();
+      if (thread < kSlab && first + thread < order) slab[thread][first + thread] = 1 / slab[thread][first + thread];
+      __syncthreads();
+
+#pragma unroll 4
+      for (int i = 0; i < kSlab; ++i) {
+        const int owner = (first + i) % kWarp;
+#pragma unroll
+        for (int r = 0; r < kRowsForEachWarp; ++r) {
+          const T solved = __shfl_sync(kAllLanes, own[r][g], owner) * slab[i][first + i];
+          if (lane == owner) own[r][g] = solved;
+#pragma unroll
+          for (int later = g; later < kGroups; ++later) {
+            if (later > g || lane > owner) own[r][later] = fma(-solved, slab[i][later * kWarp + lane], own[r][later]);
+          }
+        }
+      }
+    }
+  }
+
+#pragma unroll
+  for (int r = 0; r < kRowsForEachWarp; ++r) {
+#pragma unroll
+    for (int g = 0; g < kGroups; ++g) {
+      if (top + r < rows && g * kWarp + lane < order) x(top + r, g * kWarp + lane) = own[r][g];
+    }
+  }
+}
+
+/// A lower triangle is an upper one with the columns of both matrices, and its own rows, in reverse.
+template <class T>
+void substitute_in(Queue queue, const ArrayView& a, bool upper, const ArrayView& out) {
+  static_assert(kSubstitutingWarps * kWarp == kSubstitutionOrder, "a thread loads one element of each row of a slab");
+  const Index sign = upper ? 1 : -1;
+  const Index corner = upper ? 0 : a.rows() - 1;
+  const Strided<T> triangle{a.as<T>() + corner * (a.strides[0] + a.strides[1]), sign * a.strides[0],
+                            sign * a.strides[1]};
+  const Strided<T> x{out.as<T>() + corner * out.strides[1], out.strides[0], sign * out.strides[1]};
+  const auto blocks = static_cast<unsigned>(ceil_div(out.rows(), kSubstitutingWarps * kRowsForEachWarp));
+  launch(queue, substitute_rows<T>, {blocks, {kWarp, kSubstitutingWarps}}, triangle, static_cast<int>(a.rows()), x,
+         out.rows());
+}
+
 __global__ void dot_columns(Grid a, Grid b, Index rows, double* out) {
   __shared__ double by_warp[kWarp];
   double sum = 0;
@@ -75,6 +164,10 @@ __global__ void dot_columns(Grid a, Grid b, Index rows, double* out) {
 }
 
 }  // namespace
+
+void substitute(Queue queue, const ArrayView& a, bool upper, const ArrayView& out) {
+  (a.dtype == DType::float32 ? substitute_in<float> : substitute_in<double>)(queue, a, upper, out);
+}
 
 void factor_leaf(Queue queue, const ArrayView& out, Index offset, const ArrayView& failure) {
   launch(queue, cholesky_leaf, {1, {kSide, kSide}}, Grid(out), static_cast<int>(out.rows()), offset,

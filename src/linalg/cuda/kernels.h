@@ -1,4 +1,4 @@
-// What cuBLAS lacks. `Dense` describes both.
+// What cuBLAS lacks, or is slow at. `Dense` describes them.
 #pragma once
 
 #include "runtime/cuda/device.h"
@@ -6,7 +6,10 @@
 namespace hr::linalg::cuda {
 
 inline constexpr int kLeafOrder = 128;
+inline constexpr int kSubstitutionOrder = 256;
 
+/// `Dense::divide`, up to that order.
+void substitute(hr::cuda::Queue queue, const ArrayView& a, bool upper, const ArrayView& out);
 void factor_leaf(hr::cuda::Queue queue, const ArrayView& out, Index offset, const ArrayView& failure);
 void column_dots(hr::cuda::Queue queue, const ArrayView& a, const ArrayView& b, const ArrayView& out);
 

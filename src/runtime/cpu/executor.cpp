@@ -66,6 +66,31 @@ void copy_serially(const ArrayView& from, const ArrayView& out) {
   });
 }
 
+/// Row i of out = value, in a loop that vectorises. False unless the formula is a number, or a number times a row
+/// plus a number or a row, with all rows contiguous and of one type.
+template <class T>
+bool assign_simply(const Grid& out, const Formula& value, Index i, Index cols) {
+  const auto row = [&](const Grid& grid) {
+    const bool simple = grid.data != nullptr && grid.dtype == dtype_of<T> && grid.col_stride == 1;
+    return simple ? static_cast<T*>(grid.data) + i * grid.row_stride : nullptr;
+  };
+  T* target = row(out);
+  if (target == nullptr || (value.a.data != nullptr && value.a.col_stride != 0)) return false;
+  const double a = value.a(i, 0);
+  const T* b = row(value.b);
+  const T* c = row(value.c);
+  if (value.kind == Formula::Kind::copy) {
+    std::fill_n(target, cols, static_cast<T>(a));
+  } else if (value.kind != Formula::Kind::multiply_add || b == nullptr || (c == nullptr && value.c.data != nullptr)) {
+    return false;
+  } else if (c != nullptr) {
+    for (Index j = 0; j < cols; ++j) target[j] = static_cast<T>(a * b[j] + c[j]);
+  } else {
+    for (Index j = 0; j < cols; ++j) target[j] = static_cast<T>(a * b[j] + value.c.constant);
+  }
+  return true;
+}
+
 // Without an early exit, so that it vectorises.
 template <class T>
 bool all_finite(const T* values, Index count, Index stride) {
@@ -121,6 +146,8 @@ void CpuExecutor::assign(const ArrayView& out, const Formula& formula) {
   over_rows(target, [grid = Grid(target), cols = target.cols(), value = flip ? formula.transposed() : formula](
                         Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
+      if (cols >= kTile && (assign_simply<double>(grid, value, i, cols) || assign_simply<float>(grid, value, i, cols)))
+        continue;
       for (Index j = 0; j < cols; ++j) grid.set(i, j, value(i, j));
     }
   });
