@@ -13,8 +13,6 @@ namespace {
 
 ArrayView as_lower(const ArrayView& a, bool upper) { return upper ? a.transposed() : a; }
 
-double cube(const ArrayView& a) { return std::pow(static_cast<double>(a.rows()), 3); }
-
 void require_square(const Call& call, const ArrayView& a, bool overwrite) {
   require_floats(call, "A", a, 2, 2, "(n, n)");
   if (a.rows() != a.cols()) call.fail("A has shape {}; it must be square.", a.shape.text());
@@ -57,10 +55,6 @@ Index allowance_of(Call& call, const std::function<Index(const Dense& lead)>& le
   for (int worker = 1; worker < team.size(); ++worker)
     allowance = std::min(allowance, team[worker].device().available());
   return allowance;
-}
-
-Index allowance_for_tiles(Call& call, const ArrayView& a) {
-  return allowance_of(call, [&](const Dense& lead) { return Tiles::least_bytes(lead, a.rows(), a.dtype); });
 }
 
 /// In pieces, between which Ctrl-C is heard.
@@ -106,50 +100,51 @@ void require_regular(Call& call, const ArrayView& a) {
   }
 }
 
-}  // namespace
-
-Array cholesky(const ArrayView& a, const CholeskyOptions& options, const Context& context) {
-  Call call("linalg.cholesky", context);
-  require_square(call, a, options.overwrite);
-  call.place({a}, cube(a) / 6);
-  if (a.size() == 0) return array_to_change(call, a, options.overwrite);
-  const Index allowance = allowance_for_tiles(call, a);
-  require_finite_triangle(call, a, options.upper);
-  Array result = array_to_change(call, a, options.overwrite);
-  const ArrayView lower = as_lower(result, options.upper);
-
-  // A host matrix beyond the budget may be a file, which the bands read a few times and not once for each panel.
-  const bool in_core =
-      call.team().size() == 1 && is_operand(lower, call.device()) && (a.device.is_gpu() || a.bytes() <= allowance);
-  const Index minor =
-      in_core ? factor_in_place(*make_dense(call, call.device()), lower) : factor_streamed(call, lower, allowance);
-  if (minor != 0) {
-    call.fail<NumericalError>(
-        "A is not positive definite: its leading minor of order {} fails. Add a little to the diagonal, if rounding "
-        "is the cause.",
-        minor);
-  }
-  if (options.clean) clear_above_diagonal(call, lower);
+/// Checks a, and has `change(lower triangle, allowance)` work on it or on a copy.
+Array changed(Call& call, const ArrayView& a, bool upper, bool overwrite,
+              const std::function<void(const ArrayView&, Index)>& change) {
+  require_square(call, a, overwrite);
+  call.place({a}, std::pow(static_cast<double>(a.rows()), 3) / 6);
+  if (a.size() == 0) return array_to_change(call, a, overwrite);
+  const Index allowance =
+      allowance_of(call, [&](const Dense& lead) { return Tiles::least_bytes(lead, a.rows(), a.dtype); });
+  require_finite_triangle(call, a, upper);
+  Array result = array_to_change(call, a, overwrite);
+  change(as_lower(result, upper), allowance);
   call.synchronize();
   return result;
 }
 
+}  // namespace
+
+Array cholesky(const ArrayView& a, const CholeskyOptions& options, const Context& context) {
+  Call call("linalg.cholesky", context);
+  return changed(call, a, options.upper, options.overwrite, [&](const ArrayView& lower, Index allowance) {
+    // A host matrix beyond the budget may be a file, which the bands read a few times and not once for each panel.
+    const bool in_core =
+        call.team().size() == 1 && is_operand(lower, call.device()) && (a.device.is_gpu() || a.bytes() <= allowance);
+    const Index minor =
+        in_core ? factor_in_place(*make_dense(call, call.device()), lower) : factor_streamed(call, lower, allowance);
+    if (minor != 0) {
+      call.fail<NumericalError>(
+          "A is not positive definite: its leading minor of order {} fails. Add a little to the diagonal, if rounding "
+          "is the cause.",
+          minor);
+    }
+    if (options.clean) clear_above_diagonal(call, lower);
+  });
+}
+
 Array lauum(const ArrayView& a, const LauumOptions& options, const Context& context) {
   Call call("linalg.lauum", context);
-  require_square(call, a, options.overwrite);
-  call.place({a}, cube(a) / 6);
-  if (a.size() == 0) return array_to_change(call, a, options.overwrite);
-  const Index allowance = allowance_for_tiles(call, a);
-  require_finite_triangle(call, a, options.upper);
-  Array result = array_to_change(call, a, options.overwrite);
-  const ArrayView lower = as_lower(result, options.upper);
-  try {
-    multiply_transposed_streamed(call, lower, as_lower(lower, options.write_opposite), allowance);
-    call.check_watched();
-  } catch (const NotFinite&) {
-    call.fail("the product overflows {}; scale A down.", name_of(a.dtype));
-  }
-  return result;
+  return changed(call, a, options.upper, options.overwrite, [&](const ArrayView& lower, Index allowance) {
+    try {
+      multiply_transposed_streamed(call, lower, as_lower(lower, options.write_opposite), allowance);
+      call.check_watched();
+    } catch (const NotFinite&) {
+      call.fail("the product overflows {}; scale A down.", name_of(a.dtype));
+    }
+  });
 }
 
 Array solve_triangular(const ArrayView& a, const ArrayView& b, const SolveTriangularOptions& options,

@@ -5,7 +5,16 @@ import pytest
 
 import headrace as hr
 from oracle import KERNELS, relative_error
-from support import PRECONDITIONERS, PREDICTION, PRODUCTS, assert_none, least_budget, random_products, regression
+from support import (
+    PRECONDITIONERS,
+    PREDICTION,
+    PRODUCTS,
+    assert_none,
+    least_budget,
+    normal,
+    random_products,
+    regression,
+)
 
 SLOW_CYCLES = 200_000_000  # About a tenth of a second: far longer than a call takes to reach its first launch.
 
@@ -260,3 +269,24 @@ def test_a_bad_value_on_the_device_is_named(main_gpu, library, argument):
     operands[argument][[57, 130], [1, 0]] = np.nan
     with pytest.raises(ValueError, match=rf"{argument}\[57, 1\]"):
         case.apply("dmmv", put_all(library, operands))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("form", ["to_sparse_csr", "to_sparse_coo"])
+def test_sparse_tensors_on_the_host(form):
+    torch = pytest.importorskip("torch")
+    rows = np.maximum(normal(1, 200, 9), 0)
+    sparse, kernel = getattr(torch.from_numpy(rows), form)(), hr.kernel.Gaussian(2.0)
+    product = kernel.mmv(sparse, sparse, rows[:, 0], device="cpu")
+    assert isinstance(product, torch.Tensor)
+    np.testing.assert_allclose(product, kernel.mmv(rows, rows, rows[:, 0], device="cpu"), rtol=1e-5)
+
+    def block(left, right):
+        assert left.layout == right.layout == torch.sparse_csr
+        return kernel(left, right, device="cpu")
+
+    options = {"centers": 30, "penalty": 1e-3, "random_state": 0, "tol": 1e-5, "device": "cpu"}
+    own = hr.kernel.KernelLogistic(block, **options).fit(sparse, rows[:, 0] > 0)
+    usual = hr.kernel.KernelLogistic(kernel, **options).fit(rows, rows[:, 0] > 0)
+    np.testing.assert_allclose(own.predict_proba(sparse), usual.predict_proba(rows), atol=1e-3)
+    assert isinstance(own.predict(sparse), torch.Tensor)
