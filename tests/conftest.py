@@ -80,4 +80,4 @@ def data_dir():
     folder = os.environ.get("HEADRACE_TEST_DATA")
     if not folder or not Path(folder).is_dir():
         pytest.skip("HEADRACE_TEST_DATA does not name the folder of reference cases")
-    return Path(folder)
+    return Path(folder).resolve()
