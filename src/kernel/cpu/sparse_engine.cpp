@@ -17,7 +17,8 @@ class CpuSparseEngine final : public cpu::PanelEngine<T, SparseEngine> {
 
   Index scratch_bytes(Index rows) const override {
     const Index indexes = ceil_div(problem().centers, kIndexed);
-    return Base::scratch_bytes(rows) + index_bytes<T>(problem().center_entries, indexes) + indexes * Index{sizeof(FeatureList)} + kIndexed * Base::kSize;
+    return Base::scratch_bytes(rows) + index_bytes<T>(problem().center_entries, indexes) +
+           indexes * Index{sizeof(FeatureList)} + kIndexed * Base::kSize;
   }
 
   void set_centers(SparseRows centers, const Grid& scale) override {
@@ -38,7 +39,8 @@ class CpuSparseEngine final : public cpu::PanelEngine<T, SparseEngine> {
     std::vector<Census> counts(indexes_.size());
     {
       // Tables sized for the entries would be mostly empty, and crowd the lists out of the caches.
-      const Array roomy = device().allocate_bytes((2 * centers.values.size() + std::ssize(counts)) * Index{sizeof(FeatureList)});
+      const Array roomy =
+          device().allocate_bytes((2 * centers.values.size() + std::ssize(counts)) * Index{sizeof(FeatureList)});
       over_indexes([&](Index k) { counts[k] = count_lists(k, roomy.as<FeatureList>() + 2 * first_entry(k) + k); });
       for (Index k = 0; k < std::ssize(indexes_); ++k) {
         const Index slots = FeatureList::slots_for(std::ssize(counts[k].lists));
@@ -105,13 +107,15 @@ class CpuSparseEngine final : public cpu::PanelEngine<T, SparseEngine> {
     const std::span table(room, FeatureList::slots_for(end - first_entry(k)));
     std::ranges::fill(table, FeatureList());
     for (Index entry = first_entry(k); entry < end; ++entry) {
-      __builtin_prefetch(room + FeatureList::first_slot(features[std::min(entry + kAhead, end - 1)], std::ssize(table)));
+      __builtin_prefetch(room +
+                         FeatureList::first_slot(features[std::min(entry + kAhead, end - 1)], std::ssize(table)));
       FeatureList& list = list_of(table, features[entry]);
       list.feature = features[entry];
       ++list.count;
     }
     Census census{{table.begin(), std::ranges::remove(table, 0, &FeatureList::count).begin()}};
-    for (FeatureList& list : census.lists) list.start = cpu::is_dense<T>(list) ? census.dense++ : census.entries += list.count;
+    for (FeatureList& list : census.lists)
+      list.start = cpu::is_dense<T>(list) ? census.dense++ : census.entries += list.count;
     return census;
   }
 
