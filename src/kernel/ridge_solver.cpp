@@ -13,6 +13,7 @@ constexpr Index kVectors = 2;  // The coefficients and the right-hand side.
 
 class RidgeSolver {
  public:
+  // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): it cannot see `cg_`'s constructor
   explicit RidgeSolver(const Fit& fit)
       : fit_(fit),
         call_(fit.call),

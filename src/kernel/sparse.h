@@ -28,7 +28,7 @@ HR_PORTABLE double exact_score(bool distance, const SparsePoints& x, Index i, co
     const Index in_x = a < a_end ? x.features[a] : kNone;
     const Index in_z = b < b_end ? z.features[b] : kNone;
     const double left = in_x <= in_z ? x.values[a++] : 0;
-    const double right = in_z <= in_x ? z.values[b++] : 0;
+    const double right = b < b_end && in_z <= in_x ? z.values[b++] : 0;
     sum += score_term(distance, left, right, scale(0, in_x < in_z ? in_x : in_z));
   }
   return sum;

@@ -25,8 +25,9 @@ bool gpu_pays(Index bytes, double operations, int threads) {
 }
 
 /// A GPU's staging lies in the host's memory, so beside a CPU worker all share one budget.
-std::vector<Seat> seats_for(std::vector<Device> devices, int threads) {
-  std::ranges::stable_partition(devices, &Device::is_gpu);
+std::vector<Seat> seats_for(const std::vector<Device>& listed, int threads) {
+  std::vector<Device> devices(listed.size());
+  std::ranges::partition_copy(listed, devices.begin(), devices.rbegin(), &Device::is_gpu);
   const auto workers = static_cast<int>(devices.size());
   std::vector<Seat> seats;
   for (const Device device : devices) {

@@ -217,7 +217,7 @@ Rows Rows::take(Call& call, std::span<const Index> picks) const {
   const Index count = outline(picks).entries;
   const Array pointers = host.allocate({std::ssize(picks) + 1}, DType::int64);
   std::vector<Index> places(count);
-  Index* next = pointers.as<Index>();
+  auto* next = pointers.as<Index>();
   *next = 0;
   for (const Index row : picks) {
     next[1] = next[0] + length(row);

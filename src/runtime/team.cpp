@@ -22,7 +22,8 @@ Index budget_wanted(const std::exception_ptr& failure) {
 
 }  // namespace
 
-Team::Team(Call& lead, const std::vector<Seat>& seats) : calls_(seats.size(), &lead), failures_(seats.size()) {
+Team::Team(Call& lead, const std::vector<Seat>& seats) : calls_(seats.size(), &lead) {
+  failures_.resize(seats.size());
   try {
     for (int worker = 1; worker < size(); ++worker) {
       const std::scoped_lock lock(mutex_);
