@@ -133,9 +133,7 @@ void NormalEquations::normal(SharedGram& gram, const ArrayView& v, const RowTerm
   gram.add_normal(v, terms, out);
   device.assign(out, multiply_add(sign / static_cast<double>(gram.x().rows()), out));
   if (u) {
-    device.assign(scratch_, multiply_add(kj_.value().delta, u));
-    kmm_->add_product(u, scratch_);
-    device.assign(out, multiply_add(sign * kj_.value().penalty, scratch_, out));
+    device.assign(out, multiply_add(sign * kj_.value().penalty, times_kj(u), out));
   }
   call_.watch(out);
 }
@@ -152,10 +150,12 @@ void NormalEquations::values(const ArrayView& v, double addend, bool for_residua
   (for_residuals ? *for_residuals_ : gram_).product(v, addend, out);
 }
 
-std::vector<double> NormalEquations::squared_norms(const ArrayView& v) {
+std::vector<double> NormalEquations::squared_norms(const ArrayView& v) { return dense_->column_dots(v, times_kj(v)); }
+
+ArrayView NormalEquations::times_kj(const ArrayView& v) {
   call_.device().assign(scratch_, multiply_add(kj_.value().delta, v));
   kmm_->add_product(v, scratch_);
-  return dense_->column_dots(v, scratch_);
+  return scratch_;
 }
 
 bool NormalEquations::widen_residuals() {

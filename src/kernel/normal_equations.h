@@ -57,6 +57,8 @@ class NormalEquations {
   void share_out();
   void normal(SharedGram& gram, const ArrayView& v, const RowTerms& terms, const ArrayView& u, double sign,
               const ArrayView& out);
+  /// Kj v, until the next call.
+  ArrayView times_kj(const ArrayView& v);
   /// What a sketch costs, counted in products with H.
   double price_of_sketch(Index buckets) const;
   Index first_buckets() const;

@@ -1,10 +1,9 @@
 """A table as a matrix: numbers standardized, text one-hot. The encoding travels in the model file, as JSON."""
 
-import json
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from headrace.io.cells import fold, quote
 from headrace.io.column import FEW_VALUES, Column, Kind, label_key
+from headrace.io.records import read_record, write_record
 from headrace.io.table import Table
 
 MAX_FEATURES = 30_000
@@ -153,18 +153,16 @@ class Encoding:
 
     def to_json(self) -> str:
         """The text that `from_json` reads."""
-        return json.dumps({"version": _VERSION, **asdict(self)}, allow_nan=False)
+        return write_record(self, _VERSION)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         """Read and check an encoding. Raises `ValueError` if it is damaged or from a later version."""
-        try:
-            record = json.loads(text)
-            if record["version"] == _VERSION:
-                return cls(tuple(map(Variable.from_record, record["features"])), Variable.from_record(record["target"]))
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-            raise ValueError("its table encoding is damaged; fit the model again") from None
-        raise ValueError(f"its table encoding has version {quote(str(record['version']))}; upgrade headrace")
+        return read_record(text, "table", _VERSION, cls._from_record)
+
+    @classmethod
+    def _from_record(cls, record: Any) -> Self:
+        return cls(tuple(map(Variable.from_record, record["features"])), Variable.from_record(record["target"]))
 
 
 def _variable(table: Table, column: Column, rows: NDArray[np.intp], train: NDArray[np.intp], advice: str) -> Variable:

@@ -1,15 +1,14 @@
 """LIBSVM rows as a model's columns. The encoding travels in the model file, as JSON."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.io.cells import quote
 from headrace.io.encoding import Variable
 from headrace.io.libsvm import LibsvmRows
+from headrace.io.records import read_record, write_record
 
 _VERSION = 1
 
@@ -24,19 +23,16 @@ class LibsvmEncoding:
 
     def to_json(self) -> str:
         """The text that `from_json` reads."""
-        return json.dumps({"version": _VERSION, **asdict(self)}, allow_nan=False)
+        return write_record(self, _VERSION)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         """Read and check an encoding. Raises `ValueError` if it is damaged or from a later version."""
-        try:
-            record = json.loads(text)
-            if record["version"] == _VERSION:
-                first_index = (0, 1).index(record["first_index"])
-                return cls(first_index, int(record["width"]), Variable.from_record(record["target"]))
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-            raise ValueError("its LIBSVM encoding is damaged; fit the model again") from None
-        raise ValueError(f"its LIBSVM encoding has version {quote(str(record['version']))}; upgrade headrace")
+        return read_record(text, "LIBSVM", _VERSION, cls._from_record)
+
+    @classmethod
+    def _from_record(cls, record: Any) -> Self:
+        return cls((0, 1).index(record["first_index"]), int(record["width"]), Variable.from_record(record["target"]))
 
 
 def select_columns(rows: LibsvmRows, first_index: int, width: int) -> tuple[Any, NDArray[np.intp]]:
