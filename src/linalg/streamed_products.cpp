@@ -7,7 +7,9 @@ namespace {
 Part part_of(Index i, Index k) { return i == k ? Part::lower : Part::whole; }
 
 /// Adds L[q, i]' L[q, k] to each tile (i, k) of the band. From the right, a tile needs only those that have come.
-void add_row(Dense& dense, Courier& courier, const Tiles& tiles, const ArrayView& lower, Index q, const Band& band) {
+/// `added(k)` follows each column.
+void add_row(Dense& dense, Courier& courier, const Tiles& tiles, const ArrayView& lower, Index q, const Band& band,
+             const std::function<void(Index)>& added) {
   const Index end = std::min(q + 1, band.end());
   for (Index k = end - 1; k >= 0; --k) {
     const ArrayView tile = courier.fetch(tiles.at(lower, q, k), part_of(q, k));
@@ -18,12 +20,14 @@ void add_row(Dense& dense, Courier& courier, const Tiles& tiles, const ArrayView
     if (const Index top = std::max(k + 1, band.first()); top < end) {
       dense.multiply(1, band.spare(q, top, end).transposed(), tile, 1, band.column(k, top, end));
     }
+    added(k);
   }
 }
 
 }  // namespace
 
-// Bands are dealt to the workers in turn. A band's sums replace rows that the bands above it must read first.
+// Bands are dealt to the workers in turn. Rows are added from the bottom up, so that each of a band's own rows is final
+// as soon as it is added, and goes home behind the products of the next. The bands above must have read it by then.
 void multiply_transposed_streamed(Call& call, const ArrayView& lower, const ArrayView& out, Index allowance) {
   constexpr Index kBandsForEachWorker = 3;
   Team& team = call.team();
@@ -31,27 +35,28 @@ void multiply_transposed_streamed(Call& call, const ArrayView& lower, const Arra
   const Tiles tiles = Tiles::within(*lead, lower.rows(), lower.dtype, allowance, team.size());
   const std::vector<Index> bands = tiles.bands(
       *lead, allowance, team.size() > 1 ? ceil_div(tiles.count(), kBandsForEachWorker * team.size()) : tiles.count());
-  std::vector<Index> read(bands.size() - 1);  // For each band, the rows that it is past.
+  std::vector<Index> unread(bands.size() - 1, tiles.count());  // Each band has read the rows from this one down.
 
   team.run([&](int worker, Call& own) {
     const auto dense = make_dense(own, own.device());
     const Array room = Band::allocate(own.device(), tiles, bands);
     Courier courier(own, lower, tiles.size, tiles.depth);
-    for (Index index = worker; index < std::ssize(read); index += team.size()) {
+    for (Index index = worker; index < std::ssize(unread); index += team.size()) {
       const Band band(room, tiles, bands[index], bands[index + 1], out);
       own.device().assign(band.storage(), just(0.0));
-      for (Index q = band.first(); q < tiles.count(); ++q) {
-        add_row(*dense, courier, tiles, lower, q, band);
+      for (Index q = tiles.count() - 1; q >= band.first(); --q) {
+        const bool ends_here = q < band.end();
+        const auto is_read = [&] {
+          return std::all_of(unread.begin(), unread.begin() + index, [&](Index rows) { return rows <= q; });
+        };
+        if (ends_here) team.await(own, is_read);
+        add_row(*dense, courier, tiles, lower, q, band, [&](Index k) {
+          if (ends_here) courier.send(band.at(q, k), tiles.at(out, q, k), part_of(q, k));
+        });
         if (lower.device.is_gpu() && team.size() > 1) own.synchronize();
-        team.announce([&] { read[index] = q + 1; });
+        team.announce([&] { unread[index] = q; });
       }
       own.watch(band.storage());
-      team.await(own, [&] {
-        return std::all_of(read.begin(), read.begin() + index, [&](Index rows) { return rows >= band.end(); });
-      });
-      for (Index i = band.first(); i < band.end(); ++i) {
-        for (Index k = 0; k <= i; ++k) courier.send(band.at(i, k), tiles.at(out, i, k), part_of(i, k));
-      }
       own.report("lauum", tiles.extent(0, band.end()), tiles.order);
     }
     courier.flush();
