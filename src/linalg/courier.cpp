@@ -1,5 +1,7 @@
 #include "linalg/courier.h"
 
+#include <algorithm>
+
 namespace hr::linalg {
 namespace {
 
@@ -14,6 +16,12 @@ void put(Executor& holder, const ArrayView& from, const ArrayView& out, Part par
 }
 
 }  // namespace
+
+int Courier::best_depth(Executor& device, Index tile, DType dtype) {
+  if (device.link() == nullptr) return 1;
+  const Index depth = Link::kKeptPinnedBytes / 2 / bytes(tile, dtype, 1);  // Half is left to other buffers.
+  return static_cast<int>(std::clamp<Index>(depth, kLeastDepth, Link::kMaxSlots / 2));
+}
 
 Courier::Courier(Call& call, const ArrayView& home, Index tile, int depth)
     : call_(call),

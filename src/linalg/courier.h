@@ -12,9 +12,10 @@ namespace hr::linalg {
 class Courier : public Interface {
  public:
   static constexpr int kLeastDepth = 2;
-  static constexpr int kMostDepth = Link::kMaxSlots / 2;
 
   static Index bytes(Index tile, DType dtype, int depth) { return 2 * depth * tile * tile * size_of(dtype); }
+  /// One on a CPU. On a GPU, the most with which the rings stay pinned from call to call.
+  static int best_depth(Executor& device, Index tile, DType dtype);
 
   /// For tiles of `home` or of its transpose.
   Courier(Call& call, const ArrayView& home, Index tile, int depth);

@@ -19,13 +19,16 @@ Index Tiles::least_bytes(const Dense& dense, Index order, DType dtype) {
 
 Tiles Tiles::within(const Dense& dense, Index order, DType dtype, Index allowance, int workers) {
   constexpr Index kRowsForEachWorker = 4;
-  Tiles tiles{order, 2 * dense.block_order(), dtype, Courier::kMostDepth};
-  const Index largest = workers > 1 ? order / (kRowsForEachWorker * workers) : order;
+  const auto of_size = [&](Index size) {
+    return Tiles{order, size, dtype, Courier::best_depth(dense.device(), size, dtype)};
+  };
   // Traffic falls with the height of the bands, so most of the room is left to them.
-  const auto is_too_large = [&] { return tiles.size > largest || 3 * bytes_with_one_row(dense, tiles) > allowance; };
-  while (tiles.size > kLeastTile && is_too_large()) tiles.size /= 2;
-  tiles.size = std::min(tiles.size, order);
-  if (3 * bytes_with_one_row(dense, tiles) > allowance) tiles.depth = Courier::kLeastDepth;
+  const auto crowds_bands = [&](Index size) { return 3 * bytes_with_one_row(dense, of_size(size)) > allowance; };
+  const Index largest = workers > 1 ? order / (kRowsForEachWorker * workers) : order;
+  Index size = 2 * dense.block_order();
+  while (size > kLeastTile && (size > largest || crowds_bands(size))) size /= 2;
+  Tiles tiles = of_size(std::min(size, order));
+  if (crowds_bands(tiles.size)) tiles.depth = std::min(tiles.depth, Courier::kLeastDepth);
   return tiles;
 }
 

@@ -23,6 +23,8 @@ class Link : public Interface {
  public:
   enum class Lane : std::uint8_t { upload, compute, download };
   static constexpr int kMaxSlots = 16;
+  /// The most that stays pinned between calls. Pinning takes several times as long as a transfer.
+  static constexpr Index kKeptPinnedBytes = Index{512} << 20;
 
   virtual Array allocate_pinned(const Shape& shape, DType dtype) = 0;
   virtual bool is_pinned(const ArrayView& host) = 0;

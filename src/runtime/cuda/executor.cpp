@@ -48,10 +48,9 @@ CudaExecutor::CudaExecutor(Card& card, PinnedPool& pinned, const Context& contex
 CudaExecutor::~CudaExecutor() {
   // Enough stays for the next call to start at once; the rest is for whoever else uses the card.
   constexpr Index kKeptShare = 8;
-  constexpr Index kKeptPinned = Index{512} << 20;
   cudaStreamSynchronize(queue_.stream);
   card_.pool.trim(std::min(budget(), card_.info.memory / kKeptShare));
-  pinned_.trim(std::min(budget(), kKeptPinned));
+  pinned_.trim(std::min(budget(), kKeptPinnedBytes));
 }
 
 bool CudaExecutor::is_hopper() const {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "headrace/error.h"
@@ -57,27 +58,28 @@ Index DevicePool::held() {
 std::shared_ptr<void> PinnedPool::acquire(Index bytes) {
   constexpr Index kPage = 4096;
   const std::scoped_lock lock(mutex_);
-  Index size = round_up(std::max<Index>(bytes, 1), kPage);
-  void* memory = nullptr;
-  if (const auto found = idle_.lower_bound(size); found != idle_.end() && found->first <= 2 * size) {
-    std::tie(size, memory) = *found;
-    idle_.erase(found);
+  Block block{nullptr, round_up(std::max<Index>(bytes, 1), kPage)};
+  const auto waste = [&](const Block& idle) {
+    return idle.size >= block.size ? idle.size - block.size : std::numeric_limits<Index>::max();
+  };
+  if (const auto best = std::ranges::min_element(idle_, {}, waste); best != idle_.end() && waste(*best) <= block.size) {
+    block = *best;
+    idle_.erase(best);
   } else {
-    check(cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped));
-    held_ += size;
+    check(cudaHostAlloc(&block.memory, block.size, cudaHostAllocPortable | cudaHostAllocMapped));
+    held_ += block.size;
   }
-  return {memory, [this, size](void* block) {
+  return {block.memory, [this, block](void* /*memory*/) {
             const std::scoped_lock relock(mutex_);
-            idle_.emplace(size, block);
+            idle_.push_back(block);
           }};
 }
 
 void PinnedPool::trim(Index bytes) noexcept {
   const std::scoped_lock lock(mutex_);
-  while (held_ > bytes && !idle_.empty()) {
-    const auto largest = idle_.extract(std::prev(idle_.end()));
-    cudaFreeHost(largest.mapped());
-    held_ -= largest.key();
+  for (; held_ > bytes && !idle_.empty(); idle_.pop_front()) {
+    cudaFreeHost(idle_.front().memory);
+    held_ -= idle_.front().size;
   }
 }
 

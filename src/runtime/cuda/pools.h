@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -67,12 +68,18 @@ class PinnedPool {
  public:
   /// No transfer may be in flight when the block is let go.
   std::shared_ptr<void> acquire(Index bytes);
+  /// Gives back what has been idle longest, down to `bytes`.
   void trim(Index bytes) noexcept;
   Index held();
 
  private:
+  struct Block {
+    void* memory;
+    Index size;
+  };
+
   std::mutex mutex_;
-  std::multimap<Index, void*> idle_;
+  std::deque<Block> idle_;  // In the order of their return.
   Index held_ = 0;
 };
 
