@@ -93,6 +93,9 @@ struct ArrayView {
     return static_cast<T*>(data);
   }
 
+  /// A contiguous array as a vector.
+  ArrayView flat() const;
+
   // The rest treats a vector as a matrix of one column.
   Index rows() const { return shape[0]; }
   Index cols() const { return ndim() > 1 ? shape[1] : 1; }

@@ -44,10 +44,7 @@ class EstimatedObjective final : public ObjectiveFunction {
     plan_all({for_gap, [&] { plan_ridge(call, options_, x_, targets_, t_ + kProbes, plan.centers); },
               [&] { plan_product_gradient(call, x_, plan.centers, t_ + kProbes); }});
 
-    const ArrayView y = targets_.slice_cols(0, t_);
-    const Array given = own_copy(call, data.y(), DType::float64).data;
-    host_.assign(y, data.classes().empty() ? just(given) : match(given, ArrayView(data.classes().data(), {1, t_})));
-    host_.assign(y, scaled_difference(1.0, y, ArrayView(data.intercept().data(), {1, t_})));
+    data.center(host_, own_copy(call, data.y(), DType::float64).data, targets_.slice_cols(0, t_));
     const Grid probes(targets_.slice_cols(t_, kProbes));
     for (Index i = 0; i < x_.rows(); ++i) {
       const std::uint64_t signs = random_bits(plan.seed, i);
@@ -148,8 +145,8 @@ class EstimatedObjective final : public ObjectiveFunction {
 
   /// `sides` counts the arguments of the kernel in which the centers stand.
   void add_scaled(double factor, const Gradient& gradient, double sides, const Evaluation& out) {
-    const auto flat = [](const Array& array) { return ArrayView(array.as<double>(), {array.size()}); };
-    host_.assign(flat(out.grad_log_sigma), multiply_add(factor, flat(gradient.log_sigma), flat(out.grad_log_sigma)));
+    const ArrayView by_sigma = out.grad_log_sigma.flat();
+    host_.assign(by_sigma, multiply_add(factor, gradient.log_sigma.flat(), by_sigma));
     host_.assign(out.grad_centers, multiply_add(sides * factor, gradient.z, out.grad_centers));
   }
 

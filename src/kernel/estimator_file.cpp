@@ -158,7 +158,7 @@ void require_consistent(Call& call, const Model& model, std::string_view kind) {
       std::ssize(model.objective) != (kind == KernelLogistic::kKind ? p * t : 0) ||
       (model.kernel.family == Family::precomputed && model.centers.cols() != m) ||
       (model.center_rows && (model.center_rows.dtype != DType::int64 || model.center_rows.shape != Shape{m})) ||
-      find_not_finite(call, ArrayView(coef.as<double>(), {coef.size()}))) {
+      find_not_finite(call, coef.flat())) {
     call.fail("the file is damaged: its arrays and settings disagree.");
   }
 }

@@ -112,8 +112,6 @@ void ExactObjective::factor_centers(const Setting& setting) {
 }
 
 void ExactObjective::over_slices(const Setting& setting, const std::function<void(Slice&)>& task) {
-  const Array classes = data_.classes().empty() ? Array() : device_.row(data_.classes());
-  const Array intercept = device_.row(data_.intercept());
   for (Index first = 0; first < data_.rows(); first += slice_rows_) {
     call_.poll();
     const Index rows = std::min(slice_rows_, data_.rows() - first);
@@ -122,10 +120,8 @@ void ExactObjective::over_slices(const Setting& setting, const std::function<voi
       evaluate_kernel(setting, data_.x().slice(first, rows), slice.f);
       dense_->divide(l_.transposed(), Triangle::upper, slice.f);
     }
-    const Array y = call_.widened(data_.y().slice_rows(first, rows));
     slice.y = device_.allocate({rows, t_});
-    device_.assign(slice.y, classes ? match(y, classes) : just(y));
-    device_.assign(slice.y, scaled_difference(1.0, slice.y, intercept));
+    data_.center(device_, call_.widened(data_.y().slice_rows(first, rows)), slice.y);
     std::vector<double> trains(rows, 1.0);
     for (Index i = 0; i < rows && !held_.empty(); ++i) trains[i] = held_[first + i] ? 0 : 1;
     slice.trains = call_.widened(ArrayView(trains.data(), {rows}));

@@ -11,11 +11,6 @@ namespace {
 
 constexpr Index kNumber = size_of(DType::float64);
 
-/// A vector, also where sigma is a single number.
-ArrayView flat(const ArrayView& log_sigma) {
-  return log_sigma ? ArrayView(log_sigma.as<double>(), {log_sigma.size()}) : ArrayView();
-}
-
 Index product_bytes(const linalg::Dense& dense, const Outline& x, const Outline& z, Index features, Index targets) {
   return dense.workspace_bytes() + PullBack::bytes(dense.device(), z, features) + dense_rows_bytes(x, features) +
          (z.rows * targets + x.rows * (targets + PullBack::padded(z.rows))) * kNumber;
@@ -57,9 +52,8 @@ void differentiate_alone(Call& call, const Kernel& kernel, const Rows& x, const 
 }  // namespace
 
 Index PullBack::bytes(const Executor& device, const Outline& z, Index features) {
-  // The ranges of a GPU's sums times their size: a bound that grows with the centers, as plans need.
   const Index size = padded(z.rows) * features;
-  const Index partial = device.device().is_gpu() ? 2 * std::max(size, std::min(64 * size, Index{1} << 18)) : 0;
+  const Index partial = device.device().is_gpu() ? 2 * most_slope_sums(size) : 0;
   return (4 * size + partial + features) * kNumber + dense_rows_bytes(z, features);
 }
 
@@ -149,9 +143,9 @@ void differentiate_product(Call& call, const Kernel& kernel, const Rows& x, cons
   });
   call.copy(sum_of(call, by_z), out.z);
   call.watch(out.z);
-  const ArrayView total = flat(out.log_sigma);
+  const ArrayView total = out.log_sigma.flat();
   for (const Array& part : by_sigma) {
-    if (part) call.host().assign(total, multiply_add(1.0, flat(part), total));
+    if (part) call.host().assign(total, multiply_add(1.0, part.flat(), total));
   }
   if (total) call.watch(total);
 }

@@ -25,10 +25,12 @@ struct Slopes {
 
 void add_slopes_on_cpu(CpuExecutor& device, const Slopes& slopes);
 
-/// On a GPU the rows are cut into at most so many ranges, whose sums take working memory.
-constexpr Index slope_ranges(Index centers, Index features) {
+/// On a GPU the rows are cut into ranges, each with sums of its own, until there are enough to keep it busy.
+/// A bound on the sums of all ranges, for `size` in each, that grows with the size as plans need.
+constexpr Index most_slope_sums(Index size) {
   constexpr Index kBusyThreads = Index{1} << 18;
-  return std::clamp<Index>(kBusyThreads / (centers * features), 1, 64);
+  constexpr Index kMostRanges = 64;
+  return std::clamp(kBusyThreads, size, kMostRanges * size);
 }
 extern "C" void headrace_cuda_add_slopes(Executor& device, const Slopes& slopes);
 

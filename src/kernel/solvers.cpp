@@ -87,7 +87,7 @@ Model run_fit(Call& call, const FitOptions& options, double least_penalty, const
   }
   resolve_sigma(call, centers.points, model.kernel);
   model.coef = zeros_on_host({std::ssize(options.penalty.values), m, data.targets()});
-  const ArrayView all(model.coef.as<double>(), {model.coef.size()});
+  const ArrayView all = model.coef.flat();
 
   run_explained(call, model.kernel, x, "centers", centers.points, [&] {
     NormalEquations equations(call, options, x, choice.outline(), model, demands);

@@ -28,6 +28,12 @@ TrainingSet::TrainingSet(Call& call, const Matrix& x, const ArrayView& y, const 
   survey_targets(call, fit_intercept);
 }
 
+void TrainingSet::center(Executor& device, const ArrayView& y, const ArrayView& out) const {
+  const Array labels = classes().empty() ? Array() : device.row(classes());
+  device.assign(out, labels ? match(y, labels) : just(y));
+  device.assign(out, scaled_difference(1.0, out, device.row(intercept())));
+}
+
 void TrainingSet::survey_weights(Call& call) {
   double sum = 0;
   weighted_rows_ = 0;

@@ -31,6 +31,9 @@ class TrainingSet {
   /// The weighted mean of each scaled target's squares.
   const std::vector<double>& mean_squares() const { return mean_squares_; }
 
+  /// out = the targets of some rows of y, less the intercept and unscaled. Both arrays are on `device`.
+  void center(Executor& device, const ArrayView& y, const ArrayView& out) const;
+
   /// The weights alone.
   RowTerms weighting() const { return {.weight = weight_, .weight_scale = weight_scale_}; }
   /// The weights, with the offset that makes the row-side sum weight * (K v - targets).

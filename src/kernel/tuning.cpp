@@ -94,7 +94,7 @@ class Study {
     run_explained(call_, setting.kernel, data().x(), "centers", setting.centers, [&] {
       result = (*function_)(setting, by_kernel);
       for (const Array& array : {result.grad_log_sigma, result.grad_centers}) {
-        if (array) call_.watch(ArrayView(array.as<double>(), {array.size()}));
+        if (array) call_.watch(array.flat());
       }
     });
     return result;

@@ -66,6 +66,8 @@ bool ArrayView::is_contiguous() const {
   return true;
 }
 
+ArrayView ArrayView::flat() const { return *this ? ArrayView(data, dtype, {size()}, device) : ArrayView(); }
+
 ArrayView ArrayView::as_matrix() const {
   ArrayView view = *this;
   if (ndim() == 1) {

@@ -88,8 +88,8 @@ void add_slopes(hr::cuda::CudaExecutor& gpu, const Slopes& slopes) {
   const auto blocks = [&](Index held) {
     return static_cast<unsigned>(ceil_div(in.centers, kThreads) * ceil_div(held, kHeld));
   };
-  const Index ranges = slope_ranges(in.centers, in.features);
   const Index size = in.features * in.centers;
+  const Index ranges = most_slope_sums(size) / size;
   const Array partial = gpu.allocate({ranges, 2 * size});
   double* sums = partial.as<double>();
   double* first = slopes.first.as<double>();

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/cpu/streaming.h"
 #include "runtime/cpu/threads.h"
 #include "runtime/host_memory.h"
 
@@ -64,6 +65,14 @@ void copy_serially(const ArrayView& from, const ArrayView& out) {
   with_element_type(from.dtype, [&]<class From>(From) {
     with_element_type(out.dtype, [&]<class To>(To) { convert<From, To>(from.as_matrix(), out.as_matrix()); });
   });
+}
+
+/// The system's memcpy streams too, but sees one row at a time, and so takes a large tile for a small copy.
+bool is_worth_streaming(const ArrayView& from, const ArrayView& out) {
+  constexpr Index kBeyondCaches = Index{8} << 20;
+  constexpr Index kLongRow = 1024;
+  return out.bytes() >= kBeyondCaches && out.cols() * size_of(out.dtype) >= kLongRow && from.dtype == out.dtype &&
+         from.strides[1] == 1 && out.strides[1] == 1;
 }
 
 /// Row i of out = value, in a loop that vectorises. False unless the formula is a number, or a number times a row
@@ -166,8 +175,9 @@ void CpuExecutor::assign_lower(const ArrayView& out, const Formula& formula) {
 void CpuExecutor::copy(const ArrayView& from, const ArrayView& out) {
   const ArrayView source = out.is_column_major() ? from.transposed() : from;
   const ArrayView target = out.is_column_major() ? out.transposed() : out;
+  const auto copy_part = is_worth_streaming(source, target) ? stream_rows : copy_serially;
   over_rows(target, [&](Index begin, Index end) {
-    copy_serially(source.slice_rows(begin, end - begin), target.slice_rows(begin, end - begin));
+    copy_part(source.slice_rows(begin, end - begin), target.slice_rows(begin, end - begin));
   });
 }
 

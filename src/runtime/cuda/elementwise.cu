@@ -57,8 +57,7 @@ void mirror(Queue queue, const ArrayView& square) {
 }
 
 void flag_not_finite(Queue queue, const ArrayView& values, Part part, Index* flag) {
-  const bool flattens = part == Part::whole && values.is_contiguous();
-  const ArrayView flat = flattens ? ArrayView(values.data, values.dtype, {values.size()}) : values;
+  const ArrayView flat = part == Part::whole && values.is_contiguous() ? values.flat() : values;
   const Grid source(flat);
   for_part(queue, flat, part, [=] __device__(Index i, Index j) {
     if (!isfinite(source(i, j))) *flag = 1;
