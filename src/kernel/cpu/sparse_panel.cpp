@@ -60,6 +60,13 @@ HWY_INLINE void prefetch(const void* from, Index bytes) {
   for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
 }
 
+template <class T>
+HWY_INLINE void add_list(std::span<const ListEntry<T>> list, T factor, T* sums) {
+  asm("" : "+r"(sums));  // Or g++ adds the row's place on the stack to every center.
+#pragma GCC unroll 4
+  for (const ListEntry<T>& entry : list) sums[entry.center] += factor * entry.value;
+}
+
 /// In batches, so that the table's misses overlap each other, and those of the lists the work on earlier ones.
 template <class T>
 void scatter(const FeatureIndex<T>& index, const Grid& scale, const SparsePoints& x, Index i, Row<T>& row) {
@@ -83,15 +90,12 @@ void scatter(const FeatureIndex<T>& index, const Grid& scale, const SparsePoints
         row.factors[row.pending++] = factor;
       } else if (list.count > 0) {
         lists[found] = {index.entries + list.start, static_cast<std::size_t>(list.count)};
-
         factors[found++] = factor;
       }
     }
     for (int k = 0; k < found; ++k) {
       if (k + kAhead < found) prefetch(lists[k + kAhead].data(), static_cast<Index>(lists[k + kAhead].size_bytes()));
-      const T factor = factors[k];
-#pragma GCC unroll 4
-      for (const ListEntry<T> entry : lists[k]) row.sums[entry.center] += factor * entry.value;
+      add_list(lists[k], factors[k], row.sums);
     }
   }
 }
