@@ -20,6 +20,8 @@ class Dense : public Interface {
   virtual Index workspace_bytes() const = 0;
   /// The block order at which products run at full speed.
   virtual Index block_order() const = 0;
+  /// The same for tiles that are stored one by one, and multiplied by whole bands.
+  virtual Index tile_order() const = 0;
   /// The largest order that `factor_leaf` takes.
   virtual Index leaf_order() const = 0;
 

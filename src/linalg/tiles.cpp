@@ -25,8 +25,8 @@ Tiles Tiles::within(const Dense& dense, Index order, DType dtype, Index allowanc
   // Traffic falls with the height of the bands, so most of the room is left to them.
   const auto crowds_bands = [&](Index size) { return 3 * bytes_with_one_row(dense, of_size(size)) > allowance; };
   const Index largest = workers > 1 ? order / (kRowsForEachWorker * workers) : order;
-  Index size = 2 * dense.block_order();
-  while (size > kLeastTile && (size > largest || crowds_bands(size))) size /= 2;
+  Index size = dense.tile_order();
+  while (size > kLeastTile && (size > largest || crowds_bands(size))) size = std::max(size / 2, kLeastTile);
   Tiles tiles = of_size(std::min(size, order));
   if (crowds_bands(tiles.size)) tiles.depth = std::min(tiles.depth, Courier::kLeastDepth);
   return tiles;

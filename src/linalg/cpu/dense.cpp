@@ -82,6 +82,8 @@ class CpuDense final : public Dense {
   Index workspace_bytes() const override { return 0; }
 
   Index block_order() const override { return 256; }
+  // Not 512, whose rows would all fall into the same few sets of the caches.
+  Index tile_order() const override { return 480; }
   Index leaf_order() const override { return block_order(); }
 
   void multiply(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) override {
@@ -166,9 +168,10 @@ class CpuDense final : public Dense {
   }
 
  private:
+  static constexpr double kMultiplyAddsPerWave = 4e9;
+
   /// In waves of about a fifth of a second, between which Ctrl-C is heard.
   void run(Index tasks, double multiply_adds_each, const std::function<void(Index)>& task) {
-    constexpr double kMultiplyAddsPerWave = 4e9;
     constexpr double kPerSimpleOperation = 8;
     const int threads = threads_for(threads_, static_cast<double>(tasks) * multiply_adds_each / kPerSimpleOperation);
     const Index wave = threads * (2 + static_cast<Index>(kMultiplyAddsPerWave / (1 + multiply_adds_each)));
@@ -179,8 +182,10 @@ class CpuDense final : public Dense {
   }
 
   void over_strips(const ArrayView& out, Index depth, const std::function<void(Index, Index)>& task) {
-    // The same number for each thread.
-    const Index strips = round_up(ceil_div(out.rows(), 4 * block_order()) + 1, threads_);
+    // Each strip packs the other operand again, so they are as high as a wave allows. All threads get as many.
+    const auto timely = static_cast<Index>(kMultiplyAddsPerWave / static_cast<double>(1 + out.cols() * depth));
+    const Index highest = std::clamp(timely, 2 * block_order(), 8 * block_order());
+    const Index strips = round_up(1 + out.rows() / highest, threads_);
     const Index rows = std::max<Index>(round_up(ceil_div(out.rows(), strips), 16), 32);
     run(ceil_div(out.rows(), rows), static_cast<double>(rows * out.cols() * depth),
         [&](Index strip) { task(strip * rows, rows); });

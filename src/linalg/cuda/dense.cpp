@@ -45,6 +45,7 @@ class CudaDense final : public Dense {
   Index workspace_bytes() const override { return Index{256} << 10; }
 
   Index block_order() const override { return 1024; }
+  Index tile_order() const override { return 2 * block_order(); }
   Index leaf_order() const override { return cuda::kLeafOrder; }
 
   void overlap(const std::function<void()>& urgent, const std::function<void()>& bulk) override {
