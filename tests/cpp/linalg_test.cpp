@@ -3,6 +3,7 @@
 
 #include "devices.h"
 #include "linalg/cholesky.h"
+#include "linalg/tiles.h"
 
 namespace hr::test {
 namespace {
@@ -66,6 +67,16 @@ TEST_P(Factor, NamesTheFirstMinorThatFails) {
       Grid(a).set(minor - 1, minor - 1, pivot);
       EXPECT_EQ(linalg::factor_in_place(*dense, upload(a, false)), minor);
     }
+  }
+}
+
+TEST_P(Factor, TheRingsOfTilesAreSmallEnoughToStayPinned) {
+  const auto dense = linalg::make_dense(call, call.device());
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    const auto tiles = linalg::Tiles::within(*dense, 60000, dtype, Index{8} << 30, 1);
+    EXPECT_EQ(tiles.size, dense->tile_order());
+    EXPECT_EQ(tiles.depth > 1, GetParam().is_gpu());
+    EXPECT_LT(linalg::Courier::bytes(tiles.size, dtype, tiles.depth), Link::kKeptPinnedBytes);
   }
 }
 
