@@ -17,9 +17,9 @@ void put(Executor& holder, const ArrayView& from, const ArrayView& out, Part par
 
 }  // namespace
 
-int Courier::best_depth(Executor& device, Index tile, DType dtype) {
+int Courier::best_depth(Executor& device, Index tile, DType dtype, int workers) {
   if (device.link() == nullptr) return 1;
-  const Index depth = Link::kKeptPinnedBytes / 2 / bytes(tile, dtype, 1);  // Half is left to other buffers.
+  const Index depth = Link::kKeptPinnedBytes / 2 / workers / bytes(tile, dtype, 1);  // Half is left to other buffers.
   return static_cast<int>(std::clamp<Index>(depth, kLeastDepth, Link::kMaxSlots / 2));
 }
 

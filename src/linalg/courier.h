@@ -14,8 +14,8 @@ class Courier : public Interface {
   static constexpr int kLeastDepth = 2;
 
   static Index bytes(Index tile, DType dtype, int depth) { return 2 * depth * tile * tile * size_of(dtype); }
-  /// One on a CPU. On a GPU, the most with which the rings stay pinned from call to call.
-  static int best_depth(Executor& device, Index tile, DType dtype);
+  /// One on a CPU. On a GPU, the most with which all workers' rings stay pinned from call to call, if any does.
+  static int best_depth(Executor& device, Index tile, DType dtype, int workers);
 
   /// For tiles of `home` or of its transpose.
   Courier(Call& call, const ArrayView& home, Index tile, int depth);

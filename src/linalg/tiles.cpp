@@ -20,7 +20,7 @@ Index Tiles::least_bytes(const Dense& dense, Index order, DType dtype) {
 Tiles Tiles::within(const Dense& dense, Index order, DType dtype, Index allowance, int workers) {
   constexpr Index kRowsForEachWorker = 4;
   const auto of_size = [&](Index size) {
-    return Tiles{order, size, dtype, Courier::best_depth(dense.device(), size, dtype)};
+    return Tiles{order, size, dtype, Courier::best_depth(dense.device(), size, dtype, workers)};
   };
   // Traffic falls with the height of the bands, so most of the room is left to them.
   const auto crowds_bands = [&](Index size) { return 3 * bytes_with_one_row(dense, of_size(size)) > allowance; };

@@ -73,10 +73,12 @@ TEST_P(Factor, NamesTheFirstMinorThatFails) {
 TEST_P(Factor, TheRingsOfTilesAreSmallEnoughToStayPinned) {
   const auto dense = linalg::make_dense(call, call.device());
   for (const DType dtype : {DType::float32, DType::float64}) {
-    const auto tiles = linalg::Tiles::within(*dense, 60000, dtype, Index{8} << 30, 1);
-    EXPECT_EQ(tiles.size, dense->tile_order());
-    EXPECT_EQ(tiles.depth > 1, GetParam().is_gpu());
-    EXPECT_LT(linalg::Courier::bytes(tiles.size, dtype, tiles.depth), Link::kKeptPinnedBytes);
+    for (const int workers : {1, 2, 3}) {
+      const auto tiles = linalg::Tiles::within(*dense, 60000, dtype, Index{8} << 30, workers);
+      EXPECT_EQ(tiles.size, dense->tile_order());
+      EXPECT_EQ(tiles.depth > 1, GetParam().is_gpu());
+      EXPECT_LT(workers * linalg::Courier::bytes(tiles.size, dtype, tiles.depth), Link::kKeptPinnedBytes);
+    }
   }
 }
 
