@@ -7,9 +7,9 @@ namespace {
 Part part_of(Index i, Index k) { return i == k ? Part::lower : Part::whole; }
 
 /// Adds L[q, i]' L[q, k] to each tile (i, k) of the band. From the right, a tile needs only those that have come.
-/// `added(k)` follows each column.
+/// If row q is the band's own, that completes its tiles, and each is sent to `out`.
 void add_row(Dense& dense, Courier& courier, const Tiles& tiles, const ArrayView& lower, Index q, const Band& band,
-             const std::function<void(Index)>& added) {
+             const ArrayView& out) {
   const Index end = std::min(q + 1, band.end());
   for (Index k = end - 1; k >= 0; --k) {
     const ArrayView tile = courier.fetch(tiles.at(lower, q, k), part_of(q, k));
@@ -20,7 +20,7 @@ void add_row(Dense& dense, Courier& courier, const Tiles& tiles, const ArrayView
     if (const Index top = std::max(k + 1, band.first()); top < end) {
       dense.multiply(1, band.spare(q, top, end).transposed(), tile, 1, band.column(k, top, end));
     }
-    added(k);
+    if (q < band.end()) courier.send(band.at(q, k), tiles.at(out, q, k), part_of(q, k));
   }
 }
 
@@ -45,14 +45,11 @@ void multiply_transposed_streamed(Call& call, const ArrayView& lower, const Arra
       const Band band(room, tiles, bands[index], bands[index + 1], out);
       own.device().assign(band.storage(), just(0.0));
       for (Index q = tiles.count() - 1; q >= band.first(); --q) {
-        const bool ends_here = q < band.end();
         const auto is_read = [&] {
           return std::all_of(unread.begin(), unread.begin() + index, [&](Index rows) { return rows <= q; });
         };
-        if (ends_here) team.await(own, is_read);
-        add_row(*dense, courier, tiles, lower, q, band, [&](Index k) {
-          if (ends_here) courier.send(band.at(q, k), tiles.at(out, q, k), part_of(q, k));
-        });
+        if (q < band.end()) team.await(own, is_read);
+        add_row(*dense, courier, tiles, lower, q, band, out);
         if (lower.device.is_gpu() && team.size() > 1) own.synchronize();
         team.announce([&] { unread[index] = q; });
       }
