@@ -113,11 +113,38 @@ class Worker {
   std::vector<Index> filled_;  // For each column of the band, the first row that it lacks.
 };
 
+/// The same passes for one CPU worker, which needs no copies: a mapped file's band stays in the page cache.
+Index factor_where_it_lies(Call& call, Dense& dense, const ArrayView& lower, Index allowance) {
+  const Index rows_at_hand = allowance / (lower.rows() * size_of(lower.dtype));
+  const Tiles tiles{lower.rows(), std::clamp<Index>(rows_at_hand, 1, 8 * dense.block_order()), lower.dtype};
+  const Index height = std::max<Index>(1, rows_at_hand / tiles.size - 1);  // The row that passes needs room too.
+  for (Index first = 0; first < tiles.count(); first += height) {
+    for (Index i = first; i < tiles.count(); ++i) {
+      for (Index k = first; k < std::min(i + 1, first + height); ++k) {
+        const auto known = [&](Index row) { return tiles.cols(tiles.rows(lower, row, row + 1), 0, k); };
+        const ArrayView tile = tiles.at(lower, i, k);
+        if (k < i) {
+          if (k > 0) dense.multiply(-1, known(i), known(k).transposed(), 1, tile);
+          dense.divide(tiles.at(lower, k, k).transposed(), Triangle::upper, tile);
+        } else {
+          if (k > 0) dense.square(-1, known(i), 1, tile);
+          if (const Index minor = factor_in_place(dense, tile); minor != 0) return i * tiles.size + minor;
+        }
+      }
+    }
+    call.report("cholesky", tiles.extent(0, first + height), tiles.order);
+  }
+  return 0;
+}
+
 }  // namespace
 
 Index factor_streamed(Call& call, const ArrayView& lower, Index allowance) {
   Team& team = call.team();
   const auto dense = make_dense(call, call.device());
+  if (team.size() == 1 && is_operand(lower, call.host()) && &call.device() == &call.host()) {
+    return factor_where_it_lies(call, *dense, lower, allowance);
+  }
   const Tiles tiles = Tiles::within(*dense, lower.rows(), lower.dtype, allowance, team.size());
   const std::vector<Index> bands = tiles.bands(*dense, allowance, tiles.count());
   std::vector<Index> finished(tiles.count());

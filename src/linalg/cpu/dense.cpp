@@ -92,8 +92,16 @@ class CpuDense final : public Dense {
     const ArrayView left = flip ? b.transposed() : a;
     const ArrayView right = flip ? a.transposed() : b;
     const ArrayView target = flip ? out.transposed() : out;
-    over_strips(target, a.cols(), [&](Index first, Index rows) {
-      product(alpha, left.slice_rows(first, rows), right, beta, target.slice_rows(first, rows));
+    // Many threads would make the strips thin, and each packs all of `right`: then the columns are cut too.
+    Index across = 1;
+    while (threads_ % (2 * across) == 0 && target.cols() / (2 * across) >= target.rows() * across / threads_ + 32) {
+      across *= 2;
+    }
+    const Index cols = round_up(ceil_div(target.cols(), across), 16);
+    over_strips(target.slice_cols(0, cols), a.cols(), across, [&](Index first, Index rows, Index part) {
+      const ArrayView tile = target.slice_rows(first, rows).slice_cols(part * cols, cols);
+      if (tile.size() > 0)
+        product(alpha, left.slice_rows(first, rows), right.slice_cols(part * cols, cols), beta, tile);
     });
   }
 
@@ -123,7 +131,7 @@ class CpuDense final : public Dense {
   }
 
   void divide(const ArrayView& a, Triangle triangle, const ArrayView& out) override {
-    over_strips(out, a.rows(), [&](Index first, Index rows) {
+    over_strips(out, a.rows(), 1, [&](Index first, Index rows, Index /*part*/) {
       constexpr Index kLeaf = 64;  // OpenBLAS's own substitution runs at half the speed of its products.
       with_precision(out, [&]<class T>(T) {
         divide_by_halves(
@@ -181,14 +189,16 @@ class CpuDense final : public Dense {
     }
   }
 
-  void over_strips(const ArrayView& out, Index depth, const std::function<void(Index, Index)>& task) {
+  /// `task(first, rows, part)` for strips of `out`, and for each of `parts` such matrices side by side.
+  void over_strips(const ArrayView& out, Index depth, Index parts,
+                   const std::function<void(Index, Index, Index)>& task) {
     // Each strip packs the other operand again, so they are as high as a wave allows. All threads get as many.
     const auto timely = static_cast<Index>(kMultiplyAddsPerWave / static_cast<double>(1 + out.cols() * depth));
     const Index highest = std::clamp(timely, 2 * block_order(), 8 * block_order());
-    const Index strips = round_up(1 + out.rows() / highest, threads_);
+    const Index strips = round_up(1 + out.rows() / highest, threads_ / parts);
     const Index rows = std::max<Index>(round_up(ceil_div(out.rows(), strips), 16), 32);
-    run(ceil_div(out.rows(), rows), static_cast<double>(rows * out.cols() * depth),
-        [&](Index strip) { task(strip * rows, rows); });
+    run(ceil_div(out.rows(), rows) * parts, static_cast<double>(rows * out.cols() * depth),
+        [&](Index tile) { task(tile / parts * rows, rows, tile % parts); });
   }
 
   Call& call_;
