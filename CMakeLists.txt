@@ -41,7 +41,7 @@ endif()
 include(cmake/Dependencies.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/src/[a-z]+/cuda/[^/]+$")
+list(FILTER core_sources EXCLUDE REGEX "/src/[a-z]+(/[a-z]+)?/cuda/[^/]+$")
 add_library(headrace SHARED ${core_sources})
 add_library(headrace::headrace ALIAS headrace)
 target_include_directories(headrace PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

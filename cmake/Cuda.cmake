@@ -34,7 +34,7 @@ if(NOT oldest MATCHES "a$")
   list(APPEND nvcc_options -gencode=arch=compute_${oldest},code=compute_${oldest})
 endif()
 
-file(GLOB cuda_sources CONFIGURE_DEPENDS src/*/cuda/*.cu src/*/cuda/*.cpp)
+file(GLOB cuda_sources CONFIGURE_DEPENDS src/*/cuda/*.cu src/*/cuda/*.cpp src/*/*/cuda/*.cu src/*/*/cuda/*.cpp)
 add_library(headrace_cuda MODULE ${cuda_sources})
 target_include_directories(headrace_cuda PRIVATE src)
 target_include_directories(headrace_cuda SYSTEM PRIVATE ${HEADRACE_CUDA_INCLUDE})

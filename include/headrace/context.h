@@ -23,15 +23,23 @@ struct Context {
   std::optional<int> threads;
   /// Chunks of host data in flight to a GPU.
   int streams = 3;
-  /// The `cudaStream_t` on which GPU work is ordered. A call returns when its work is done.
+  /// The `cudaStream_t` on which GPU work is ordered. A call returns when its work is done, unless it says otherwise.
   void* stream = nullptr;
+  /// Wait for the stream even in a call that could leave its work running.
+  bool wait = false;
   /// Called on the calling thread as work proceeds. Exceptions pass through.
   std::function<void(std::string_view stage, Index done, Index total)> progress;
   /// Polled on the calling thread; true ends the call with `Cancelled`.
   std::function<bool()> cancelled;
-  /// Makes each result, in C order. Default: `Array::empty`.
+  /// Makes each result, in C order. Default: `Array::empty`. It also makes the working memory while `stream` is being
+  /// captured in a CUDA graph.
   std::function<Array(const Shape&, DType, Device)> allocate;
 };
+
+/// Makes `calls` in turn, each with a context of its own, whose streams on `device` run beside each other. Calls that
+/// leave their work running then overlap. What follows on `context.stream` follows them all.
+void concurrently(Device device, std::span<const std::function<void(const Context&)>> calls,
+                  const Context& context = {});
 
 /// "2GB", "512 MiB" or "1000000", in bytes.
 Index parse_bytes(std::string_view text);

@@ -1,9 +1,16 @@
 // What a call can throw. A message names the call, the argument, the first offending place and the way out.
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 
 namespace hr {
+
+/// What a call on a batch does about a bad item, which never spoils the others.
+enum class Errors : std::uint8_t {
+  raise,  ///< Throws, naming it.
+  flag,   ///< Gives it NaN and a status.
+};
 
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -19,7 +26,7 @@ struct MemoryError : Error {
   using Error::Error;
 };
 
-/// A matrix that must be positive definite is not.
+/// The numbers have no answer, as when a matrix that must be positive definite is not.
 struct NumericalError : Error {
   using Error::Error;
 };

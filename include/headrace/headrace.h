@@ -3,6 +3,7 @@
 
 #include "headrace/array.h"
 #include "headrace/context.h"
+#include "headrace/eigh.h"
 #include "headrace/error.h"
 #include "headrace/info.h"
 #include "headrace/kernel.h"

@@ -50,6 +50,7 @@ inline std::optional<nb::ndarray<nb::numpy>> to_numpy_or_none(const Array& array
 
 void bind_runtime(nb::module_& module);
 void bind_linalg(nb::module_& module);
+void bind_eigh(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_estimators(nb::module_& module);
 

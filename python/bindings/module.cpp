@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = HEADRACE_VERSION;
   hr::python::bind_runtime(module);
   hr::python::bind_linalg(module);
+  hr::python::bind_eigh(module);
   hr::python::bind_kernel(module);
   hr::python::bind_estimators(module);
 }

@@ -1,3 +1,4 @@
+#include <nanobind/stl/complex.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
@@ -23,7 +24,9 @@ DType dtype_from(nb::dlpack::dtype dtype) {
   if (dtype == nb::dtype<double>()) return DType::float64;
   if (dtype == nb::dtype<Index>()) return DType::int64;
   if (dtype == nb::dtype<std::int32_t>()) return DType::int32;
-  throw InputError("an array is not of float32, float64, int32 or int64; convert it.");
+  if (dtype == nb::dtype<std::complex<float>>()) return DType::complex64;
+  if (dtype == nb::dtype<std::complex<double>>()) return DType::complex128;
+  throw InputError("an array is not of float32, float64, complex64, complex128, int32 or int64; convert it.");
 }
 
 Device device_from(const AnyArray& array) {
@@ -35,8 +38,8 @@ Device device_from(const AnyArray& array) {
 }
 
 Context make_context(const std::optional<std::vector<std::string>>& devices, std::optional<Index> memory,
-                     std::optional<int> threads, int streams, std::uintptr_t stream, std::optional<Progress> progress,
-                     Allocate allocate) {
+                     std::optional<int> threads, int streams, std::uintptr_t stream, bool wait,
+                     std::optional<Progress> progress, Allocate allocate) {
   Context context{.devices = devices ? std::vector<Device>() : default_devices()};
   for (const std::string& name : devices.value_or(std::vector<std::string>())) {
     context.devices.push_back(Device::parse(name));
@@ -45,6 +48,7 @@ Context make_context(const std::optional<std::vector<std::string>>& devices, std
   context.threads = threads;
   context.streams = streams;
   context.stream = reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr): how Python holds a stream
+  context.wait = wait;
   context.progress = std::move(progress).value_or(nullptr);
   context.cancelled = [] {
     const nb::gil_scoped_acquire gil;
@@ -59,7 +63,12 @@ Context make_context(const std::optional<std::vector<std::string>>& devices, std
 
 template <class Framework>
 nb::ndarray<Framework> lend(const Array& array) {
-  const std::array dtypes{nb::dtype<float>(), nb::dtype<double>(), nb::dtype<Index>(), nb::dtype<std::int32_t>()};
+  const std::array dtypes{nb::dtype<float>(),
+                          nb::dtype<double>(),
+                          nb::dtype<Index>(),
+                          nb::dtype<std::int32_t>(),
+                          nb::dtype<std::complex<float>>(),
+                          nb::dtype<std::complex<double>>()};
   const std::vector<std::size_t> shape(array.shape.begin(), array.shape.end());
   const nb::capsule owner(new Array(array), [](void* held) noexcept { delete static_cast<Array*>(held); });
   return {array.data,
@@ -141,7 +150,12 @@ void bind_runtime(nb::module_& module) {
   bind_info(module);
   nb::class_<Context>(module, "Context")
       .def(nb::new_(&make_context), "devices"_a.none(), "memory"_a.none(), "threads"_a.none(), "streams"_a, "stream"_a,
-           "progress"_a.none(), "allocate"_a);
+           "wait"_a, "progress"_a.none(), "allocate"_a);
+  module.def(
+      "concurrently",
+      [](const AnyArray& beside, const std::vector<std::function<void(const Context&)>>& calls,
+         const Context& context) { concurrently(device_from(beside), calls, context); },
+      "beside"_a, "calls"_a, "context"_a, WithoutGil());
   module.def("parse_bytes", &parse_bytes, "text"_a);
   module.def("device_name", [](std::string_view text) { return Device::parse(text).name(); }, "text"_a);
 

@@ -28,7 +28,8 @@ def library_of(value: object) -> str:
 
 
 def on_gpu(value: AnyArray) -> bool:
-    return library_of(value) != "numpy" and is_gpu_capsule(value)
+    library = library_of(value)
+    return bool(value.is_cuda) if library == "torch" else library != "numpy" and is_gpu_capsule(value)
 
 
 def is_gpu_capsule(value: AnyArray) -> bool:
@@ -52,11 +53,16 @@ def current_stream(value: AnyArray) -> int:
     return 0
 
 
-def export(value: AnyArray, stream: int) -> AnyArray:
-    """What the core takes. A GPU array's own library makes `stream` wait for its contents."""
+def export(value: AnyArray, stream: int, owner: AnyArray = None) -> AnyArray:
+    """What the core takes. A GPU array's own library makes `stream` wait for its contents.
+
+    `owner` is an array whose current stream that is.
+    """
     if value is None or isinstance(value, np.ndarray):
         return value
     if library_of(value) == "torch":
+        if library_of(owner) == "torch" and owner.get_device() == value.get_device():
+            return sys.modules["torch"].utils.dlpack.to_dlpack(value)  # Nothing to wait for, and ten times as fast.
         with sys.modules["torch"].cuda.device(value.device):
             return value.__dlpack__(stream=stream or _LEGACY_STREAM)
     if library_of(value) == "cupy":
@@ -90,13 +96,15 @@ def dtype_name(value: AnyArray) -> str:
     return str(value.dtype).removeprefix("torch.")
 
 
-def _float_type(name: str, dtype: str) -> str:
+def _float_type(name: str, dtype: str, complex_too: bool = False) -> str:
     if "complex" in dtype:
+        if complex_too:
+            return "complex64" if dtype in ("complex32", "complex64") else "complex128"
         raise ValueError(f"{name} is {dtype}. Complex data not supported; pass real and imaginary parts as columns.")
     return "float32" if "float" in dtype and dtype not in ("float64", "float128") else "float64"
 
 
-def _host_floats(name: str, value: AnyArray) -> NDArray[Any]:
+def _host_floats(name: str, value: AnyArray, complex_too: bool = False) -> NDArray[Any]:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         place = ", ".join(map(str, np.argwhere(np.ma.getmaskarray(value))[0]))
         raise ValueError(f"{name}[{place}] is masked; drop the row or fill the value in.")
@@ -108,7 +116,7 @@ def _host_floats(name: str, value: AnyArray) -> NDArray[Any]:
             array = np.where(np.asarray(value.isna()), np.nan, array)
     except ValueError as error:
         raise ValueError(f"{name} is not an array of numbers: {error}.") from None
-    dtype = _float_type(name, array.dtype.name)
+    dtype = _float_type(name, array.dtype.name, complex_too)
     try:
         array = array.astype(dtype, copy=False)
     except ValueError as error:
@@ -121,7 +129,7 @@ def is_regular(array: NDArray[Any]) -> bool:
     return array.flags.aligned and array.dtype.isnative and not any(step % array.itemsize for step in array.strides)
 
 
-def floats(name: str, value: AnyArray) -> AnyArray:
+def floats(name: str, value: AnyArray, *, complex_too: bool = False) -> AnyArray:
     """As float32 or float64, where it lies: a NumPy array on the host, the library's own on a GPU."""
     if type(value) is np.ndarray and value.dtype.char in "fd" and is_regular(value):
         return value
@@ -130,8 +138,8 @@ def floats(name: str, value: AnyArray) -> AnyArray:
     if is_sparse(value):
         raise ValueError(f"{name} is sparse; it must be a dense array.")
     if not on_gpu(value):
-        return _host_floats(name, value)
-    return convert(value, _float_type(name, dtype_name(value)))
+        return _host_floats(name, value, complex_too)
+    return convert(value, _float_type(name, dtype_name(value), complex_too))
 
 
 def writable(name: str, value: AnyArray) -> AnyArray:
@@ -152,11 +160,13 @@ def writable(name: str, value: AnyArray) -> AnyArray:
 
 
 def convert(value: AnyArray, dtype: str) -> AnyArray:
-    """A GPU array in another type."""
+    """In another type, where it lies."""
     if library_of(value) == "torch":
-        return value.detach().resolve_neg().to(getattr(sys.modules["torch"], dtype))
+        if value.requires_grad or value.is_neg() or value.is_conj():
+            value = value.detach().resolve_conj().resolve_neg()
+        return value if dtype_name(value) == dtype else value.to(getattr(sys.modules["torch"], dtype))
     if library_of(value) == "jax" and not sys.modules["jax"].config.jax_enable_x64:
-        dtype = "float32"
+        dtype = "complex64" if "complex" in dtype else "float32"
     return value if dtype_name(value) == dtype else value.astype(dtype)
 
 
@@ -176,7 +186,7 @@ def empty_like(like: AnyArray, shape: list[int], dtype: str) -> AnyArray:
 def like(model: AnyArray, array: NDArray[Any]) -> AnyArray:
     """A host array in the type, and on the device, of `model`."""
     library = library_of(model)
-    if library == "numpy" or array.dtype.kind not in "biuf":
+    if library == "numpy" or array.dtype.kind not in "biufc":
         return array
     module = sys.modules[library]
     if library == "torch":

@@ -10,10 +10,10 @@ from headrace import _arrays, _config, _core, _sparse
 from headrace._arrays import AnyArray
 
 
-def _export(value: AnyArray, stream: int) -> AnyArray:
+def _export(value: AnyArray, stream: int, owner: AnyArray) -> AnyArray:
     if isinstance(value, _sparse.Csr):
-        return (*(_arrays.export(part, stream) for part in value[:3]), value.width)
-    return _arrays.export(value, stream)
+        return (*(_arrays.export(part, stream, owner) for part in value[:3]), value.width)
+    return _arrays.export(value, stream, owner)
 
 
 class Call:
@@ -30,24 +30,34 @@ class Call:
         leading = (array.data if isinstance(array, _sparse.Csr) else array for array in arguments)
         first_on_gpu = next((array for array in leading if _arrays.on_gpu(array)), None)
         stream = 0 if first_on_gpu is None else _arrays.current_stream(first_on_gpu)
+        wait = _arrays.library_of(first_on_gpu) == "jax"  # Its own streams are out of reach.
         results: list[AnyArray] = []  # The allocator must not refer to `self`: the core would hide the cycle.
 
         def allocate(shape: Any, dtype: str, on_gpu: bool) -> AnyArray:
             results.append(_arrays.empty_like(original, shape, dtype) if on_gpu else np.empty(shape, dtype))
-            return _arrays.export(results[-1], stream)
+            return _arrays.export(results[-1], stream, first_on_gpu)
 
         self._original = original
-        self._results = results
-        self.arguments = [_export(array, stream) for array in arguments]
+        self.raw_results = results
+        self.arguments = [_export(array, stream, first_on_gpu) for array in arguments]
         self.context = _core.Context(
-            settings.devices, settings.memory, settings.threads, settings.streams, stream, settings.progress, allocate
+            settings.devices,
+            settings.memory,
+            settings.threads,
+            settings.streams,
+            stream,
+            wait,
+            settings.progress,
+            allocate,
         )
 
     @property
     def raw_result(self) -> AnyArray:
-        return self._results[-1]
+        return self.raw_results[-1]
 
     @property
     def result(self) -> AnyArray:
-        result = self.raw_result
+        return self.for_caller(self.raw_result)
+
+    def for_caller(self, result: AnyArray) -> AnyArray:
         return _arrays.like(self._original, result) if isinstance(result, np.ndarray) else result

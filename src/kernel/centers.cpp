@@ -152,7 +152,7 @@ Index count_centers(const Call& call, const FitOptions& options, const Matrix& x
   constexpr Index kLeastDefault = 1000;
   constexpr Index kMostDefault = 20000;
   if (const ArrayView* indices = given_indices(options);
-      indices != nullptr && (indices->ndim() != 1 || is_float(indices->dtype))) {
+      indices != nullptr && (indices->ndim() != 1 || !is_integer(indices->dtype))) {
     call.fail("centers is {} of shape {}; give a count, integer row indices or an (m, d) array of points.",
               name_of(indices->dtype), indices->shape.text());
   }

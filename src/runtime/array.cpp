@@ -13,7 +13,7 @@
 namespace hr {
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array<std::string_view, 4> kNames{"float32", "float64", "int64", "int32"};
+  constexpr std::array<std::string_view, 6> kNames{"float32", "float64", "int64", "int32", "complex64", "complex128"};
   return kNames.at(static_cast<std::size_t>(dtype));
 }
 

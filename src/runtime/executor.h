@@ -36,6 +36,12 @@ class Link : public Interface {
   /// Holds back the host likewise.
   virtual void wait(Lane lane, int slot) = 0;
   virtual void drain() noexcept = 0;
+  /// The lane's `cudaStream_t`.
+  virtual void* stream(Lane lane) const = 0;
+  /// Whether the compute lane is being captured in a graph, so that the host cannot wait for it.
+  virtual bool is_captured() const = 0;
+  /// The executor's end will not wait for the compute lane. No work there may use pinned memory.
+  virtual void leave_running() = 0;
 };
 
 /// A worker's place in a call.

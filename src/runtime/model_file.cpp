@@ -121,6 +121,10 @@ std::string ModelFile::to_bytes() const {
                                            {"settings", settings}};
   for (const auto& [name, value] : metadata) fields[std::string(kUserPrefix) + name] = value;
 
+  for (const auto& [name, array] : arrays) {
+    if (is_complex(array.dtype))
+      throw InputError(fmt::format("the array {} is complex; a model file holds real ones.", name));
+  }
   // The widest elements first, so that every array is aligned for readers that map the file.
   std::vector<const Array*> order;
   Index offset = 0;

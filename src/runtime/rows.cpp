@@ -53,7 +53,7 @@ void require_matrix(const Call& call, std::string_view name, const Matrix& matri
   }
   require_floats(call, fmt::format("{}.data", name), matrix.data, 1, 1, "(entries,)");
   for (const auto& [part, array] : {std::pair("indices", matrix.indices), std::pair("indptr", matrix.indptr)}) {
-    if (array.ndim() != 1 || is_float(array.dtype) || array.device != matrix.device()) {
+    if (array.ndim() != 1 || !is_integer(array.dtype) || array.device != matrix.device()) {
       call.fail("{}.{} must be a vector of int32 or int64 on the device of {}.data.", name, part, name);
     }
   }

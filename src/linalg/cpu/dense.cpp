@@ -1,20 +1,13 @@
 // BLAS on one thread, and parallelism from our own tiles: the result of a tile does not depend on who computes it.
 #include "linalg/dense.h"
 
-#include <cblas.h>
 #include <fmt/format.h>
-#include <lapacke.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "linalg/cpu/blas.h"
 #include "runtime/cpu/threads.h"
-
-#ifdef HEADRACE_SCIPY_OPENBLAS
-#define HR_BLAS(name) scipy_##name
-#else
-#define HR_BLAS(name) name
-#endif
 
 namespace hr::linalg {
 namespace {
@@ -73,10 +66,7 @@ void product(double alpha, const ArrayView& a, const ArrayView& b, double beta, 
 class CpuDense final : public Dense {
  public:
   explicit CpuDense(Call& call) : Dense(call.host()), call_(call), threads_(call.host().threads()) {
-#ifdef HEADRACE_SCIPY_OPENBLAS
-    // On every call, because threadpoolctl finds and changes all copies of OpenBLAS in a process.
-    if (scipy_openblas_get_num_threads() != 1) scipy_openblas_set_num_threads(1);
-#endif
+    keep_blas_serial();
   }
 
   Index workspace_bytes() const override { return 0; }

@@ -23,6 +23,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T>
 struct Pack {
+  using Lane = T;
   using Tag = hn::ScalableTag<T>;
   using Mask = hn::Mask<Tag>;
   static constexpr int kLanes = hn::MaxLanes(Tag());
@@ -84,6 +85,16 @@ HWY_INLINE Pack<T> abs(Pack<T> a) {
 template <class T>
 HWY_INLINE Pack<T> sqrt(Pack<T> a) {
   return Pack<T>(hn::Sqrt(a.lanes));
+}
+
+/// The largest power of two up to a normal |a|.
+template <class T>
+HWY_INLINE Pack<T> binade(Pack<T> a) {
+  return Pack<T>(hn::And(a.lanes, Pack<T>::broadcast(std::numeric_limits<T>::infinity()).lanes));
+}
+template <class Mask>
+HWY_INLINE auto both(Mask a, Mask b) -> decltype(hn::And(a, b)) {
+  return hn::And(a, b);
 }
 
 #include "runtime/exp2_math-inl.h"

@@ -30,6 +30,15 @@ void parallel_ranges(int parts, Index count, const std::function<void(int, Index
                [&](Index part) { task(static_cast<int>(part), count * part / parts, count * (part + 1) / parts); });
 }
 
+void parallel_team(int threads, const std::function<void(int)>& task) {
+  if (threads <= 1) {
+    task(0);
+    return;
+  }
+#pragma omp parallel num_threads(threads)
+  task(omp_get_thread_num());
+}
+
 int threads_for(int threads, double operations) {
   // All or one: GNU OpenMP ends and restarts threads whenever a team changes its size.
   constexpr double kWorthWaking = 1 << 16;

@@ -17,6 +17,9 @@ void parallel_for(int threads, Index count, const std::function<void(Index)>& ta
 /// The cut depends on the arguments alone, so sums kept by part repeat bit for bit.
 void parallel_ranges(int parts, Index count, const std::function<void(int, Index, Index)>& task);
 
+/// Runs `task(k)` once on each of up to `threads` threads, of which the caller's is number 0.
+void parallel_team(int threads, const std::function<void(int)>& task);
+
 /// How many of `threads` are worth waking for so many simple operations.
 int threads_for(int threads, double operations);
 

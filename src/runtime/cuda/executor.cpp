@@ -11,6 +11,16 @@
 
 namespace hr::cuda {
 
+namespace {
+
+bool is_being_captured(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &status));
+  return status != cudaStreamCaptureStatusNone;
+}
+
+}  // namespace
+
 struct CudaExecutor::Lanes {
   cudaStream_t upload = nullptr;
   cudaStream_t download = nullptr;
@@ -34,9 +44,11 @@ CudaExecutor::CudaExecutor(Card& card, PinnedPool& pinned, const Context& contex
       card_(card),
       pinned_(pinned),
       host_(host),
+      context_(context),
       current_(card.info.device.index),
       lanes_(Shelf<Lanes>::borrow(card.info.device.index)),
-      queue_{seat.leads ? static_cast<cudaStream_t>(context.stream) : lanes_->compute, card.multiprocessors} {
+      queue_{seat.leads ? static_cast<cudaStream_t>(context.stream) : lanes_->compute, card.multiprocessors},
+      captured_(is_being_captured(queue_.stream)) {
   if (!has_kernels()) {
     throw DeviceError(
         fmt::format("this build has no code for the {} (sm_{}); it needs sm_80 or later, and a build "
@@ -48,7 +60,8 @@ CudaExecutor::CudaExecutor(Card& card, PinnedPool& pinned, const Context& contex
 CudaExecutor::~CudaExecutor() {
   // Enough stays for the next call to start at once; the rest is for whoever else uses the card.
   constexpr Index kKeptShare = 8;
-  cudaStreamSynchronize(queue_.stream);
+  if (captured_) return;
+  if (!left_running_) cudaStreamSynchronize(queue_.stream);
   card_.pool.trim(std::min(budget(), card_.info.memory / kKeptShare));
   pinned_.trim(std::min(budget(), kKeptPinnedBytes));
 }
@@ -63,7 +76,12 @@ bool CudaExecutor::is_hopper() const {
 #endif
 }
 
-std::shared_ptr<void> CudaExecutor::acquire(Index bytes) { return card_.pool.acquire(bytes, queue_.stream); }
+std::shared_ptr<void> CudaExecutor::acquire(Index bytes) {
+  if (!captured_ || !context_.allocate) return card_.pool.acquire(bytes, queue_.stream);
+  // The caller's library knows how long its graph lives.
+  const auto block = std::make_shared<Array>(context_.allocate({ceil_div(bytes, 4)}, DType::float32, device()));
+  return {block, block->data};
+}
 
 void CudaExecutor::assign(const ArrayView& out, const Formula& formula) {
   const bool flip = out.is_column_major();

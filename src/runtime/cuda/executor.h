@@ -51,13 +51,19 @@ class CudaExecutor final : public Executor, private Link {
   void follow(Lane follower, Lane leader, int slot) override;
   void wait(Lane lane, int slot) override;
   void drain() noexcept override;
+  void* stream(Lane lane) const override { return stream_of(lane); }
+  bool is_captured() const override { return captured_; }
+  void leave_running() override { left_running_ = true; }
 
   Card& card_;
   PinnedPool& pinned_;
   Executor& host_;
+  const Context& context_;
   CurrentDevice current_;
   std::shared_ptr<Lanes> lanes_;
   Queue queue_;
+  bool captured_;
+  bool left_running_ = false;
 };
 
 }  // namespace hr::cuda

@@ -1,7 +1,6 @@
 """Triangular matrices of any size: in a device's memory, or streamed from the host's or from a memory map.
 
-Each function takes NumPy, torch, CuPy or JAX arrays with any strides, and ``device=`` and ``memory=``; see
-`headrace.config`. It reads only one triangle of A, and its result has A's precision.
+Each function reads only one triangle of A, and its result has A's precision.
 """
 
 from __future__ import annotations
@@ -13,8 +12,6 @@ from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
 from headrace._values import flag
-
-__all__ = ["cholesky", "lauum", "solve_triangular"]
 
 
 def _change(

@@ -1,0 +1,24 @@
+"""Batched symmetric eigendecompositions and matrix functions, and triangular matrices of any size.
+
+Each function takes NumPy, torch, CuPy or JAX arrays with any strides, and ``device=`` and ``memory=``; see
+`headrace.config`.
+"""
+
+from headrace.linalg._eigh import eigh, eigh_backward, eigvalsh
+from headrace.linalg._functions import inverse_root, inverse_root_backward, matrix_function, matrix_function_backward
+from headrace.linalg._request import EighReport
+from headrace.linalg._triangles import cholesky, lauum, solve_triangular
+
+__all__ = [
+    "EighReport",
+    "cholesky",
+    "eigh",
+    "eigh_backward",
+    "eigvalsh",
+    "inverse_root",
+    "inverse_root_backward",
+    "lauum",
+    "matrix_function",
+    "matrix_function_backward",
+    "solve_triangular",
+]

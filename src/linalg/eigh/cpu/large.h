@@ -1,0 +1,51 @@
+// Matrices too large for lanes: one on each core.
+#pragma once
+
+#include <functional>
+
+#include "linalg/eigh/problem.h"
+
+namespace hr::linalg::spectral::cpu {
+
+/// Deals out aligned pieces of one thread's memory. Without memory, it only counts.
+class Room {
+ public:
+  explicit Room(void* memory = nullptr) : memory_(static_cast<std::byte*>(memory)) {}
+
+  template <class T>
+  T* take(Index count) {
+    T* piece = memory_ != nullptr ? reinterpret_cast<T*>(memory_ + used_) : nullptr;
+    used_ += round_up(count * static_cast<Index>(sizeof(T)), 64);
+    return piece;
+  }
+  Index used() const { return used_; }
+
+ private:
+  std::byte* memory_;
+  Index used_ = 0;
+};
+
+/// Asked now and then during a long solve, which ends at once, with no result, if it says yes.
+using Stop = std::function<bool()>;
+
+/// Of whole vectors, and an odd number of them, so that a row's entries fall into different sets of the cache.
+template <class T>
+constexpr int stride_for(int n) {
+  constexpr int kLine = 64 / sizeof(RealOf<T>);
+  return static_cast<int>(ceil_div(n, kLine) | 1) * kLine;
+}
+
+/// Both solvers take their memory from `room`. The caller fills `a` with the scaled lower triangle and zeros,
+/// and after `solve` finds the values, in any order, in `values`, and the vectors in the columns of `vectors`.
+template <class T>
+struct Workspace {
+  int n;
+  int stride;
+  int columns;
+  T* a;
+  RealOf<T>* values;
+  T* vectors;
+  bool only_wanted;  ///< Whether the wanted pairs come first, and the other vectors are missing.
+};
+
+}  // namespace hr::linalg::spectral::cpu

@@ -1,0 +1,51 @@
+// The shared formulas on vector registers. Highway's foreach_target.h includes this once for each target.
+#if defined(HEADRACE_EIGH_NUMBERS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEADRACE_EIGH_NUMBERS_INL_H
+#undef HEADRACE_EIGH_NUMBERS_INL_H
+#else
+#define HEADRACE_EIGH_NUMBERS_INL_H
+#endif
+
+#include "runtime/cpu/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hr::HWY_NAMESPACE {
+
+using linalg::EighStatus;
+using linalg::spectral::Givens;
+
+template <class T>
+HWY_INLINE Pack<T> quotient(Pack<T> a, Pack<T> b) {
+  return a / b;
+}
+template <class T>
+HWY_INLINE Pack<T> rough_reciprocal(Pack<T> a) {
+  return Pack<T>(1.0) / a;
+}
+template <class T>
+HWY_INLINE Pack<T> root(Pack<T> a) {
+  return sqrt(a);
+}
+HWY_INLINE bool any_lane(Pack<float>::Mask mask) { return Pack<float>::any(mask); }
+HWY_INLINE bool any_lane(Pack<double>::Mask mask) { return Pack<double>::any(mask); }
+
+template <class T>
+HWY_INLINE Givens<Pack<T>> givens(Pack<T> a, Pack<T> b) {
+  const Pack<T> r = sqrt(fma(a, a, b * b));
+  return {a / r, b / r, r};
+}
+
+#pragma push_macro("HR_MATH")
+#undef HR_MATH
+#define HR_MATH HWY_INLINE
+#include "linalg/eigh/number_math-inl.h"
+#include "linalg/eigh/transform_math-inl.h"
+// After the formulas that they use.
+#include "linalg/eigh/merge_math-inl.h"
+#include "linalg/eigh/small_math-inl.h"
+#pragma pop_macro("HR_MATH")
+
+}  // namespace hr::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

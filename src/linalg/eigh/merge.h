@@ -1,0 +1,108 @@
+// How a tridiagonal matrix is halved, and the plan of one merge.
+//
+// A merge's new vectors are the old ones times a matrix U that is never stored: `entry` makes any element from two
+// small records. Deflation's rotations are part of U, so the old vectors keep their two blocks and are never moved.
+#pragma once
+
+#include "linalg/eigh/problem.h"
+
+namespace hr::linalg::spectral {
+
+#include "linalg/eigh/merge_math-inl.h"
+
+/// The order of the leaves, of which the last may be smaller. Their number is close under a power of two.
+HR_PORTABLE int leaf_order(int n, int largest) {
+  int order = n;
+  while (order > largest) order = (order + 1) / 2;
+  return static_cast<int>(round_up(order, 4));
+}
+
+/// Of an old vector. Those whose values are too close form a group, which has one pole.
+template <class R>
+struct alignas(16) Source {
+  R pole;
+  R weight;
+  R z;  ///< Zero if it is negligible.
+  R rank;
+};
+
+/// Of a new vector: a root's, if `scale` is not zero. Otherwise it is one that deflation has finished: `origin` times z
+/// for the sources of ranks from `first` up to its own, and `mu` for the source of its own rank.
+template <class R>
+struct alignas(16) Target {
+  R origin, mu, scale, first;
+};
+
+/// `rank` is the target's place, among the merge's.
+template <class R>
+HR_PORTABLE R entry(const Source<R>& source, const Target<R>& target, R rank) {
+  const R finished = source.rank == rank                                 ? target.mu
+                     : source.rank >= target.first && source.rank < rank ? source.z * target.origin
+                                                                         : R(0);
+  const R inverse = rough_reciprocal(Root<R>{target.origin, target.mu}.distance(source.pole));
+  return target.scale != 0 ? (source.weight * inverse) * target.scale : finished;
+}
+
+/// The arrays of one merge, each as long as the two halves together.
+template <class R>
+struct Deflation {
+  R* d;                ///< In: the values, ascending. Out: the surviving poles first.
+  R* z;                ///< Likewise. A survivor's is the norm of its group's, or its own if it is alone.
+  int* groups;         ///< Out: for each rank, the survivor that it joined, or -1.
+  int* places;         ///< Out: for each survivor, the target that its root takes.
+  R* values;           ///< Out: for each finished target.
+  Target<R>* targets;  ///< Out: likewise.
+
+  /// Returns the number of survivors.
+  HR_PORTABLE int run(int count, R rho) const {
+    const R negligible = R(2 * Format<R>::kSpacing) * max(max(abs(d[0]), abs(d[count - 1])), max(rho, R(0.5)));
+    int kept = 0;
+    // The group that is open: its last rank, its first, its pole and its z.
+    int last = -1;
+    int first = 0;
+    R pole = 0;
+    R norm = 0;
+    // A finished target takes the place of the member that joined, so a group's first place is left for its root.
+    const auto close = [&] {
+      d[kept] = pole;
+      z[kept] = norm;
+      places[kept++] = first;
+    };
+    for (int j = 0; j < count; ++j) {
+      const R d_j = d[j];
+      const R z_j = z[j];
+      if (rho * abs(z_j) <= negligible) {
+        groups[j] = -1;
+        values[j] = d_j;
+        targets[j] = {R(0), R(1), R(0), static_cast<R>(j)};
+        continue;
+      }
+      const R square = fma(norm, norm, z_j * z_j);
+      if (last >= 0 && abs((d_j - pole) * z_j * norm) <= negligible * square) {
+        const R radius = root(square);
+        const R c = quotient(z_j, radius);
+        const R s = quotient(norm, radius);
+        const R move = s * s * (d_j - pole);
+        values[j] = pole + move;
+        targets[j] = {quotient(c, norm), -s, R(0), static_cast<R>(first)};
+        pole = d_j - move;
+        norm = radius;
+      } else {
+        if (last >= 0) close();
+        first = j;
+        pole = d_j;
+        norm = z_j;
+      }
+      last = j;
+      groups[j] = kept;
+    }
+    if (last >= 0) close();
+    return kept;
+  }
+};
+
+/// Far from every root, for a source that has no part in them.
+template <class R>
+constexpr R kNoPole = R(1e18);
+
+}  // namespace hr::linalg::spectral
