@@ -20,11 +20,13 @@ class Measurement:
     error : float
         How far the result is from the truth, in the sense of `error_kind`.
     error_kind : str
-        ``"relative"`` (in norm, against a float64 oracle) or ``"test MSE"``.
+        ``"relative"`` (in norm, against a float64 oracle), ``"test MSE"``, or ``"residual"`` (LAPACK's test ratio).
     baseline : str or None
         What it is compared with, if anything.
     baseline_seconds, baseline_error : float or None
         The same two figures for the baseline.
+    orthogonality, baseline_orthogonality : float or None
+        LAPACK's other test ratio, for a result that holds eigenvectors.
 
     Examples
     --------
@@ -43,3 +45,5 @@ class Measurement:
     baseline: str | None = None
     baseline_seconds: float | None = None
     baseline_error: float | None = None
+    orthogonality: float | None = None
+    baseline_orthogonality: float | None = None

@@ -61,6 +61,24 @@ def linalg(
     )
 
 
+@app.command()
+def eigh(
+    *,
+    shapes: Shapes = None,
+    repeats: Repeats = 5,
+    no_baseline: NoBaseline = False,
+    device: options.Device = None,
+    memory: options.Memory = None,
+    json: options.Json = False,
+) -> None:
+    """Time eigendecompositions of batches of symmetric matrices."""
+    from headrace.bench.eigh import run
+
+    _report(
+        run(_names(shapes), device=_device(device), memory=memory, repeats=repeats, baseline=not no_baseline), json=json
+    )
+
+
 def _names(shapes: str | None) -> list[str] | None:
     return None if shapes is None else options.split_names("--shapes", shapes)
 
@@ -97,11 +115,12 @@ def _print_table(measurements: list[Measurement]) -> None:
     rows = [("case", "operation", "time", "error", "", "baseline", "time", "error", "ratio")]
     rows += [
         (
-            *(m.case, m.operation, _duration(m.seconds), f"{m.error:.3g}", m.error_kind),
+            *(m.case, m.operation, _duration(m.seconds), _errors(m.error, m.orthogonality)),
+            m.error_kind + ("" if m.orthogonality is None else " / orthogonality"),
             m.baseline or "",
             "" if m.baseline_seconds is None else _duration(m.baseline_seconds),
-            "" if m.baseline_error is None else f"{m.baseline_error:.3g}",
-            "" if (ratio := _ratio(m)) is None else f"{ratio:.1f}x",
+            _errors(m.baseline_error, m.baseline_orthogonality),
+            "" if (ratio := _ratio(m)) is None else f"{ratio:.{1 if ratio >= 2 else 2}f}x",
         )
         for m in measurements
     ]
@@ -109,5 +128,11 @@ def _print_table(measurements: list[Measurement]) -> None:
     print_rows([row[: len(align)] for row in rows], align=align)
 
 
+def _errors(*errors: float | None) -> str:
+    return " / ".join(f"{error:.3g}" for error in errors if error is not None)
+
+
 def _duration(seconds: float) -> str:
+    if seconds < 0.01:
+        return f"{seconds * 1e3:#.3g} ms"
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
