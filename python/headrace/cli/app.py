@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import headrace as hr
-from headrace.cli import bench, demo, fit, info, predict
+from headrace.cli import bench, demo, eigh_study, fit, info, predict
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(fit.fit)
@@ -13,6 +13,10 @@ app.command()(predict.predict)
 app.command()(demo.demo)
 app.command()(info.info)
 app.add_typer(bench.app, name="bench")
+
+eigh = typer.Typer(help="Eigendecompositions of batches of symmetric matrices.")
+eigh.command()(eigh_study.study)
+app.add_typer(eigh, name="eigh")
 
 
 def _print_version(wanted: bool) -> None:

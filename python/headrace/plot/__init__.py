@@ -1,5 +1,6 @@
 """Pictures of results. matplotlib is imported when one is drawn, and needs no display."""
 
+from headrace.plot.eigh_study import error_against_time, time_over_settings
 from headrace.plot.regression import predicted_against_actual
 
-__all__ = ["predicted_against_actual"]
+__all__ = ["error_against_time", "predicted_against_actual", "time_over_settings"]
