@@ -24,6 +24,18 @@ def _needs_operator(a: AnyArray) -> bool:
     return _torch.is_traced(a)
 
 
+def _is_compiling() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_compiling()
+
+
+def _is_captured(a: AnyArray) -> bool:
+    """Whether work on `a` now goes into a CUDA graph."""
+    library = _arrays.library_of(a)
+    if library == "torch":
+        return bool(a.is_cuda and sys.modules["torch"].cuda.is_current_stream_capturing())
+    return library == "cupy" and bool(sys.modules["cupy"].cuda.get_current_stream().is_capturing())
+
+
 def _solve_one(
     operation: Operation, stack: Stack, options: Options, device: DeviceLike, memory: MemoryLike
 ) -> list[AnyArray]:
@@ -97,6 +109,8 @@ def _solve_list(
             for name, part in zip(Stack._fields, parts, strict=True)
         )
         items.append(Stack(*arrays))
+    if _is_compiling():  # A traced graph cannot read the statuses, so its operators raise for themselves.
+        return _solve_items(operation, items, options, device, memory)
 
     def blame(index: int) -> None:
         """Alone, an item fails in its own terms."""
@@ -105,6 +119,10 @@ def _solve_list(
         except ValueError as error:  # LinAlgError is one.
             raise type(error)(f"item {index} of the list: {error}") from None
 
+    for index, item in enumerate(items):
+        # Stacked, vectors would pass for a matrix; and reading the statuses would break a capture.
+        if item.a.ndim < 2 or (options.raises and _is_captured(item.a)):
+            blame(index)
     try:
         results = _solve_items(operation, items, options._replace(raises=False), device, memory)
     except ValueError:
@@ -116,7 +134,8 @@ def _solve_list(
         for index, status in enumerate(statuses):
             if np.any(status > 1):
                 blame(index)
-        _stacks.warn_unconverged(operation.name, sum(int(np.sum(status == 1)) for status in statuses), options)
+        unconverged = sum(int(np.sum(status == 1)) for status in statuses)
+        _stacks.warn_unconverged(operation.name, unconverged, options, stacklevel=5)
     return results
 
 

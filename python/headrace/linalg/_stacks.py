@@ -34,13 +34,13 @@ def converted(name: str, value: AnyArray, like: AnyArray = None) -> AnyArray:
     return _arrays.convert(value, wanted)
 
 
-def warn_unconverged(name: str, count: int, options: Options) -> None:
+def warn_unconverged(name: str, count: int, options: Options, stacklevel: int) -> None:
     if count > 0:
         warnings.warn(
             f"linalg.{name}: {count} {'matrix has' if count == 1 else 'matrices have'} not converged within "
             f"max_sweeps={options.max_sweeps}. Raise that or tol; report=True gives each residual.",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=stacklevel,
         )
 
 
@@ -73,7 +73,7 @@ def solve(
         return unconverged
 
     if len(stacks) == 1:
-        warn_unconverged(operation.name, run(0, call.context), options)
+        warn_unconverged(operation.name, run(0, call.context), options, stacklevel=6)
     else:
         runs: list[Any] = [functools.partial(run, index) for index in range(len(stacks))]
         _core.concurrently(_arrays.export(arguments[0], _arrays.current_stream(arguments[0])), runs, call.context)

@@ -178,7 +178,10 @@ def eigh_study(
     total = len(tolerances) * len(limits) + 1
     with _config.config(device=device, memory=memory, progress=False):
         progress("measuring", 0, total)
-        direct, rows = _measure(a, None, None, repeats), list[EighStudyRow]()
+        try:
+            direct, rows = _measure(a, None, None, repeats), list[EighStudyRow]()
+        except np.linalg.LinAlgError as error:  # Its advice is for `eigh`'s own caller.
+            raise type(error)(f"{str(error).partition(', or pass errors=')[0]}.") from None
         for tol in tolerances:
             for limit in limits:
                 progress("measuring", len(rows) + 1, total)

@@ -4,6 +4,8 @@
 // small records. Deflation's rotations are part of U, so the old vectors keep their two blocks and are never moved.
 #pragma once
 
+#include <numbers>
+
 #include "linalg/eigh/problem.h"
 
 namespace hr::linalg::spectral {
@@ -33,14 +35,23 @@ struct alignas(16) Target {
   R origin, mu, scale, first;
 };
 
+/// Far from every root, for a source that has no part in them.
+template <class R>
+constexpr R kNoPole = R(1e18);
+
+template <class R>
+constexpr R kRootHalf = std::numbers::sqrt2_v<R> / 2;
+
+template <class R>
+HR_PORTABLE R root_entry(const Source<R>& source, const Target<R>& target) {
+  return source.weight * rough_reciprocal(Root<R>{target.origin, target.mu}.distance(source.pole)) * target.scale;
+}
+
 /// `rank` is the target's place, among the merge's.
 template <class R>
 HR_PORTABLE R entry(const Source<R>& source, const Target<R>& target, R rank) {
-  const R finished = source.rank == rank                                 ? target.mu
-                     : source.rank >= target.first && source.rank < rank ? source.z * target.origin
-                                                                         : R(0);
-  const R inverse = rough_reciprocal(Root<R>{target.origin, target.mu}.distance(source.pole));
-  return target.scale != 0 ? (source.weight * inverse) * target.scale : finished;
+  const R earlier = source.rank >= target.first && source.rank < rank ? source.z * target.origin : R(0);
+  return select(target.scale != 0, root_entry(source, target), source.rank == rank ? target.mu : earlier);
 }
 
 /// The arrays of one merge, each as long as the two halves together.
@@ -53,12 +64,34 @@ struct Deflation {
   R* values;           ///< Out: for each finished target.
   Target<R>* targets;  ///< Out: likewise.
 
+  HR_PORTABLE R tolerance(int count, R rho) const {
+    return R(2 * Format<R>::kSpacing) * max(max(abs(d[0]), abs(d[count - 1])), max(rho, R(0.5)));
+  }
+
+  /// Whether a rotation that moves all of two z into one leaves a negligible coupling.
+  static HR_PORTABLE bool are_close(R gap, R first, R second, R negligible) {
+    return abs(gap * first * second) <= negligible * fma(first, first, second * second);
+  }
+
+  /// If this is false for every rank, then all survive alone.
+  HR_PORTABLE bool may_finish(int j, int count, R rho) const {
+    const R negligible = tolerance(count, rho);
+    return rho * abs(z[j]) <= negligible || (j > 0 && are_close(d[j] - d[j - 1], z[j - 1], z[j], negligible));
+  }
+
+  /// After `run`. `coupling` is the source's own z, and `fitted` the survivors' z of which the roots are exact.
+  HR_PORTABLE Source<R> source(int rank, R coupling, const R* fitted) const {
+    const int group = groups[rank];
+    if (group < 0) return {kNoPole<R>, 0, 0, static_cast<R>(rank)};
+    return {d[group], coupling / z[group] * fitted[group], coupling, static_cast<R>(rank)};
+  }
+
   /// Returns the number of survivors.
   HR_PORTABLE int run(int count, R rho) const {
-    const R negligible = R(2 * Format<R>::kSpacing) * max(max(abs(d[0]), abs(d[count - 1])), max(rho, R(0.5)));
+    const R negligible = tolerance(count, rho);
     int kept = 0;
-    // The group that is open: its last rank, its first, its pole and its z.
-    int last = -1;
+    // The group that is open: its first rank, its pole and its z.
+    bool is_open = false;
     int first = 0;
     R pole = 0;
     R norm = 0;
@@ -77,9 +110,8 @@ struct Deflation {
         targets[j] = {R(0), R(1), R(0), static_cast<R>(j)};
         continue;
       }
-      const R square = fma(norm, norm, z_j * z_j);
-      if (last >= 0 && abs((d_j - pole) * z_j * norm) <= negligible * square) {
-        const R radius = root(square);
+      if (is_open && are_close(d_j - pole, norm, z_j, negligible)) {
+        const R radius = root(fma(norm, norm, z_j * z_j));
         const R c = quotient(z_j, radius);
         const R s = quotient(norm, radius);
         const R move = s * s * (d_j - pole);
@@ -88,21 +120,17 @@ struct Deflation {
         pole = d_j - move;
         norm = radius;
       } else {
-        if (last >= 0) close();
+        if (is_open) close();
         first = j;
         pole = d_j;
         norm = z_j;
       }
-      last = j;
+      is_open = true;
       groups[j] = kept;
     }
-    if (last >= 0) close();
+    if (is_open) close();
     return kept;
   }
 };
-
-/// Far from every root, for a source that has no part in them.
-template <class R>
-constexpr R kNoPole = R(1e18);
 
 }  // namespace hr::linalg::spectral

@@ -98,7 +98,7 @@ struct Problem {
   }
 };
 
-/// out = a b, for square matrices. All are in C order, or adjoints of such.
+/// out = a b, for square matrices. All are in C order, but one factor may be the adjoint of such.
 template <class T>
 struct Product {
   Index count = 0;

@@ -39,6 +39,7 @@ HR_PORTABLE R max(R a, R b) {
   return a < b ? b : a;
 #endif
 }
+HR_PORTABLE int max(int a, int b) { return a < b ? b : a; }
 HR_PORTABLE bool both(bool a, bool b) { return a && b; }
 HR_PORTABLE bool any_lane(bool mask) { return mask; }
 

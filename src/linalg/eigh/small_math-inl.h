@@ -1,6 +1,7 @@
 // A whole small problem, for SIMD lanes, for a CUDA thread, and for a few threads that share a matrix.
 //
-// A crew is whoever works on one matrix. `each(first, end, task)` deals indices to its members, `sum` and `largest`
+// A crew is whoever works on one matrix. `each(first, end, task)` deals indices to its members, and `turn` deals the
+// rows of two columns likewise. `sum` and `largest`
 // combine their numbers, `sync` orders their memory, and `any` looks across all matrices that move in step. Matrices
 // that are finished go through the same steps unchanged, so no result depends on its neighbours.
 
@@ -18,6 +19,17 @@ struct Alone {
   HR_MATH void each(int first, int end, const Task& task) const {
     HR_UNROLL
     for (int i = first; i < end; ++i) task(i);
+  }
+  template <class T, class Turn>
+  HR_MATH void turn(T* left, T* right, int n, const Turn& change) const {
+    HR_UNROLL
+    for (int i = 0; i < n; ++i) {
+      T x = left[i];
+      T y = right[i];
+      change(x, y);
+      left[i] = x;
+      right[i] = y;
+    }
   }
   template <class T>
   HR_MATH T sum(T value) const {
@@ -191,7 +203,7 @@ struct Small {
   HR_MATH R iterate_ql(bool vectors) {
     constexpr int kUsualRounds = 5;
     constexpr int kMostRounds = 60;
-    R size(0.0);
+    R size(0.25);  // Of the scaled matrix, of which this may be a part.
     crew.each(0, n, [&](int i) { size = max(size, abs(d[i]) + abs(e[i])); });
     const R negligible = R(kU / 2) * crew.largest(size);
     R status(0.0);
@@ -220,10 +232,16 @@ struct Small {
     R c(1.0);
     R s(0.0);
     R last(0.0);
+    R next_d = d[n - 2];  // Read a step ahead, off the chain.
+    R next_e = e[n - 2];
     HR_UNROLL
     for (int i = n - 2; i >= l; --i) {
-      const R delta = d[i] - mu;
-      const R old = e[i];
+      const R delta = next_d - mu;
+      const R old = next_e;
+      if (i > l) {
+        next_d = d[i - 1];
+        next_e = e[i - 1];
+      }
       const auto coupled = both(active, negligible < abs(old));
       const R g = select(coupled, c * old, R(0.0));
       const R f = c * p;
@@ -239,11 +257,10 @@ struct Small {
         d[i + 1] = fma(s, fma(c, g, s * delta), f) + mu;
       }
       if (!vectors) continue;
-      crew.each(0, n, [&](int row) {
-        const T left = a(row, i);
-        const T right = a(row, i + 1);
-        a(row, i) = fma(c, left, -s * right);
-        a(row, i + 1) = fma(s, left, c * right);
+      crew.turn(&a(0, i), &a(0, i + 1), n, [&](T& left, T& right) {
+        const T before = left;
+        left = fma(c, left, -s * right);
+        right = fma(s, before, c * right);
       });
     }
     if (crew.leads()) {
@@ -311,7 +328,7 @@ struct Small {
       a(p, i) = conj(a(i, p));
       a(q, i) = conj(a(i, q));
     });
-    if (turned.data != nullptr) crew.each(0, n, [&](int i) { rotation.apply(turned(i, p), turned(i, q)); });
+    if (turned.data != nullptr) crew.turn(&turned(0, p), &turned(0, q), n, [&](T& x, T& y) { rotation.apply(x, y); });
     crew.sync();
     if (crew.leads()) {
       a(p, p) = T(pp - rotation.shift);

@@ -65,6 +65,12 @@ struct Rotation {
     p = p - fma(conj(s), q, kappa * p);
     q = q + fma(s, old, -kappa * q);
   }
+  /// The same for a matrix that is kept less the identity, where the row may be number p or q.
+  HR_MATH void apply_less_identity(T& p, T& q, bool is_row_p, bool is_row_q) const {
+    apply(p, q);
+    p = p - (is_row_p ? T(kappa) : is_row_q ? conj(s) : number<T>(0));
+    q = q + (is_row_p ? s : is_row_q ? T(-kappa) : number<T>(0));
+  }
   /// To entries p and q of a column, from the left.
   HR_MATH void apply_adjoint(T& p, T& q) const {
     const T old = p;

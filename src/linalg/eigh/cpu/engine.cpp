@@ -10,7 +10,6 @@
 namespace hr::linalg::spectral {
 namespace {
 
-using cpu::Room;
 using cpu::Stop;
 using cpu::Workspace;
 

@@ -4,26 +4,9 @@
 #include <functional>
 
 #include "linalg/eigh/problem.h"
+#include "linalg/eigh/room.h"
 
 namespace hr::linalg::spectral::cpu {
-
-/// Deals out aligned pieces of one thread's memory. Without memory, it only counts.
-class Room {
- public:
-  explicit Room(void* memory = nullptr) : memory_(static_cast<std::byte*>(memory)) {}
-
-  template <class T>
-  T* take(Index count) {
-    T* piece = memory_ != nullptr ? reinterpret_cast<T*>(memory_ + used_) : nullptr;
-    used_ += round_up(count * static_cast<Index>(sizeof(T)), 64);
-    return piece;
-  }
-  Index used() const { return used_; }
-
- private:
-  std::byte* memory_;
-  Index used_ = 0;
-};
 
 /// Asked now and then during a long solve, which ends at once, with no result, if it says yes.
 using Stop = std::function<bool()>;

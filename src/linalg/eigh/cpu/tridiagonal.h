@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <numbers>
 #include <numeric>
 
 #include "linalg/dense.h"
@@ -91,10 +90,9 @@ class Tridiagonal {
 
   /// Makes the records of U, and replaces the values.
   void plan(R* values, int first, int half, int count, R coupling) {
-    constexpr R kRootHalf = std::numbers::sqrt2_v<R> / 2;
     const R rho = 2 * abs(coupling);
     for (int i = 0; i < count; ++i) {
-      couplings_[i] = kRootHalf * (i < half ? bottoms_[first + i] : signed_like(tops_[first + i], coupling));
+      couplings_[i] = kRootHalf<R> * (i < half ? bottoms_[first + i] : signed_like(tops_[first + i], coupling));
     }
     std::iota(order_, order_ + count, 0);
     std::sort(order_, order_ + count, [&](int i, int j) { return std::pair(values[i], i) < std::pair(values[j], j); });
@@ -102,7 +100,8 @@ class Tridiagonal {
       d_[rank] = values[order_[rank]];
       z_[rank] = couplings_[order_[rank]];
     }
-    const int kept = Deflation<R>{d_, z_, groups_, places_, values, targets_}.run(count, rho);
+    const Deflation<R> deflation{d_, z_, groups_, places_, values, targets_};
+    const int kept = deflation.run(count, rho);
     loops_.solve({kept, rho, d_, z_, origins_, mus_, fitted_, scales_});
     for (int j = 0; j < kept; ++j) {
       targets_[places_[j]] = {origins_[j], mus_[j], scales_[j], 0};
@@ -110,10 +109,7 @@ class Tridiagonal {
     }
     for (int rank = 0; rank < count; ++rank) {
       const int i = order_[rank];
-      const int group = groups_[rank];
-      sources_[i] = group < 0 ? Source<R>{kNoPole<R>, 0, 0, static_cast<R>(rank)}
-                              : Source<R>{d_[group], couplings_[i] / z_[group] * fitted_[group], couplings_[i],
-                                          static_cast<R>(rank)};
+      sources_[i] = deflation.source(rank, couplings_[i], fitted_);
       poles_[i] = sources_[i].pole;
       weights_[i] = sources_[i].weight;
     }

@@ -1,0 +1,257 @@
+// A 64 x 64 tile of a matrix product, by four warps on the tensor cores, as accurate as the format's own arithmetic.
+#pragma once
+
+#include "linalg/eigh/cuda/together.cuh"
+#include "runtime/cuda/mma.cuh"
+
+namespace hr::linalg::spectral::cuda {
+
+constexpr int kTileThreads = 4 * kWarp;
+/// As many as the registers allow.
+template <class T>
+constexpr int kTilesAtOnce = kIsComplex<T>    ? 16 / sizeof(T)
+                             : sizeof(T) == 4 ? 4
+                                              : 3;
+
+/// Neighbours in memory, moved as one.
+template <class T, int Count>
+struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Run {
+  T at[Count];
+
+  static __device__ __forceinline__ Run& of(T* first) { return *reinterpret_cast<Run*>(first); }
+  static __device__ __forceinline__ const Run& of(const T* first) { return *reinterpret_cast<const Run*>(first); }
+};
+template <class T>
+using Quad = Run<T, 4>;
+template <class T>
+using Duo = Run<T, 2>;
+
+template <class T>
+__device__ __forceinline__ Quad<T> conjugated(Quad<T> quad) {
+#pragma unroll
+  for (T& element : quad.at) element = conj(element);
+  return quad;
+}
+
+/// Rows that may be read in quads, with zeros beyond.
+template <class T, bool Conjugated = false>
+struct Rows {
+  const T* data;
+  int stride, rows, cols;
+
+  __device__ __forceinline__ Quad<T> operator()(int row, int col) const {
+    const Quad<T> quad = row < rows && col < cols ? Quad<T>::of(data + row * stride + col) : Quad<T>{};
+    return Conjugated ? conjugated(quad) : quad;
+  }
+};
+
+/// What an operand's rows are: the tile's own rows or columns, or the terms of its sums.
+enum class By : std::uint8_t { lines, terms };
+
+/// A thread's share of an operand of one tensor-core product.
+template <class R, int Count>
+struct Fragment {
+  R at[Count];
+
+  __device__ __forceinline__ void set(int k, R value) { at[k] = value; }
+};
+
+/// A float32 is two TF32 numbers, and three of their four products matter.
+template <int Count>
+struct Fragment<float, Count> {
+  unsigned high[Count], low[Count];
+
+  __device__ __forceinline__ void set(int k, float value) {
+    high[k] = (__float_as_uint(value) + 0x1000U) & ~0x1fffU;
+    low[k] = __float_as_uint(value - __uint_as_float(high[k]));
+  }
+};
+
+__device__ __forceinline__ void add_product(double (&sums)[4], const Fragment<double, 4>& a,
+                                            const Fragment<double, 2>& b) {
+  hr::cuda::multiply_add(sums, a.at[0], a.at[1], b.at[0]);
+  hr::cuda::multiply_add(sums, a.at[2], a.at[3], b.at[1]);
+}
+
+/// The tensor cores truncate, so the long sum is kept outside them.
+__device__ __forceinline__ void add_product(float (&sums)[4], const Fragment<float, 4>& a,
+                                            const Fragment<float, 2>& b) {
+  float part[4] = {};
+  hr::cuda::multiply_add(part, a.low, b.high);
+  hr::cuda::multiply_add(part, a.high, b.low);
+  hr::cuda::multiply_add(part, a.high, b.high);
+#pragma unroll
+  for (int k = 0; k < 4; ++k) sums[k] += part[k];
+}
+
+/// A slice of an operand's terms in shared memory, padded so that a fragment's reads meet in no bank.
+template <class T>
+struct alignas(16) Slice {
+  static constexpr int kTerms = 128 / sizeof(T);
+  static constexpr int kQuads = kTile * kTerms / 4 / kTileThreads;  ///< For each thread.
+  template <By Way>
+  static constexpr int kLength = Way == By::lines ? kTerms : kTile;
+  template <By Way>
+  static constexpr int kStride = kLength<Way> + (Way == By::terms && sizeof(T) == 4 ? 8 : 4);
+
+  T elements[kTile * (kTerms + 4)];
+
+  /// A thread's quads all start in the same column.
+  template <By Way>
+  static __device__ __forceinline__ Pair place(int quad) {
+    constexpr int kInRow = kLength<Way> / 4;
+    return {static_cast<int>(threadIdx.x) / kInRow + quad * (kTileThreads / kInRow),
+            static_cast<int>(threadIdx.x) % kInRow * 4};
+  }
+
+  template <By Way, class Load>
+  static __device__ __forceinline__ void fetch(Quad<T> (&quads)[kQuads], int first_term, const Load& load) {
+#pragma unroll
+    for (int k = 0; k < kQuads; ++k) {
+      const auto [row, col] = place<Way>(k);
+      quads[k] = Way == By::lines ? load(row, first_term + col) : load(first_term + row, col);
+    }
+  }
+
+  template <By Way>
+  __device__ __forceinline__ void store(const Quad<T> (&quads)[kQuads]) {
+#pragma unroll
+    for (int k = 0; k < kQuads; ++k) {
+      const auto [row, col] = place<Way>(k);
+      Quad<T>::of(elements + row * kStride<Way> + col) = quads[k];
+    }
+  }
+
+  template <By Way>
+  __device__ __forceinline__ T at(int line, int term) const {
+    return Way == By::lines ? elements[line * kStride<Way> + term] : elements[term * kStride<Way> + line];
+  }
+};
+
+template <class T>
+struct Slices {
+  Slice<T> a, b;
+};
+
+/// A whole tile in shared memory, to serve as an operand.
+template <class T>
+struct alignas(16) Held {
+  T at[kTile][kTile + 4];
+
+  __device__ __forceinline__ Quad<T> operator()(int row, int col) const { return Quad<T>::of(&at[row][col]); }
+};
+
+template <class T>
+class Tile {
+ public:
+  using R = RealOf<T>;
+
+  /// Adds the sums over `terms` of a(row, term) b(col, term). Operands give the quad that starts at a row and a column
+  /// of their own. They are first read before any barrier, and are no longer read on return.
+  template <By WayA, By WayB, class LoadA, class LoadB>
+  __device__ __forceinline__ void add(Slices<T>& slices, int terms, const LoadA& load_a, const LoadB& load_b) {
+    using S = Slice<T>;
+    Quad<T> a[S::kQuads];
+    Quad<T> b[S::kQuads];
+    S::template fetch<WayB>(b, 0, load_b);
+    S::template fetch<WayA>(a, 0, load_a);
+#pragma unroll 1
+    for (int next = S::kTerms;; next += S::kTerms) {
+      __syncthreads();
+      slices.a.template store<WayA>(a);
+      slices.b.template store<WayB>(b);
+      __syncthreads();
+      if (next < terms) {
+        S::template fetch<WayB>(b, next, load_b);
+        S::template fetch<WayA>(a, next, load_a);
+      }
+#pragma unroll
+      for (int term = 0; term < S::kTerms; term += 8) add_eight<WayA, WayB>(slices, term);
+      if (next >= terms) break;
+    }
+  }
+
+  /// `task(row, col, sums)` for this thread's sums, which come in neighbouring pairs and may be changed.
+  template <class Task>
+  __device__ __forceinline__ void each(const Task& task) {
+#pragma unroll
+    for (int k = 0; k < 16; ++k) {
+      const int i = k / 8;
+      const int half = k / 4 % 2;
+      const int j = k % 4;
+      Duo<T> duo;
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        if constexpr (kIsComplex<T>) {
+          duo.at[side] = T(sums_[0][i][j][2 * half + side], sums_[1][i][j][2 * half + side]);
+        } else {
+          duo.at[side] = sums_[0][i][j][2 * half + side];
+        }
+      }
+      task(top() + 16 * i + 8 * half + group(), left() + 8 * j + 2 * member(), duo);
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        sums_[0][i][j][2 * half + side] = real(duo.at[side]);
+        if constexpr (kIsComplex<T>) sums_[1][i][j][2 * half + side] = duo.at[side].im;
+      }
+    }
+  }
+
+  /// Between barriers.
+  __device__ __forceinline__ void hold(Held<T>& held) {
+    __syncthreads();
+    each([&](int row, int col, const Duo<T>& duo) { Duo<T>::of(&held.at[row][col]) = duo; });
+    __syncthreads();
+  }
+
+  /// `cols` is even.
+  __device__ __forceinline__ void store(T* out, int stride, int rows, int cols) {
+    each([&](int row, int col, const Duo<T>& duo) {
+      if (row < rows && col < cols) Duo<T>::of(out + row * stride + col) = duo;
+    });
+  }
+
+ private:
+  static constexpr int kParts = kIsComplex<T> ? 2 : 1;
+
+  // A warp has a square of 32.
+  static __device__ __forceinline__ int top() { return threadIdx.x / kWarp / 2 * 32; }
+  static __device__ __forceinline__ int left() { return threadIdx.x / kWarp % 2 * 32; }
+  static __device__ __forceinline__ int group() { return threadIdx.x % kWarp / 4; }
+  static __device__ __forceinline__ int member() { return threadIdx.x % 4; }
+
+  template <By WayA, By WayB>
+  __device__ __forceinline__ void add_eight(const Slices<T>& slices, int term) {
+    Fragment<R, 4> a[kParts][2];
+#pragma unroll
+    for (int k = 0; k < 8; ++k) {
+      const T element =
+          slices.a.template at<WayA>(top() + k / 4 * 16 + k % 2 * 8 + group(), term + k / 2 % 2 * 4 + member());
+      a[0][k / 4].set(k % 4, real(element));
+      if constexpr (kIsComplex<T>) a[1][k / 4].set(k % 4, element.im);
+    }
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      Fragment<R, 2> b[2 * kParts - 1];  // The real part, the imaginary one, and its negative.
+#pragma unroll
+      for (int k = 0; k < 2; ++k) {
+        const T element = slices.b.template at<WayB>(left() + 8 * j + group(), term + 4 * k + member());
+        b[0].set(k, real(element));
+        if constexpr (kIsComplex<T>) b[1].set(k, element.im), b[2].set(k, -element.im);
+      }
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        add_product(sums_[0][i][j], a[0][i], b[0]);
+        if constexpr (kIsComplex<T>) {
+          add_product(sums_[0][i][j], a[1][i], b[2]);
+          add_product(sums_[1][i][j], a[0][i], b[1]);
+          add_product(sums_[1][i][j], a[1][i], b[0]);
+        }
+      }
+    }
+  }
+
+  R sums_[kParts][2][4][4] = {};
+};
+
+}  // namespace hr::linalg::spectral::cuda

@@ -1,0 +1,30 @@
+// A warp's products on the tensor cores, for any card from sm_80. With g = lane / 4 and t = lane % 4, a thread holds
+// a at (g, t), (g + 8, t) and four terms further on, b at (t, g) and four terms further on, and the sums at (g, 2t),
+// (g, 2t + 1), (g + 8, 2t) and (g + 8, 2t + 1).
+#pragma once
+
+namespace hr::cuda {
+
+/// 16 x 8 sums += 4 terms, in float64.
+__device__ __forceinline__ void multiply_add(double (&sums)[4], double top, double bottom, double b) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(top), "d"(bottom), "d"(b));
+#else
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1};\n"
+      "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(top), "d"(bottom), "d"(b));
+#endif
+}
+
+/// 16 x 8 sums += 8 terms, in TF32: the last 13 bits of each factor are ignored, and the sums are truncated.
+__device__ __forceinline__ void multiply_add(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+}  // namespace hr::cuda
