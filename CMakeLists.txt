@@ -50,6 +50,11 @@ target_compile_features(headrace PUBLIC cxx_std_20)
 target_compile_definitions(headrace PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 # Contraction is left to explicit calls of fma, so that the bits do not depend on the compiler's mood.
 target_compile_options(headrace PRIVATE ${HEADRACE_WARNINGS} -ffp-contract=off -fno-semantic-interposition)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # g++ 12.2 vectorises a running sum over both parts of complex numbers wrongly. These files are vectorised by hand.
+  file(GLOB complex_sources src/linalg/eigh/cpu/*.cpp)
+  set_source_files_properties(${complex_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-loop-vectorize)
+endif()
 target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy fmt::fmt-header-only nlohmann_json::nlohmann_json
                                        Eigen3::Eigen ${HEADRACE_SLEEF} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_include_directories(headrace SYSTEM PRIVATE ${HEADRACE_LBFGS})

@@ -20,7 +20,7 @@ void launch_with(Queue queue, void (*kernel)(Parameters...), Geometry geometry, 
 template <class... Parameters, class... Arguments>
 void launch_together(Queue queue, void (*kernel)(Parameters...), Geometry geometry, const Arguments&... arguments) {
   int each = 0;
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, geometry.shared_bytes));
+  allow_shared_memory(kernel, geometry.shared_bytes);
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, geometry.threads.x, geometry.shared_bytes));
   geometry.blocks.x = std::min<unsigned>(geometry.blocks.x, each * queue.multiprocessors);
   cudaLaunchAttribute attribute{cudaLaunchAttributeCooperative};
@@ -30,12 +30,35 @@ void launch_together(Queue queue, void (*kernel)(Parameters...), Geometry geomet
 
 __device__ __forceinline__ void sync_grid() { cooperative_groups::this_grid().sync(); }
 
+/// Into L2.
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 namespace hopper {
+
+/// If `early`, the kernel may start while the one before it runs, up to its `await_earlier_kernel`.
+template <class... Parameters, class... Arguments>
+void launch_early(Queue queue, void (*kernel)(Parameters...), Geometry geometry, bool early,
+                  const Arguments&... arguments) {
+  if (!early) return launch(queue, kernel, geometry, arguments...);
+  allow_shared_memory(kernel, geometry.shared_bytes);
+  cudaLaunchAttribute attribute{cudaLaunchAttributeProgrammaticStreamSerialization};
+  attribute.val.programmaticStreamSerializationAllowed = 1;
+  launch_with(queue, kernel, geometry, attribute, arguments...);
+}
+
+/// And lets the next kernel start early in its turn.
+__device__ __forceinline__ void await_earlier_kernel() {
+#if HR_HOPPER_CODE
+  asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
 
 template <class... Parameters, class... Arguments>
 void launch_clusters(Queue queue, void (*kernel)(Parameters...), Geometry geometry, unsigned blocks_each,
                      const Arguments&... arguments) {
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, geometry.shared_bytes));
+  allow_shared_memory(kernel, geometry.shared_bytes);
   cudaLaunchAttribute attribute{cudaLaunchAttributeClusterDimension};
   attribute.val.clusterDim = {blocks_each, 1, 1};
   launch_with(queue, kernel, geometry, attribute, arguments...);

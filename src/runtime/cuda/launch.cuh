@@ -16,11 +16,26 @@ struct Geometry {
   int shared_bytes = 0;
 };
 
+/// A kernel's limit is shared by all the host's threads, so it is always raised to the most that the card has.
+template <class Kernel>
+void allow_shared_memory(Kernel kernel, int bytes) {
+  constexpr int kAlwaysAllowed = 32 << 10;  // Beside up to 16 KB that the kernel declares.
+  if (bytes <= kAlwaysAllowed) return;
+  int device = 0;
+  int most = 0;
+  cudaFuncAttributes attributes{};
+  check(cudaGetDevice(&device));
+  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  most -= static_cast<int>(attributes.sharedSizeBytes);
+  if (attributes.maxDynamicSharedSizeBytes < most) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
+  }
+}
+
 template <class... Parameters, class... Arguments>
 void launch(Queue queue, void (*kernel)(Parameters...), Geometry geometry, const Arguments&... arguments) {
-  if (geometry.shared_bytes > 0) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, geometry.shared_bytes));
-  }
+  allow_shared_memory(kernel, geometry.shared_bytes);
   kernel<<<geometry.blocks, geometry.threads, geometry.shared_bytes, queue.stream>>>(arguments...);
   check(cudaGetLastError());
 }

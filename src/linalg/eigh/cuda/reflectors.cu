@@ -7,9 +7,38 @@ namespace {
 
 template <class T>
 struct Shared {
-  Slices<T> slices;
+  UnitSlices<T> slices;
   Held<T> held;
 };
+
+/// Replaces Y' Y by the transpose of S. Two threads make each row of S, from alternate quads of its columns.
+template <class T>
+__device__ __forceinline__ void invert_overlaps(Held<T>& held, const T* taus) {
+  const int row = threadIdx.x / 2;
+  const int side = threadIdx.x % 2;
+  T sums[kTile / 2] = {};  // Of S's row so far times Y' Y; and S itself, in the columns that are done.
+#pragma unroll
+  for (int l = 0; l < kTile; ++l) {
+    T& sum = sums[l / 8 * 4 + l % 4];
+    const bool is_own = side == l / 4 % 2;
+    if (is_own) sum = l == row ? taus[l] : -(taus[l] * sum);
+    const T other = from_lane_xor(sum, 1);
+    const T entry = is_own ? sum : other;
+#pragma unroll
+    for (int group = l / 8; group < kTile / 8; ++group) {
+      const Quad<T> overlaps = held(l, 8 * group + 4 * side);
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        if (group > l / 8 || 4 * side + k > l % 8)
+          sums[4 * group + k] = fma(entry, overlaps.at[k], sums[4 * group + k]);
+      }
+    }
+  }
+  __syncthreads();
+#pragma unroll
+  for (int k = 0; k < kTile / 2; ++k) held.at[k / 4 * 8 + 4 * side + k % 4][row] = sums[k];
+  __syncthreads();
+}
 
 /// Makes Y's columns whole, and W from them. A block of threads for each block of reflectors.
 template <class T>
@@ -35,20 +64,7 @@ __global__ void __launch_bounds__(kTileThreads, kTilesAtOnce<T>)
   gram.template add<By::lines, By::lines>(slices, length, Rows<T, true>{y, staged.stride, width, length},
                                           Rows<T>{y, staged.stride, width, length});
   gram.hold(held);
-  // Each thread makes a row of S, in a column of the lower triangle, from Y' Y in the upper.
-  if (own < kTile) {
-    for (int j = own / kWarp * kWarp; j < kTile; ++j) {
-      T sum = number<T>(0);
-#pragma unroll 8
-      for (int l = own / kWarp * kWarp; l < (j < width ? j : 0); ++l) {
-        if (l >= own) sum = fma(held.at[l][own], held.at[l][j], sum);
-      }
-      if (j >= own) held.at[j][own] = j == own ? taus[j] : -(taus[j] * sum);
-    }
-  }
-  __syncthreads();
-  for (int j = 0; own < kTile && j < own; ++j) held.at[j][own] = number<T>(0);
-  __syncthreads();
+  invert_overlaps(held, taus);
 
   T* w = weighted + (y - staged.a);
   for (int left = 0; left < length; left += kTile) {

@@ -9,11 +9,6 @@ namespace hr::linalg::spectral::cuda {
 namespace {
 
 template <class T>
-bool fits_a_crew(int n, bool jacobi) {
-  return n <= (jacobi || kIsComplex<T> ? 32 : knob("HR_CREW", 48));
-}
-
-template <class T>
 Staged<T> take_staged(Room& room, Index count, int n, int stride, int columns) {
   using R = RealOf<T>;
   return {count,
@@ -32,26 +27,22 @@ class Direct {
   using R = RealOf<T>;
 
   Direct(Room& room, Index count, int n, bool vectors, bool hopper)
-      : streamed_(kIsComplex<T> ? n : std::max(0, n - on_chip_order<R>(hopper))) {
+      : hopper_(hopper), streamed_(kIsComplex<T> ? n : std::max(0, n - on_chip_order<R>(hopper))) {
     const int stride = static_cast<int>(round_up(n, 4));
     const Staged<T> staged = take_staged<T>(room, count, n, stride, n);
     const Index values = count * n;
     reduced_ = {staged, room.take<R>(values), room.take<T>(values)};
-    halving_ = {count,
-                n,
-                stride,
-                staged.notes,
-                staged.values,
-                reduced_.e,
-                room.take<R>(values),
-                room.take<R>(values),
-                room.take<Source<R>>(values),
-                room.take<Target<R>>(values),
-                room.take<std::byte>(count * merge_scratch<R>(n))};
+    const Spectrum<R> spectrum{staged.values,
+                               reduced_.e,
+                               room.take<R>(values),
+                               room.take<R>(values),
+                               room.take<Source<R>>(values),
+                               room.take<Target<R>>(values)};
+    halving_ = {count, n, stride, staged.notes, spectrum, room.take<std::byte>(count * merge_scratch<R>(n))};
     order_ = room.take<int>(values);
     // The reduction's scratch, and later two matrices.
     spare_ =
-        room.take<T>(count * std::max({vectors ? 2 * staged.size() : 0, streamed_ > 0 ? streamed_scratch(stride) : 0,
+        room.take<T>(count * std::max({vectors ? 2 * staged.size() : 0, streamed_ > 0 ? streamed_scratch<T>(stride) : 0,
                                        on_chip_spill<R>(n - streamed_)}));
   }
 
@@ -59,12 +50,12 @@ class Direct {
     const Staged<T>& staged = reduced_.staged;
     const Index all = staged.count * staged.size();
     stage(queue, problem, staged);
-    if (streamed_ > 0) reduce_streamed(queue, reduced_, streamed_, spare_);
+    if (streamed_ > 0) reduce_streamed(queue, reduced_, streamed_, spare_, hopper_);
     if constexpr (!kIsComplex<T>) reduce_on_chip(queue, reduced_, streamed_, spare_);
 
     R* vectors = problem.v != nullptr ? reinterpret_cast<R*>(spare_) : nullptr;
     R* other = problem.v != nullptr ? vectors + all : nullptr;
-    const int leaf = leaf_order(problem.n, knob("HR_LEAF", 32));
+    const int leaf = leaf_order(problem.n, kLargestLeaf);
     solve_leaves(queue, halving_, leaf, vectors);
     for (int half = leaf; half < problem.n; half *= 2) {
       merge(queue, halving_, half, vectors, other);
@@ -86,6 +77,7 @@ class Direct {
   }
 
  private:
+  bool hopper_;
   int streamed_;  // The columns that are reduced before the rest fits on chip.
   Reduced<T> reduced_;
   Halving<R> halving_;
@@ -137,18 +129,20 @@ void run(hr::cuda::CudaExecutor& gpu, const Problem<T>& problem) {
 
 template <class T>
 Index solver_bytes(const hr::cuda::CudaExecutor& gpu, Index count, int n, bool jacobi, bool vectors) {
-  if (fits_a_crew<T>(n, jacobi)) return 0;
+  if (n <= (jacobi ? kCrewOrder : kRowOrder<T>)) return 0;
   return (jacobi ? bytes_of<Jacobi<T>> : bytes_of<Direct<T>>)(count, n, vectors, gpu.is_hopper());
 }
 
 template <class T>
 void solve(hr::cuda::CudaExecutor& gpu, const Problem<T>& problem) {
-  if (!problem.jacobi && problem.n <= kThreadOrder<T>) {
+  if (problem.jacobi) {
+    problem.n <= kCrewOrder ? solve_in_crews(gpu.queue(), problem) : run<Jacobi<T>>(gpu, problem);
+  } else if (problem.n <= kThreadOrder<T>) {
     solve_in_threads(gpu.queue(), problem);
-  } else if (fits_a_crew<T>(problem.n, problem.jacobi)) {
-    solve_in_crews(gpu.queue(), problem);
+  } else if (problem.n <= kRowOrder<T>) {
+    solve_in_rows(gpu.queue(), problem);
   } else {
-    (problem.jacobi ? run<Jacobi<T>, T> : run<Direct<T>, T>)(gpu, problem);
+    run<Direct<T>>(gpu, problem);
   }
 }
 

@@ -1,19 +1,12 @@
 // The GPU's launches. Each is instantiated for all the types that it serves.
 #pragma once
 
-#include <cstdlib>
-
 #include "linalg/eigh/merge.h"
 #include "runtime/cuda/device.h"
 
 namespace hr::linalg::spectral::cuda {
 
 using hr::cuda::Queue;
-
-inline int knob(const char* name, int otherwise) {  // KNOB
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : otherwise;
-}
 
 /// The order of the square tiles in which matrices are multiplied, and so of blocks of reflectors and of pivots.
 constexpr int kTile = 64;
@@ -24,7 +17,23 @@ constexpr int kThreadOrder = kIsComplex<T> ? 4 : 8;
 /// Directly.
 template <class T>
 void solve_in_threads(Queue queue, const Problem<T>& problem);
-/// A few lanes for each matrix, which lies in shared memory.
+/// Up to this order they hold a row.
+template <class T>
+constexpr int kRowOrder = sizeof(T) == 4 ? 128 : 768 / sizeof(T);
+/// Directly.
+template <class T>
+void solve_in_rows(Queue queue, const Problem<T>& problem);
+template <>
+void solve_in_rows(Queue queue, const Problem<float>& problem);
+template <>
+void solve_in_rows(Queue queue, const Problem<double>& problem);
+template <>
+void solve_in_rows(Queue queue, const Problem<Complex<float>>& problem);
+template <>
+void solve_in_rows(Queue queue, const Problem<Complex<double>>& problem);
+
+constexpr int kCrewOrder = 32;
+/// By Jacobi, with a few lanes for each matrix.
 template <class T>
 void solve_in_crews(Queue queue, const Problem<T>& problem);
 
@@ -99,26 +108,39 @@ template <>
 void reduce_on_chip(Queue queue, const Reduced<double>& reduced, int first, double* spill);
 
 /// For each matrix.
+template <class T>
 Index streamed_scratch(int stride);
 /// Up to column `end`.
 template <class T>
-void reduce_streamed(Queue queue, const Reduced<T>& reduced, int end, T* scratch);
+void reduce_streamed(Queue queue, const Reduced<T>& reduced, int end, T* scratch, bool is_hopper);
 
-/// Divide and conquer, in place in `values`.
+/// What one level of merges leaves for the next, and for its own products. Each has an element for each vector.
+template <class R>
+struct Spectrum {
+  R* values;
+  R* e;               ///< The tridiagonal matrix's off-diagonal.
+  R *tops, *bottoms;  ///< The vectors' first and last entries, which are all that the values depend on.
+  Source<R>* sources;
+  Target<R>* targets;
+
+  HR_PORTABLE Spectrum from(Index first) const {
+    return {values + first, e + first, tops + first, bottoms + first, sources + first, targets + first};
+  }
+};
+
+/// Divide and conquer, in place in the values.
 template <class R>
 struct Halving {
   Index count;
   int n, stride;
   Note<R>* notes;
-  R* values;
-  const R* e;
-  R *tops, *bottoms;  ///< The vectors' first and last entries, which are all that the values depend on.
-  Source<R>* sources;
-  Target<R>* targets;
+  Spectrum<R> spectrum;
   std::byte* scratch;  ///< `merge_scratch` for each matrix.
 
   HR_PORTABLE Index size() const { return Index{stride} * n; }
 };
+
+constexpr int kLargestLeaf = 64;
 
 template <class R>
 Index merge_scratch(int n);

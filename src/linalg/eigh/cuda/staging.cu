@@ -10,21 +10,32 @@ constexpr int kWarps = 8;
 template <class T>
 __global__ void __launch_bounds__(1024) survey(const Problem<T> problem, const Staged<T> staged) {
   using R = RealOf<T>;
+  constexpr int kAtOnce = 8;
   const Index b = blockIdx.x;
   const int n = problem.n;
   const bool by_rows = abs(problem.a.col_stride) <= abs(problem.a.row_stride);
   R on = 0;
   R off = 0;
   R poison = 0;
-  for (int line = threadIdx.x / kWarp; line < n; line += blockDim.x / kWarp) {
-    const T diagonal = problem.a.hermitian(b, line, line);
+  for (int j = threadIdx.x; j < n; j += blockDim.x) {
+    const T diagonal = problem.a.hermitian(b, j, j);
     on = max(on, larger_part(diagonal));
     poison = add_poison(diagonal, poison);
-#pragma unroll 8
-    for (int k = (by_rows ? 0 : line + 1) + threadIdx.x % kWarp; k < (by_rows ? line : n); k += kWarp) {
-      const T element = problem.a(b, by_rows ? line : k, by_rows ? k : line);
-      off = max(off, larger_part(element));
-      poison = add_poison(element, poison);
+  }
+  for (int line = threadIdx.x / kWarp; line < n; line += blockDim.x / kWarp) {
+    const int end = by_rows ? line : n;
+    for (int start = (by_rows ? 0 : line + 1) + threadIdx.x % kWarp; start < end; start += kAtOnce * kWarp) {
+      T elements[kAtOnce];
+#pragma unroll
+      for (int turn = 0; turn < kAtOnce; ++turn) {
+        const int k = start + turn * kWarp;
+        elements[turn] = k < end ? problem.a(b, by_rows ? line : k, by_rows ? k : line) : number<T>(0);
+      }
+#pragma unroll
+      for (const T element : elements) {
+        off = max(off, larger_part(element));
+        poison = add_poison(element, poison);
+      }
     }
   }
   on = over_block<Larger>(on);

@@ -1,6 +1,8 @@
 // A 64 x 64 tile of a matrix product, by four warps on the tensor cores, as accurate as the format's own arithmetic.
 #pragma once
 
+#include <cuda_fp16.h>
+
 #include "linalg/eigh/cuda/together.cuh"
 #include "runtime/cuda/mma.cuh"
 
@@ -12,19 +14,6 @@ template <class T>
 constexpr int kTilesAtOnce = kIsComplex<T>    ? 16 / sizeof(T)
                              : sizeof(T) == 4 ? 4
                                               : 3;
-
-/// Neighbours in memory, moved as one.
-template <class T, int Count>
-struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Run {
-  T at[Count];
-
-  static __device__ __forceinline__ Run& of(T* first) { return *reinterpret_cast<Run*>(first); }
-  static __device__ __forceinline__ const Run& of(const T* first) { return *reinterpret_cast<const Run*>(first); }
-};
-template <class T>
-using Quad = Run<T, 4>;
-template <class T>
-using Duo = Run<T, 2>;
 
 template <class T>
 __device__ __forceinline__ Quad<T> conjugated(Quad<T> quad) {
@@ -133,6 +122,59 @@ struct Slices {
   Slice<T> a, b;
 };
 
+/// For float32 operands of at most a few units, whose errors matter only beside 1. Each is split, once, into two
+/// float16 numbers, which the tensor cores take twice as fast as TF32.
+struct alignas(128) HalfSlice {
+  static constexpr float kScale = 1024;  ///< Keeps the low parts clear of float16's underflow.
+  static constexpr int kPlane = kTile * Slice<float>::kTerms;
+
+  __half high[kPlane], low[kPlane];
+
+  /// Runs of eight are permuted within their row, so that eight rows' runs lie in different banks.
+  template <By Way>
+  static __device__ __forceinline__ int place(int row, int col) {
+    return row * Slice<float>::kLength<Way> + (col ^ 8 * (Way == By::lines ? row / 2 % 4 : row % 8));
+  }
+
+  template <By Way>
+  __device__ __forceinline__ void store(const Quad<float> (&quads)[Slice<float>::kQuads]) {
+#pragma unroll
+    for (int k = 0; k < Slice<float>::kQuads; ++k) {
+      const auto [row, col] = Slice<float>::place<Way>(k);
+      Duo<__half2> highs;
+      Duo<__half2> lows;
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        const float first = kScale * quads[k].at[2 * side];
+        const float second = kScale * quads[k].at[2 * side + 1];
+        highs.at[side] = __floats2half2_rn(first, second);
+        lows.at[side] = __floats2half2_rn(first - __low2float(highs.at[side]), second - __high2float(highs.at[side]));
+      }
+      *reinterpret_cast<uint2*>(high + place<Way>(row, col)) = *reinterpret_cast<const uint2*>(&highs);
+      *reinterpret_cast<uint2*>(low + place<Way>(row, col)) = *reinterpret_cast<const uint2*>(&lows);
+    }
+  }
+
+  /// Four squares of eight lines and terms. Each lane names the corner of square lane / 8.
+  template <By Way>
+  __device__ __forceinline__ Fragment<float, 4> squares(int line, int term) const {
+    const int row = threadIdx.x % 8;
+    const int at = Way == By::lines ? place<Way>(line + row, term) : place<Way>(term + row, line);
+    Fragment<float, 4> fragment;
+    hr::cuda::load_squares<Way == By::terms>(fragment.high, high + at);
+    hr::cuda::load_squares<Way == By::terms>(fragment.low, low + at);
+    return fragment;
+  }
+};
+
+struct HalfSlices {
+  HalfSlice a, b;
+};
+
+/// For the entries of orthonormal vectors and of reflectors.
+template <class T>
+using UnitSlices = std::conditional_t<std::is_same_v<T, float>, HalfSlices, Slices<T>>;
+
 /// A whole tile in shared memory, to serve as an operand.
 template <class T>
 struct alignas(16) Held {
@@ -148,8 +190,8 @@ class Tile {
 
   /// Adds the sums over `terms` of a(row, term) b(col, term). Operands give the quad that starts at a row and a column
   /// of their own. They are first read before any barrier, and are no longer read on return.
-  template <By WayA, By WayB, class LoadA, class LoadB>
-  __device__ __forceinline__ void add(Slices<T>& slices, int terms, const LoadA& load_a, const LoadB& load_b) {
+  template <By WayA, By WayB, class Buffers, class LoadA, class LoadB>
+  __device__ __forceinline__ void add(Buffers& slices, int terms, const LoadA& load_a, const LoadB& load_b) {
     using S = Slice<T>;
     Quad<T> a[S::kQuads];
     Quad<T> b[S::kQuads];
@@ -165,8 +207,7 @@ class Tile {
         S::template fetch<WayB>(b, next, load_b);
         S::template fetch<WayA>(a, next, load_a);
       }
-#pragma unroll
-      for (int term = 0; term < S::kTerms; term += 8) add_eight<WayA, WayB>(slices, term);
+      add_slice<WayA, WayB>(slices);
       if (next >= terms) break;
     }
   }
@@ -219,6 +260,39 @@ class Tile {
   static __device__ __forceinline__ int left() { return threadIdx.x / kWarp % 2 * 32; }
   static __device__ __forceinline__ int group() { return threadIdx.x % kWarp / 4; }
   static __device__ __forceinline__ int member() { return threadIdx.x % 4; }
+
+  template <By WayA, By WayB>
+  __device__ __forceinline__ void add_slice(const Slices<T>& slices) {
+#pragma unroll
+    for (int term = 0; term < Slice<T>::kTerms; term += 8) add_eight<WayA, WayB>(slices, term);
+  }
+
+  template <By WayA, By WayB>
+  __device__ __forceinline__ void add_slice(const HalfSlices& slices) {
+    const int square = threadIdx.x % kWarp / 8;
+    Fragment<float, 4> a[2][2];
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      a[k / 2][k % 2] = slices.a.squares<WayA>(top() + k / 2 * 16 + square % 2 * 8, k % 2 * 16 + square / 2 * 8);
+    }
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      const Fragment<float, 4> b = slices.b.squares<WayB>(left() + 8 * j, square * 8);
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        float part[4] = {};
+        const auto add = [&](const unsigned(&x)[4], const unsigned(&y)[4], int half) {
+          hr::cuda::multiply_add_halves(part, x, y[2 * half], y[2 * half + 1]);
+        };
+#pragma unroll
+        for (int half = 0; half < 2; ++half) add(a[i][half].low, b.high, half), add(a[i][half].high, b.low, half);
+#pragma unroll
+        for (int half = 0; half < 2; ++half) add(a[i][half].high, b.high, half);
+#pragma unroll
+        for (int k = 0; k < 4; ++k) sums_[0][i][j][k] += part[k] * (1 / (HalfSlice::kScale * HalfSlice::kScale));
+      }
+    }
+  }
 
   template <By WayA, By WayB>
   __device__ __forceinline__ void add_eight(const Slices<T>& slices, int term) {

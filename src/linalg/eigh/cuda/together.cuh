@@ -13,9 +13,22 @@ using hr::cuda::launch;
 /// The block's dynamic shared memory.
 template <class T>
 __device__ __forceinline__ T* shared_memory() {
-  extern __shared__ __align__(16) char dynamic[];
+  extern __shared__ __align__(128) char dynamic[];
   return reinterpret_cast<T*>(dynamic);
 }
+
+/// Neighbours in memory, moved as one.
+template <class T, int Count>
+struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Run {
+  T at[Count];
+
+  static __device__ __forceinline__ Run& of(T* first) { return *reinterpret_cast<Run*>(first); }
+  static __device__ __forceinline__ const Run& of(const T* first) { return *reinterpret_cast<const Run*>(first); }
+};
+template <class T>
+using Quad = Run<T, 4>;
+template <class T>
+using Duo = Run<T, 2>;
 
 template <class T>
 __device__ __forceinline__ T from_lane_xor(T value, int bits) {
