@@ -73,62 +73,62 @@ struct Deflation {
     return abs(gap * first * second) <= negligible * fma(first, first, second * second);
   }
 
-  /// If this is false for every rank, then all survive alone.
-  HR_PORTABLE bool may_finish(int j, int count, R rho) const {
-    const R negligible = tolerance(count, rho);
-    return rho * abs(z[j]) <= negligible || (j > 0 && are_close(d[j] - d[j - 1], z[j - 1], z[j], negligible));
+  /// Neighbours that share one pole. A finished target takes the place of the member that joined, so the group's first
+  /// place is left for its root.
+  struct Group {
+    int first;
+    R pole, norm;
+  };
+
+  HR_PORTABLE void finish_alone(int j) const {
+    values[j] = d[j];
+    targets[j] = {R(0), R(1), R(0), static_cast<R>(j)};
   }
 
-  /// After `run`. `coupling` is the source's own z, and `fitted` the survivors' z of which the roots are exact.
+  /// Rank j joins the group, and finishes one target, if they are close.
+  HR_PORTABLE bool join(Group& group, int j, R negligible) const {
+    const R gap = d[j] - group.pole;
+    if (!are_close(gap, group.norm, z[j], negligible)) return false;
+    const R radius = root(fma(group.norm, group.norm, z[j] * z[j]));
+    const R s = quotient(group.norm, radius);
+    const R move = s * s * gap;
+    values[j] = group.pole + move;
+    targets[j] = {quotient(quotient(z[j], radius), group.norm), -s, R(0), static_cast<R>(group.first)};
+    group = {group.first, d[j] - move, radius};
+    return true;
+  }
+
+  HR_PORTABLE void keep(int survivor, const Group& group) const {
+    d[survivor] = group.pole;
+    z[survivor] = group.norm;
+    places[survivor] = group.first;
+  }
+
+  /// Afterwards. `coupling` is the source's own z, and `fitted` the survivors' z of which the roots are exact.
   HR_PORTABLE Source<R> source(int rank, R coupling, const R* fitted) const {
     const int group = groups[rank];
     if (group < 0) return {kNoPole<R>, 0, 0, static_cast<R>(rank)};
     return {d[group], coupling / z[group] * fitted[group], coupling, static_cast<R>(rank)};
   }
 
-  /// Returns the number of survivors.
+  /// All of it, by one thread. Returns the number of survivors.
   HR_PORTABLE int run(int count, R rho) const {
     const R negligible = tolerance(count, rho);
     int kept = 0;
-    // The group that is open: its first rank, its pole and its z.
-    bool is_open = false;
-    int first = 0;
-    R pole = 0;
-    R norm = 0;
-    // A finished target takes the place of the member that joined, so a group's first place is left for its root.
-    const auto close = [&] {
-      d[kept] = pole;
-      z[kept] = norm;
-      places[kept++] = first;
-    };
+    Group group{-1, 0, 0};
     for (int j = 0; j < count; ++j) {
-      const R d_j = d[j];
-      const R z_j = z[j];
-      if (rho * abs(z_j) <= negligible) {
+      if (rho * abs(z[j]) <= negligible) {
         groups[j] = -1;
-        values[j] = d_j;
-        targets[j] = {R(0), R(1), R(0), static_cast<R>(j)};
+        finish_alone(j);
         continue;
       }
-      if (is_open && are_close(d_j - pole, norm, z_j, negligible)) {
-        const R radius = root(fma(norm, norm, z_j * z_j));
-        const R c = quotient(z_j, radius);
-        const R s = quotient(norm, radius);
-        const R move = s * s * (d_j - pole);
-        values[j] = pole + move;
-        targets[j] = {quotient(c, norm), -s, R(0), static_cast<R>(first)};
-        pole = d_j - move;
-        norm = radius;
-      } else {
-        if (is_open) close();
-        first = j;
-        pole = d_j;
-        norm = z_j;
+      if (group.first < 0 || !join(group, j, negligible)) {
+        if (group.first >= 0) keep(kept++, group);
+        group = {j, d[j], z[j]};
       }
-      is_open = true;
       groups[j] = kept;
     }
-    if (is_open) close();
+    if (group.first >= 0) keep(kept++, group);
     return kept;
   }
 };

@@ -30,11 +30,6 @@ void launch_together(Queue queue, void (*kernel)(Parameters...), Geometry geomet
 
 __device__ __forceinline__ void sync_grid() { cooperative_groups::this_grid().sync(); }
 
-/// Into L2.
-__device__ __forceinline__ void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 namespace hopper {
 
 /// If `early`, the kernel may start while the one before it runs, up to its `await_earlier_kernel`.

@@ -13,10 +13,9 @@ struct Seating {
   int matrices;
   int room;  ///< Bytes for each matrix.
 
-  /// Small blocks, as all their matrices wait for the slowest. Neighbouring threads' numbers lie in neighbouring banks.
-  Seating(int width, int bytes, int number_bytes) : width(width), matrices(1) {
+  /// Warps that move in step share the instruction cache. Neighbouring threads' numbers lie in neighbouring banks.
+  Seating(int width, int bytes, int number_bytes) : width(width), matrices(kMostSeats / width) {
     constexpr int kAllBanks = 128;
-    while (6 * matrices * width < 5 * threads() && (matrices + 1) * width <= kMostSeats) ++matrices;
     const int skew = width * number_bytes % kAllBanks;
     room = static_cast<int>(round_up(bytes - skew, kAllBanks)) + skew;
   }

@@ -86,10 +86,15 @@ struct Sweeper {
     note.active = unfinished && sweep < max_sweeps;
   }
 
+  /// Pairs within a block are left to a sweep's first round, in which every block is in one pivot.
+  static __device__ __forceinline__ Pair pair_in_pivot(bool whole, int round, int k) {
+    return whole ? pair_of(kTile, round, k) : Pair{k, kBlock + (k + round) % kBlock};
+  }
+
   /// One round within a pivot. Returns whether this thread's pair was rotated.
-  static __device__ __forceinline__ bool rotate(Pivot<T>& pivot, int round) {
+  static __device__ __forceinline__ bool rotate(Pivot<T>& pivot, bool whole, int round) {
     const int lane = threadIdx.x % kWarp;
-    const Pair rows = pair_of(kTile, round, lane);
+    const Pair rows = pair_in_pivot(whole, round, lane);
     bool wanted = false;
     if (threadIdx.x < kBlock) {
       const R pp = real(pivot.b[rows.p][rows.p]);
@@ -103,7 +108,7 @@ struct Sweeper {
     const Rotation<T> left = pivot.rotations[lane];
 #pragma unroll 2
     for (int k = threadIdx.x / kWarp; k < kBlock; k += kTileThreads / kWarp) {
-      const auto [p, q] = pair_of(kTile, round, k);
+      const auto [p, q] = pair_in_pivot(whole, round, k);
       const Rotation<T> right = pivot.rotations[k];
       T x[4] = {pivot.b[p][rows.p], pivot.b[q][rows.p], pivot.b[p][rows.q], pivot.b[q][rows.q]};
       T e[4] = {pivot.turned[p][lane], pivot.turned[q][lane], pivot.turned[p][kBlock + lane],
@@ -139,7 +144,7 @@ struct Sweeper {
     __syncthreads();
     bool any = false;
 #pragma unroll 1
-    for (int inner = 0; inner < kTile - 1; ++inner) any |= rotate(pivot, inner);
+    for (int inner = 0; inner < (round == 0 ? kTile - 1 : kBlock); ++inner) any |= rotate(pivot, round == 0, inner);
     if (threadIdx.x == 0) moved[b * pivots() + k] = any ? 1 : 0;
     for (int j = threadIdx.x / kTile; j < kTile; j += kTileThreads / kTile) {
       staged.column(b, index(j))[index(i)] = i > j   ? pivot.b[j][i]

@@ -6,7 +6,7 @@
 namespace hr::linalg::spectral::cuda {
 namespace {
 
-constexpr int kPlanThreads = 1024;
+constexpr int kPlanThreads = 512;
 constexpr int kMostSharedBytes = 96 << 10;
 
 /// One of a level's merges.
@@ -40,7 +40,7 @@ template <class R>
 __global__ void __launch_bounds__(kTileThreads, kTilesAtOnce<R>)
     multiply_merges(const Halving<R> halving, int half, const R* vectors, R* merged) {
   __shared__ UnitSlices<R> slices;
-  __shared__ Target<R> targets[kTile];
+  __shared__ Quad<R> targets[4][kTile / 4];  // By fields, so that no two threads meet in a bank.
   const int across = (half + kTile - 1) / kTile;
   const int down = (2 * half + kTile - 1) / kTile;
   const Part part(blockIdx.x / (2 * across * down), halving.n, half);
@@ -66,25 +66,35 @@ __global__ void __launch_bounds__(kTileThreads, kTilesAtOnce<R>)
 
   const Index at = part.b * halving.n + part.first;
   bool finished = false;
-  if (threadIdx.x < kTile) {
-    targets[threadIdx.x] = halving.spectrum.targets[at + min(top + static_cast<int>(threadIdx.x), part.count - 1)];
-    finished = targets[threadIdx.x].scale == 0;
+  if (const int line = threadIdx.x; line < kTile) {
+    const Target<R> target = halving.spectrum.targets[at + min(top + line, part.count - 1)];
+    const R fields[] = {target.origin, target.mu, target.scale, target.first};
+#pragma unroll
+    for (int k = 0; k < 4; ++k) targets[k][line / 4].at[line % 4] = fields[k];
+    finished = target.scale == 0;
   }
   const bool all_roots = __syncthreads_or(finished) == 0;
-  const auto u = [&](int term, int line) {
+  const Source<R>* sources = halving.spectrum.sources + at + offset;
+  const auto source = [&](int term, int /*line*/) {
+    return Quad<R>::of(&sources[min(term, terms - 1)].pole);
+  };  // Beyond, it meets zeros.
+  const auto u = [&](const Quad<R> fields) {
+    const Source<R> from{fields.at[0], fields.at[1], fields.at[2], fields.at[3]};
+    const int line = Slice<R>::template place<By::terms>(0).q;
+    const Quad<R> to[] = {targets[0][line / 4], targets[1][line / 4], targets[2][line / 4], targets[3][line / 4]};
+    const auto target = [&](int k) { return Target<R>{to[0].at[k], to[1].at[k], to[2].at[k], to[3].at[k]}; };
     Quad<R> quad;
-    const Source<R> source = halving.spectrum.sources[at + offset + min(term, terms - 1)];  // Beyond, it meets zeros.
     if (all_roots) {
 #pragma unroll
-      for (int k = 0; k < 4; ++k) quad.at[k] = root_entry(source, targets[line + k]);
+      for (int k = 0; k < 4; ++k) quad.at[k] = root_entry(from, target(k));
     } else {
 #pragma unroll
-      for (int k = 0; k < 4; ++k) quad.at[k] = entry(source, targets[line + k], static_cast<R>(top + line + k));
+      for (int k = 0; k < 4; ++k) quad.at[k] = entry(from, target(k), static_cast<R>(top + line + k));
     }
     return quad;
   };
   Tile<R> tile;
-  tile.template add<By::terms, By::terms>(slices, terms, u, old);
+  tile.template add<By::terms, By::terms>(slices, terms, source, old, u);
   tile.store(out, stride, part.count - top, cols);
 }
 
@@ -92,7 +102,7 @@ __global__ void __launch_bounds__(kTileThreads, kTilesAtOnce<R>)
 
 template <class R>
 Index merge_scratch(int n) {
-  const Index bytes = round_up(n, 4) * Arrays<R>::kBytesEach;
+  const Index bytes = round_up(n, 8) * Arrays<R>::kBytesEach;
   return bytes > kMostSharedBytes ? bytes : 0;
 }
 

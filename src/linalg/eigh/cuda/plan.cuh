@@ -36,7 +36,7 @@ template <class R>
 struct Arrays {
   static constexpr int kBytesEach = 8 * sizeof(R) + 4 * sizeof(int);
   R *d, *z, *couplings, *origins, *mus, *fitted, *poles, *edges;
-  int *order, *groups, *places, *survivors;
+  int *order, *groups, *places, *leaders;
 
   /// From element `first` on, of arrays of `length`. Both are multiples of four.
   __device__ __forceinline__ Arrays(std::byte* memory, int length, int first) {
@@ -51,7 +51,7 @@ struct Arrays {
     order = reinterpret_cast<int*>(edges + length - first) + first;
     groups = order + length;
     places = groups + length;
-    survivors = places + length;
+    leaders = places + length;
   }
 };
 
@@ -69,7 +69,8 @@ struct Planner {
     const R rho = 2 * abs(coupling);
     const Deflation<R> deflation{arrays.d, arrays.z, arrays.groups, arrays.places, spectrum.values, spectrum.targets};
     sort_poles(coupling);
-    const int kept = deflate(deflation, rho);
+    form_groups(deflation, rho);
+    const int kept = keep_groups(deflation);
     find_roots(kept, rho);
     fit_couplings(kept, rho);
     over(count, [&](int rank) {
@@ -102,8 +103,6 @@ struct Planner {
       arrays.poles[i] = spectrum.values[i];
       arrays.couplings[i] = kRootHalf<R> * (i < half ? bottom : signed_like(top, coupling));
       arrays.edges[i] = i < half ? top : bottom;
-      arrays.groups[i] = arrays.places[i] = i;
-      if (i == 0) *arrays.survivors = count;
     });
     over(count, [&](int i) {
       const int rank = rank_among(arrays.poles, count, i);
@@ -113,15 +112,51 @@ struct Planner {
     });
   }
 
-  /// Most merges finish nothing, and all threads can see that sooner than one can walk the list.
-  __device__ __forceinline__ int deflate(const Deflation<R>& deflation, R rho) const {
+  /// No group spans two neighbours that are not close themselves, so the runs between such can be walked at once.
+  __device__ __forceinline__ void form_groups(const Deflation<R>& deflation, R rho) const {
     over(count, [&](int j) {
-      if (deflation.may_finish(j, count, rho)) atomicExch(arrays.survivors, 0);
+      const R negligible = deflation.tolerance(count, rho);
+      const auto is_alone = [&](int k) { return rho * abs(arrays.z[k]) <= negligible; };
+      const auto are_close = [&](int i, int k) {
+        return deflation.are_close(arrays.d[k] - arrays.d[i], arrays.z[i], arrays.z[k], negligible);
+      };
+      if (is_alone(j)) {
+        arrays.leaders[j] = -1;
+        deflation.finish_alone(j);
+        return;
+      }
+      int before = j - 1;
+      while (before >= 0 && is_alone(before)) --before;
+      if (before >= 0 && are_close(before, j)) return;
+      typename Deflation<R>::Group group{};
+#pragma unroll 1
+      for (int k = j; k < count; ++k) {
+        if (is_alone(k)) continue;
+        if (k > j && !are_close(before, k)) break;
+        if (k == j || !deflation.join(group, k, negligible)) group = {k, arrays.d[k], arrays.z[k]};
+        arrays.leaders[k] = group.first;
+        arrays.origins[group.first] = group.pole;
+        arrays.mus[group.first] = group.norm;
+        before = k;
+      }
     });
-    over(min(count, 1), [&](int /*leader*/) {
-      if (*arrays.survivors == 0) *arrays.survivors = deflation.run(count, rho);
+  }
+
+  /// Numbers the groups, and returns their count to every thread that has an element.
+  __device__ __forceinline__ int keep_groups(const Deflation<R>& deflation) const {
+    int kept = 0;
+    over(count, [&](int j) {
+      const int leader = arrays.leaders[j];
+      int group = kept = 0;
+      const auto add = [&](int i, int other) {
+        kept += other == i ? 1 : 0;
+        group = i == leader ? kept : group;
+      };
+      scan(0, count, add, arrays.leaders);
+      arrays.groups[j] = group - 1;
+      if (leader == j) deflation.keep(group - 1, {j, arrays.origins[j], arrays.mus[j]});
     });
-    return count > 0 ? *arrays.survivors : 0;
+    return kept;
   }
 
   __device__ __forceinline__ void find_roots(int kept, R rho) const {

@@ -2,6 +2,7 @@
 // Floor: a pass reads the triangle to make a step's product, n^3 / 6 elements in all. It applies the last few steps'
 // updates on the way, so that only every few passes need write.
 #include "linalg/eigh/cuda/tile.cuh"
+#include "runtime/cuda/async_copy.cuh"
 #include "runtime/cuda/grid.cuh"
 
 namespace hr::linalg::spectral::cuda {
@@ -9,6 +10,10 @@ namespace {
 
 namespace hopper = hr::cuda::hopper;
 
+inline int knob(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::atoi(text) : otherwise;
+}  // KNOB
 constexpr int kSide = 4 * kWarp;
 constexpr int kWarps = 8;
 constexpr int kMostSharedBytes = 64 << 10;
@@ -53,8 +58,6 @@ __device__ __forceinline__ T spread_sums(T* values) {
 /// One thread's four rows of one tile.
 template <class T>
 struct Strip {
-  static constexpr int kAtOnce = 32 / sizeof(T);
-
   struct alignas(16) Terms {
     T y[kPending<T>], q[kPending<T>], x;
   };
@@ -69,7 +72,9 @@ struct Strip {
     for (int r = 0; r < 4; ++r) {
       T& element = elements.at[r];
 #pragma unroll
-      for (int l = 0; l < kPending<T>; ++l) element = fma(y[l].at[r], terms.q[l], fma(q[l].at[r], terms.y[l], element));
+      for (int l = 0; l < kPending<T>; ++l) {
+        element = fma(y[l].at[r], -conj(terms.q[l]), fma(q[l].at[r], -conj(terms.y[l]), element));
+      }
       if (OnDiagonal) element = r > diagonal ? element : r == diagonal ? T(real(element)) : number<T>(0);
       sums.at[r] = fma(element, terms.x, sums.at[r]);
       if (!OnDiagonal || r > diagonal) sum = fma(conj(element), x.at[r], sum);
@@ -78,12 +83,56 @@ struct Strip {
   }
 };
 
+/// A warp's columns of one tile, on their way through a ring in shared memory, so that many travel at once.
+template <class T>
+class Feed {
+ public:
+  static constexpr int kDepth = 4;
+  static constexpr int kAtOnce = 16 / sizeof(T);  ///< Columns in a group. They are `kWarps` apart.
+  static constexpr int kSpan = kAtOnce * kWarps;
+  static constexpr int kBytes = kDepth * kSpan * kSide * sizeof(T);
+
+  /// Columns `begin` to `end` are wanted, in the rows from `rise` above the column's number up to `rows`.
+  __device__ __forceinline__ Feed(const T* corner, int stride, int begin, int end, int rise, int rows)
+      : corner_(corner), stride_(stride), begin_(begin), end_(end), rise_(rise), rows_(rows) {}
+
+  __device__ __forceinline__ bool holds(int c, int row) const {
+    return c >= begin_ && c < end_ && (row | 3) + rise_ >= c && row < rows_;
+  }
+
+  __device__ __forceinline__ void fetch(int span) const {
+    constexpr int kInPiece = 16 / sizeof(T);
+#pragma unroll
+    for (int at = 0; at < kAtOnce * kSide; at += kWarp * kInPiece) {
+      const int c = span + at / kSide * kWarps + threadIdx.x / kWarp;
+      const int row = at % kSide + threadIdx.x % kWarp * kInPiece;
+      if (span < kSide)
+        hr::cuda::copy_async(column(c) + row, holds(c, row) ? corner_ + c * stride_ + row : corner_, holds(c, row));
+    }
+    hr::cuda::close_copies();
+  }
+
+  __device__ __forceinline__ void await() const {
+    hr::cuda::await_copies<kDepth - 1>();
+    __syncwarp();
+  }
+
+  static __device__ __forceinline__ T* column(int c) { return shared_memory<T>() + c % (kDepth * kSpan) * kSide; }
+
+ private:
+  const T* corner_;
+  int stride_, begin_, end_, rise_, rows_;
+};
+
 /// From column `first` on: B -= y q' + q y' for the waiting reflectors before k and then, if k is before `first`, B x
 /// for reflector k.
 template <class T>
-__global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) < 16 ? 2 : 1)
-    pass(const Staged<T> staged, T* scratch, int k, int first, int tiles) {
-  constexpr int kAtOnce = Strip<T>::kAtOnce;
+__global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) == 4   ? 3
+                                                 : sizeof(T) == 8 ? 2
+                                                                  : 1)
+    pass(const Staged<T> staged, T* scratch, int k, int first, int tiles, unsigned early_blocks) {
+  constexpr int kAtOnce = Feed<T>::kAtOnce;
+  constexpr int kSpan = Feed<T>::kSpan;
   __shared__ Quad<T> row_sums[kWarps][kWarp];
   __shared__ typename Strip<T>::Terms terms[kSide];
   // Each pass starts with the tiles that the last one left in the cache.
@@ -96,14 +145,15 @@ __global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) < 16 ? 2 : 1)
   const int lane = threadIdx.x % kWarp;
   const int warp = threadIdx.x / kWarp;
   const int top = down * kSide + 4 * lane;
-  T* corner = staged.column(b, left) + top;
   const int begin = max(first - left, 0);
-  const int end = top < staged.stride ? min(min(kSide, top + 4 - left), staged.n - left) : 0;
-  if (lane * sizeof(Quad<T>) % 64 == 0) {
-    for (int c = begin + warp; c < end; c += kWarps) hr::cuda::prefetch(corner + c * staged.stride);
+  const int end = min(kSide, staged.n - left);
+  T* corner = staged.column(b, left) + down * kSide;
+  const Feed<T> feed(corner, staged.stride, begin, end, (down - across) * kSide, staged.stride - down * kSide);
+  const bool trivial = staged.notes[b].trivial;
+  for (int c = warp; c < end && blockIdx.x < early_blocks && lane * sizeof(Quad<T>) % 64 == 0; c += kWarps) {
+    if (feed.holds(c, 4 * lane)) hr::cuda::prefetch(corner + c * staged.stride + 4 * lane);
   }
   hopper::await_earlier_kernel();
-  if (staged.notes[b].trivial) return;
 
   const Vectors<T> vectors(scratch, b, staged.stride);
   const int oldest = max(k - 1, 0) / kPending<T> * kPending<T>;
@@ -116,43 +166,42 @@ __global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) < 16 ? 2 : 1)
     strip.y[l] = Rows<T>{staged.column(b, oldest), staged.stride, k - oldest, rows}(l, top);
     strip.q[l] = Rows<T>{vectors.q(0), staged.stride, k - oldest, rows}(l, top);
   }
-  if (const int j = left + threadIdx.x; threadIdx.x < kSide) {
-    const bool inside = j >= first && j < staged.n;
-    typename Strip<T>::Terms own{};
+  typename Strip<T>::Terms own{};
+  if (const int c = threadIdx.x; c >= begin && c < end) {
 #pragma unroll
     for (int l = 0; l < kPending<T>; ++l) {
-      if (inside && oldest + l < k)
-        own.y[l] = -conj(staged.column(b, oldest + l)[j]), own.q[l] = -conj(vectors.q(l)[j]);
+      if (oldest + l < k) own.y[l] = staged.column(b, oldest + l)[left + c], own.q[l] = vectors.q(l)[left + c];
     }
-    if (inside && k < first) own.x = staged.column(b, k)[j];
-    terms[threadIdx.x] = own;
+    if (k < first) own.x = staged.column(b, k)[left + c];
   }
-
-  constexpr int kSpan = kAtOnce * kWarps;
+  if (trivial) return;
   const int start = begin / kSpan * kSpan;
-#pragma unroll 1
-  for (int at = start + warp; at - warp < min(kSide, staged.n - left); at += kSpan) {
-    Quad<T> quads[kAtOnce];
-    T sums[kAtOnce];
 #pragma unroll
-    for (int turn = 0; turn < kAtOnce; ++turn) {
-      const int c = at + turn * kWarps;
-      quads[turn] = c >= begin && c < end ? Quad<T>::of(corner + c * staged.stride) : Quad<T>{};
-    }
-    if (at - warp == start) __syncthreads();
-    const auto visit_all = [&](auto on_diagonal) {
+  for (int ahead = 0; ahead < Feed<T>::kDepth; ++ahead) feed.fetch(start + ahead * kSpan);
+  if (threadIdx.x < kSide) terms[threadIdx.x] = own;
+  __syncthreads();
+
+  const auto visit_all = [&](auto on_diagonal) {
+#pragma unroll 1
+    for (int span = start; span < end; span += kSpan) {
+      T sums[kAtOnce];
+      feed.await();
 #pragma unroll
       for (int turn = 0; turn < kAtOnce; ++turn) {
-        const int c = at + turn * kWarps;
-        sums[turn] = strip.template visit<on_diagonal>(quads[turn], terms[c], left + c - top);
-        if (stores && c >= begin && c < end) Quad<T>::of(corner + c * staged.stride) = quads[turn];
+        const int c = span + turn * kWarps + warp;
+        Quad<T> quad = Quad<T>::of(feed.column(c) + 4 * lane);
+        sums[turn] = strip.template visit<on_diagonal>(quad, terms[c], left + c - top);
+        if (stores && feed.holds(c, 4 * lane)) Quad<T>::of(corner + c * staged.stride + 4 * lane) = quad;
       }
-    };
-    down == across ? visit_all(std::true_type()) : visit_all(std::false_type());
-    const T sum = spread_sums<kAtOnce>(sums);
-    const int j = left + at + lane / (kWarp / kAtOnce) * kWarps;
-    if (lane % (kWarp / kAtOnce) == 0 && j < staged.n) vectors.part(down + 1)[j] = sum;
-  }
+      __syncwarp();
+      feed.fetch(span + Feed<T>::kDepth * kSpan);
+      const T sum = spread_sums<kAtOnce>(sums);
+      const int c = span + lane / (kWarp / kAtOnce) * kWarps + warp;
+      if (lane % (kWarp / kAtOnce) == 0 && c < end) vectors.part(down + 1)[left + c] = sum;
+    }
+  };
+  down == across ? visit_all(std::true_type()) : visit_all(std::false_type());
+  hr::cuda::await_copies<0>();
   row_sums[warp][lane] = strip.sums;
   __syncthreads();
   if (const int i = down * kSide + threadIdx.x; threadIdx.x < kSide && i < staged.n) {
@@ -247,8 +296,8 @@ void reduce_streamed(Queue queue, const Reduced<T>& reduced, int end, T* scratch
   const auto run_pass = [&](int k, int first) {
     const int side = static_cast<int>(ceil_div(staged.n, kSide)) - first / kSide;
     const int tiles = side * (side + 1) / 2;
-    hopper::launch_early(queue, pass<T>, {blocks(staged.count * tiles), kWarps * kWarp}, is_hopper, staged, scratch, k,
-                         first, tiles);
+    hopper::launch_early(queue, pass<T>, {blocks(staged.count * tiles), kWarps * kWarp, Feed<T>::kBytes}, is_hopper,
+                         staged, scratch, k, first, tiles, is_hopper ? knob("HR_EARLY", 3) * queue.multiprocessors : 0);
   };
   for (int k = -1; k < std::min(end, staged.n - 1); ++k) {
     if (k >= 0) run_pass(k, k + 1);

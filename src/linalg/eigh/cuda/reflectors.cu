@@ -40,6 +40,32 @@ __device__ __forceinline__ void invert_overlaps(Held<T>& held, const T* taus) {
   __syncthreads();
 }
 
+/// Of a tile, in place.
+__device__ __forceinline__ void split_runs(float* corner, int stride, int rows, int cols) {
+  constexpr int kRuns = kTile / 8;
+  constexpr int kRowsAtOnce = kTileThreads / kRuns;
+  const int top = threadIdx.x / kRuns;
+  const int col = threadIdx.x % kRuns * 8;
+  Run<float, 8> runs[kTile / kRowsAtOnce] = {};
+  const auto each = [&](const auto& task) {
+#pragma unroll
+    for (int k = 0; k < kTile / kRowsAtOnce; ++k) {
+      if (const int row = top + k * kRowsAtOnce; row < rows && col < cols) task(runs[k], corner + row * stride + col);
+    }
+  };
+  each([](Run<float, 8>& run, const float* place) { run = Run<float, 8>::of(place); });
+  each([](const Run<float, 8>& run, float* place) {
+    Run<float, 8> parts;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      const Halves halves(run.at[2 * k], run.at[2 * k + 1]);
+      parts.at[k] = __uint_as_float(halves.high);
+      parts.at[4 + k] = __uint_as_float(halves.low);
+    }
+    Run<float, 8>::of(place) = parts;
+  });
+}
+
 /// Makes Y's columns whole, and W from them. A block of threads for each block of reflectors.
 template <class T>
 __global__ void __launch_bounds__(kTileThreads, kTilesAtOnce<T>)
@@ -72,6 +98,10 @@ __global__ void __launch_bounds__(kTileThreads, kTilesAtOnce<T>)
     tile.template add<By::lines, By::terms>(slices, width, held,
                                             Rows<T>{y + left, staged.stride, width, length - left});
     tile.store(w + left, staged.stride, width, length - left);
+    if constexpr (std::is_same_v<T, float>) {
+      __syncthreads();
+      for (float* matrix : {y, w}) split_runs(matrix + left, staged.stride, width, length - left);
+    }
   }
 }
 
@@ -92,7 +122,7 @@ __global__ void __launch_bounds__(kTileThreads, kTilesAtOnce<T>)
 
   for (int first = (staged.n - 2) / kTile * kTile; first >= 0; first -= kTile) {
     const int width = min(kTile, staged.n - 1 - first);
-    const int length = stride - first;
+    const int length = (staged.n + 3) / 4 * 4 - first;
     const Index corner = b * staged.size() + Index{first} * stride + first;
     T* z = vectors + b * staged.size() + first;
     __syncthreads();
@@ -125,8 +155,12 @@ void transform_back(Queue queue, const Reduced<T>& reduced, const int* order, in
   const int count = static_cast<int>(ceil_div(staged.n - 1, kTile));
   launch(queue, weigh_blocks<T>, {blocks(staged.count * count), kTileThreads, sizeof(Shared<T>)}, reduced, spare,
          count);
-  launch(queue, reflect_vectors<T>, {blocks(staged.count * ceil_div(wanted, kTile)), kTileThreads, sizeof(Shared<T>)},
-         staged, spare, order, wanted, vectors);
+  if constexpr (std::is_same_v<T, float>) {
+    reflect_split(queue, staged, spare, order, wanted, vectors);
+  } else {
+    launch(queue, reflect_vectors<T>, {blocks(staged.count * ceil_div(wanted, kTile)), kTileThreads, sizeof(Shared<T>)},
+           staged, spare, order, wanted, vectors);
+  }
 }
 
 #define HR_INSTANTIATE(T) template void transform_back(Queue, const Reduced<T>&, const int*, int, T*, T*);

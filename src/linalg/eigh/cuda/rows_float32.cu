@@ -5,7 +5,7 @@ namespace hr::linalg::spectral::cuda {
 
 template <>
 void solve_in_rows(Queue queue, const Problem<float>& problem) {
-  solve_in_rows_of<float, 12, 16, 24, 32, 48, 64, 96, 128>(queue, problem);
+  solve_in_rows_of<float, 12, 16, 24, 32, 48, 64, 96>(queue, problem);
 }
 
 template <>

@@ -28,7 +28,7 @@ class Direct {
 
   Direct(Room& room, Index count, int n, bool vectors, bool hopper)
       : hopper_(hopper), streamed_(kIsComplex<T> ? n : std::max(0, n - on_chip_order<R>(hopper))) {
-    const int stride = static_cast<int>(round_up(n, 4));
+    const int stride = static_cast<int>(round_up(n, 8));
     const Staged<T> staged = take_staged<T>(room, count, n, stride, n);
     const Index values = count * n;
     reduced_ = {staged, room.take<R>(values), room.take<T>(values)};

@@ -19,7 +19,7 @@ template <class T>
 void solve_in_threads(Queue queue, const Problem<T>& problem);
 /// Up to this order they hold a row.
 template <class T>
-constexpr int kRowOrder = sizeof(T) == 4 ? 128 : 768 / sizeof(T);
+constexpr int kRowOrder = sizeof(T) < 16 ? 96 : 48;
 /// Directly.
 template <class T>
 void solve_in_rows(Queue queue, const Problem<T>& problem);
@@ -58,7 +58,7 @@ struct Staged {
 
   Index count;
   int n;
-  int stride;   ///< Between columns: a multiple of four, with zeros past n.
+  int stride;   ///< Between columns: a multiple of eight, with zeros past n.
   int columns;  ///< n, or `stride` for Jacobi.
   T* a;
   R* values;  ///< n for each matrix. The diagonal at first, and the eigenvalues at last, in no order.
@@ -156,6 +156,10 @@ void widen(Queue queue, const Staged<T>& staged, const RealOf<T>* vectors, T* ou
 /// Applies the reflectors to the `wanted` vectors that `order` names. `spare` is as large as `vectors`.
 template <class T>
 void transform_back(Queue queue, const Reduced<T>& reduced, const int* order, int wanted, T* vectors, T* spare);
+
+/// Its last step in float32, where each run of eight entries of Y and W has become eight high and eight low `Halves`.
+void reflect_split(Queue queue, const Staged<float>& staged, const float* weighted, const int* order, int wanted,
+                   float* vectors);
 
 /// `turned` has `kTile` columns for each matrix, and `moved` a flag for each pivot.
 template <class T>

@@ -3,6 +3,8 @@
 
 #include <cuda_fp16.h>
 
+#include <functional>
+
 #include "linalg/eigh/cuda/together.cuh"
 #include "runtime/cuda/mma.cuh"
 
@@ -122,10 +124,39 @@ struct Slices {
   Slice<T> a, b;
 };
 
-/// For float32 operands of at most a few units, whose errors matter only beside 1. Each is split, once, into two
-/// float16 numbers, which the tensor cores take twice as fast as TF32.
-struct alignas(128) HalfSlice {
+/// Two float32 numbers of at most a few units, whose errors matter only beside 1. Each is split into two float16
+/// numbers, which the tensor cores take twice as fast as TF32.
+struct Halves {
   static constexpr float kScale = 1024;  ///< Keeps the low parts clear of float16's underflow.
+  unsigned high, low;
+
+  __device__ __forceinline__ Halves(float first, float second) {
+    const __half2 highs = __floats2half2_rn(kScale * first, kScale * second);
+    const __half2 lows = __floats2half2_rn(kScale * first - __low2float(highs), kScale * second - __high2float(highs));
+    memcpy(&high, &highs, sizeof(high));
+    memcpy(&low, &lows, sizeof(low));
+  }
+};
+
+/// sums += sign a b, from `Halves`. Each fragment of a has 16 terms, and each of b 32. The small products go first, as
+/// the tensor cores truncate.
+template <int Count>
+__device__ __forceinline__ void add_halves(float (&sums)[4], float sign, const Fragment<float, 4>* a,
+                                           const Fragment<float, 4> (&b)[Count]) {
+  float part[4] = {};
+  const auto add = [&](const auto& x, const auto& y, int k) {
+    hr::cuda::multiply_add_halves(part, x, y[k % 2 * 2], y[k % 2 * 2 + 1]);
+  };
+#pragma unroll
+  for (int k = 0; k < 2 * Count; ++k) add(a[k].low, b[k / 2].high, k), add(a[k].high, b[k / 2].low, k);
+#pragma unroll
+  for (int k = 0; k < 2 * Count; ++k) add(a[k].high, b[k / 2].high, k);
+#pragma unroll
+  for (int k = 0; k < 4; ++k) sums[k] = fmaf(part[k], sign / (Halves::kScale * Halves::kScale), sums[k]);
+}
+
+/// A slice of `Halves`.
+struct alignas(128) HalfSlice {
   static constexpr int kPlane = kTile * Slice<float>::kTerms;
 
   __half high[kPlane], low[kPlane];
@@ -141,17 +172,10 @@ struct alignas(128) HalfSlice {
 #pragma unroll
     for (int k = 0; k < Slice<float>::kQuads; ++k) {
       const auto [row, col] = Slice<float>::place<Way>(k);
-      Duo<__half2> highs;
-      Duo<__half2> lows;
-#pragma unroll
-      for (int side = 0; side < 2; ++side) {
-        const float first = kScale * quads[k].at[2 * side];
-        const float second = kScale * quads[k].at[2 * side + 1];
-        highs.at[side] = __floats2half2_rn(first, second);
-        lows.at[side] = __floats2half2_rn(first - __low2float(highs.at[side]), second - __high2float(highs.at[side]));
-      }
-      *reinterpret_cast<uint2*>(high + place<Way>(row, col)) = *reinterpret_cast<const uint2*>(&highs);
-      *reinterpret_cast<uint2*>(low + place<Way>(row, col)) = *reinterpret_cast<const uint2*>(&lows);
+      const Halves first(quads[k].at[0], quads[k].at[1]);
+      const Halves second(quads[k].at[2], quads[k].at[3]);
+      *reinterpret_cast<uint2*>(high + place<Way>(row, col)) = {first.high, second.high};
+      *reinterpret_cast<uint2*>(low + place<Way>(row, col)) = {first.low, second.low};
     }
   }
 
@@ -189,9 +213,11 @@ class Tile {
   using R = RealOf<T>;
 
   /// Adds the sums over `terms` of a(row, term) b(col, term). Operands give the quad that starts at a row and a column
-  /// of their own. They are first read before any barrier, and are no longer read on return.
-  template <By WayA, By WayB, class Buffers, class LoadA, class LoadB>
-  __device__ __forceinline__ void add(Buffers& slices, int terms, const LoadA& load_a, const LoadB& load_b) {
+  /// of their own. They are first read before any barrier, and are no longer read on return. `make_a` turns what was
+  /// read into the quad itself, a slice later.
+  template <By WayA, By WayB, class Buffers, class LoadA, class LoadB, class MakeA = std::identity>
+  __device__ __forceinline__ void add(Buffers& slices, int terms, const LoadA& load_a, const LoadB& load_b,
+                                      const MakeA& make_a = {}) {
     using S = Slice<T>;
     Quad<T> a[S::kQuads];
     Quad<T> b[S::kQuads];
@@ -199,6 +225,8 @@ class Tile {
     S::template fetch<WayA>(a, 0, load_a);
 #pragma unroll 1
     for (int next = S::kTerms;; next += S::kTerms) {
+#pragma unroll
+      for (Quad<T>& quad : a) quad = make_a(quad);
       __syncthreads();
       slices.a.template store<WayA>(a);
       slices.b.template store<WayB>(b);
@@ -277,20 +305,9 @@ class Tile {
     }
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      const Fragment<float, 4> b = slices.b.squares<WayB>(left() + 8 * j, square * 8);
+      const Fragment<float, 4> b[] = {slices.b.squares<WayB>(left() + 8 * j, square * 8)};
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        float part[4] = {};
-        const auto add = [&](const unsigned(&x)[4], const unsigned(&y)[4], int half) {
-          hr::cuda::multiply_add_halves(part, x, y[2 * half], y[2 * half + 1]);
-        };
-#pragma unroll
-        for (int half = 0; half < 2; ++half) add(a[i][half].low, b.high, half), add(a[i][half].high, b.low, half);
-#pragma unroll
-        for (int half = 0; half < 2; ++half) add(a[i][half].high, b.high, half);
-#pragma unroll
-        for (int k = 0; k < 4; ++k) sums_[0][i][j][k] += part[k] * (1 / (HalfSlice::kScale * HalfSlice::kScale));
-      }
+      for (int i = 0; i < 2; ++i) add_halves(sums_[0][i][j], 1, a[i], b);
     }
   }
 

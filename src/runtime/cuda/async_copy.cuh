@@ -1,0 +1,28 @@
+// Copies from global to shared memory that pass no register, for any card from sm_80.
+#pragma once
+
+namespace hr::cuda {
+
+/// Into L2.
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Sixteen bytes; or zeros, unless `wanted`.
+__device__ __forceinline__ void copy_async(void* to, const void* from, bool wanted) {
+  asm volatile(
+      "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
+      "l"(from), "r"(wanted ? 16 : 0)
+      : "memory");
+}
+
+/// Ends a group of this thread's copies.
+__device__ __forceinline__ void close_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Until no more than the latest `Open` groups are unfinished.
+template <int Open>
+__device__ __forceinline__ void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Open) : "memory");
+}
+
+}  // namespace hr::cuda
