@@ -21,7 +21,7 @@ def modules_with_examples():
     names = [
         found.name
         for found in pkgutil.walk_packages(headrace.__path__, "headrace.")
-        if not found.name.endswith("__main__")
+        if not found.name.endswith(("__main__", "_torch"))  # The first runs, and the second needs torch.
     ]
     modules = [headrace, *map(importlib.import_module, names)]
     return [module for module in modules if any(test.examples for test in doctest.DocTestFinder().find(module))]

@@ -111,7 +111,7 @@ def test_bad_arguments_are_named(name, value):
 
 
 def test_a_bad_matrix_is_named():
-    with pytest.raises(np.linalg.LinAlgError, match=r"a\[1\]"):
+    with pytest.raises(np.linalg.LinAlgError, match=r"a\[1\]\. Mend the input\.$"):
         hr.linalg.eigh_study([[[1.0]], [[np.nan]]])
 
 

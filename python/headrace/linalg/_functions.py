@@ -122,7 +122,7 @@ def matrix_function_backward(
     device: DeviceLike = None,
     memory: MemoryLike = None,
 ) -> Any:
-    """Return the Hermitian gradient of a loss with respect to `a`, from that with respect to `matrix_function`'s result.
+    """Return a loss's Hermitian gradient with respect to `a`, from that with respect to `matrix_function`'s result.
 
     It is right at repeated eigenvalues too.
 

@@ -18,7 +18,7 @@ class EighReport(NamedTuple):
     Attributes
     ----------
     status
-        0 fine, 1 not converged, 2 NaN or infinity in the input, 3 the result overflows, 4 outside the function's domain.
+        0 fine, 1 not converged, 2 NaN or infinity in the input, 3 the result overflows, 4 outside the domain.
     sweeps
         Of Jacobi's method.
     residual

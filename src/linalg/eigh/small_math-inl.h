@@ -1,9 +1,9 @@
 // A whole small problem, for SIMD lanes, for a CUDA thread, and for a few threads that share a matrix.
 //
-// A crew is whoever works on one matrix. `each(first, end, task)` deals indices to its members, and `turn` deals the
-// rows of two columns likewise. `sum` and `largest`
+// A crew is whoever works on one matrix. `each(first, end, task)` deals indices to its members. `sum` and `largest`
 // combine their numbers, `sync` orders their memory, and `any` looks across all matrices that move in step. Matrices
-// that are finished go through the same steps unchanged, so no result depends on its neighbours.
+// that are finished go through the same steps unchanged, so no result depends on its neighbours. The direct method and
+// `rotate_all` are for a crew of one.
 
 /// In columns, `stride` apart.
 template <class T>
@@ -20,6 +20,7 @@ struct Alone {
     HR_UNROLL
     for (int i = first; i < end; ++i) task(i);
   }
+  /// The rows of two columns.
   template <class T, class Turn>
   HR_MATH void turn(T* left, T* right, int n, const Turn& change) const {
     HR_UNROLL
@@ -43,8 +44,11 @@ struct Alone {
   HR_MATH bool any(Mask mask) const {
     return any_lane(mask);
   }
-  HR_MATH bool leads() const { return true; }
   HR_MATH void sync() const {}
+  template <class Small, class T, class Mask>
+  HR_MATH void sweep(Small& small, Square<T> turned, Mask active) const {
+    small.rotate_all(turned, active);
+  }
 };
 
 /// How a solve went, in the problem's own number type.
@@ -93,7 +97,7 @@ struct Small {
       outcome.residual = select(R(0.0) < norm, off / norm, R(0.0));
       if (sweep == max_sweeps || !crew.any(active)) break;
       outcome.sweeps = outcome.sweeps + select(active, R(1.0), R(0.0));
-      rotate_all(spare, active);
+      crew.sweep(*this, spare, active);
     }
     crew.each(0, n, [&](int j) {
       d[j] = real(a(j, j));
@@ -136,23 +140,16 @@ struct Small {
     for (int k = 0; k < n - 1; ++k) {
       R sigma(0.0);
       crew.each(k + 2, n, [&](int i) { sigma = add_square(a(i, k), sigma); });
-      const Reflector<T> h(a(k + 1, k), crew.sum(sigma));
-      crew.sync();
+      const Reflector<T> h(a(k + 1, k), sigma);
       crew.each(k + 2, n, [&](int i) { a(i, k) = h.scale * a(i, k); });
-      if (crew.leads()) {
-        d[k] = real(a(k, k));
-        e[k] = h.beta;
-        a(k, k) = h.tau;
-        a(k + 1, k) = number<T>(1);
-      }
-      crew.sync();
+      d[k] = real(a(k, k));
+      e[k] = h.beta;
+      a(k, k) = h.tau;
+      a(k + 1, k) = number<T>(1);
       if (kIsComplex<T> || k < n - 2) reflect(k, h.tau);
     }
-    if (crew.leads()) {
-      d[n - 1] = real(a(n - 1, n - 1));
-      e[n - 1] = R(0.0);
-    }
-    crew.sync();
+    d[n - 1] = real(a(n - 1, n - 1));
+    e[n - 1] = R(0.0);
   }
 
   /// B -= y q' + q y', where p = tau B y and q = p - conj(tau) (y' p) y / 2.
@@ -162,16 +159,14 @@ struct Small {
       a(k, j) = tau * dot_below(j, k, k);
       dot = fma(conj(a(j, k)), a(k, j), dot);
     });
-    const R half = R(-0.5) * real(conj(tau) * crew.sum(dot));
+    const R half = R(-0.5) * real(conj(tau) * dot);
     crew.each(k + 1, n, [&](int j) { a(k, j) = fma(half, a(j, k), a(k, j)); });
-    crew.sync();
     crew.each(k + 1, n, [&](int j) {
       const T y = -conj(a(j, k));
       const T q = -conj(a(k, j));
       HR_UNROLL
       for (int i = k + 1; i < n; ++i) a(i, j) = fma(a(i, k), q, fma(a(k, i), y, a(i, j)));
     });
-    crew.sync();
   }
 
   /// Of two columns, under row k.
@@ -184,8 +179,7 @@ struct Small {
 
   /// The product of the reflectors, from the last, in their place.
   HR_MATH void accumulate() {
-    if (crew.leads()) a(n - 1, n - 1) = number<T>(1);
-    crew.sync();
+    a(n - 1, n - 1) = number<T>(1);
     HR_UNROLL
     for (int k = n - 2; k >= 0; --k) {
       crew.each(k + 1, n, [&](int j) {
@@ -193,9 +187,7 @@ struct Small {
         HR_UNROLL
         for (int i = k + 1; i < n; ++i) a(i, j) = fma(a(i, k), t, a(i, j));
       });
-      crew.sync();
       crew.each(k, n, [&](int i) { a(i, k) = a(k, i) = number<T>(i == k ? 1 : 0); });
-      crew.sync();
     }
   }
 
@@ -205,7 +197,7 @@ struct Small {
     constexpr int kMostRounds = 60;
     R size(0.25);  // Of the scaled matrix, of which this may be a part.
     crew.each(0, n, [&](int i) { size = max(size, abs(d[i]) + abs(e[i])); });
-    const R negligible = R(kU / 2) * crew.largest(size);
+    const R negligible = R(kU / 2) * size;
     R status(0.0);
     HR_UNROLL
     for (int l = 0; l < n - 1; ++l) {
@@ -218,7 +210,6 @@ struct Small {
       }
       status = select(bound < abs(e[l]), R(static_cast<double>(EighStatus::not_converged)), status);
     }
-    crew.sync();
     return status;
   }
 
@@ -251,11 +242,8 @@ struct Small {
       s = turn.s;
       p = fma(c, delta, -(s * g));
       last = old;
-      crew.sync();
-      if (crew.leads()) {
-        e[i + 1] = below;
-        d[i + 1] = fma(s, fma(c, g, s * delta), f) + mu;
-      }
+      e[i + 1] = below;
+      d[i + 1] = fma(s, fma(c, g, s * delta), f) + mu;
       if (!vectors) continue;
       crew.turn(&a(0, i), &a(0, i + 1), n, [&](T& left, T& right) {
         const T before = left;
@@ -263,11 +251,8 @@ struct Small {
         right = fma(s, before, c * right);
       });
     }
-    if (crew.leads()) {
-      e[l] = select(active, s * p, last);
-      d[l] = fma(c, p, mu);
-    }
-    crew.sync();
+    e[l] = select(active, s * p, last);
+    d[l] = fma(c, p, mu);
   }
 
   HR_MATH void clear(Square<T> matrix) const {
@@ -321,7 +306,6 @@ struct Small {
     const auto wanted = both(active, Rotation<T>::is_needed(sqrt(abs(pp)), sqrt(abs(qq)), size));
     if (!crew.any(wanted)) return;
     const Rotation<T> rotation(pp, qq, pq, size, wanted);
-    crew.sync();
     crew.each(0, n, [&](int i) {
       if (i == p || i == q) return;
       rotation.apply(a(i, p), a(i, q));
@@ -329,20 +313,16 @@ struct Small {
       a(q, i) = conj(a(i, q));
     });
     if (turned.data != nullptr) crew.turn(&turned(0, p), &turned(0, q), n, [&](T& x, T& y) { rotation.apply(x, y); });
-    crew.sync();
-    if (crew.leads()) {
-      a(p, p) = T(pp - rotation.shift);
-      a(q, q) = T(qq + rotation.shift);
-      a(p, q) = select(wanted, number<T>(0), pq);
-      a(q, p) = conj(a(p, q));
-      if (turned.data != nullptr) {
-        turned(p, p) = turned(p, p) - T(rotation.kappa);
-        turned(q, q) = turned(q, q) - T(rotation.kappa);
-        turned(p, q) = turned(p, q) + rotation.s;
-        turned(q, p) = turned(q, p) - conj(rotation.s);
-      }
+    a(p, p) = T(pp - rotation.shift);
+    a(q, q) = T(qq + rotation.shift);
+    a(p, q) = select(wanted, number<T>(0), pq);
+    a(q, p) = conj(a(p, q));
+    if (turned.data != nullptr) {
+      turned(p, p) = turned(p, p) - T(rotation.kappa);
+      turned(q, q) = turned(q, q) - T(rotation.kappa);
+      turned(p, q) = turned(p, q) + rotation.s;
+      turned(q, p) = turned(q, p) - conj(rotation.s);
     }
-    crew.sync();
   }
 
   HR_MATH void finish(const Scale<R>& scale, R poison, bool vectors, Outcome<R>& outcome) {

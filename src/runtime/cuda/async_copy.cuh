@@ -3,11 +3,6 @@
 
 namespace hr::cuda {
 
-/// Into L2.
-__device__ __forceinline__ void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /// Sixteen bytes; or zeros, unless `wanted`.
 __device__ __forceinline__ void copy_async(void* to, const void* from, bool wanted) {
   asm volatile(

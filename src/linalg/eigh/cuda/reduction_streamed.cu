@@ -1,6 +1,6 @@
 // Householder reduction of triangles that stay in global memory: two launches for each column.
-// Floor: a pass reads the triangle to make a step's product, n^3 / 6 elements in all. It applies the last few steps'
-// updates on the way, so that only every few passes need write.
+// Floor: a pass reads the triangle to make a step's product, n^3 / 6 elements in all. Only every few passes apply the
+// updates and write; in between, the products are corrected for the updates that wait.
 #include "linalg/eigh/cuda/tile.cuh"
 #include "runtime/cuda/async_copy.cuh"
 #include "runtime/cuda/grid.cuh"
@@ -10,10 +10,6 @@ namespace {
 
 namespace hopper = hr::cuda::hopper;
 
-inline int knob(const char* name, int otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : otherwise;
-}  // KNOB
 constexpr int kSide = 4 * kWarp;
 constexpr int kWarps = 8;
 constexpr int kMostSharedBytes = 64 << 10;
@@ -55,29 +51,32 @@ __device__ __forceinline__ T spread_sums(T* values) {
   }
 }
 
-/// One thread's four rows of one tile.
-template <class T>
+/// One thread's four rows of one tile, with so many updates.
+template <class T, int Updates>
 struct Strip {
-  struct alignas(16) Terms {
-    T y[kPending<T>], q[kPending<T>], x;
+  template <class Entry>
+  struct Factors {
+    Entry x;
+    std::array<Entry, Updates> y, q;
   };
 
-  Quad<T> y[kPending<T>], q[kPending<T>], x, sums;
+  Factors<Quad<T>> rows;
+  Quad<T> sums;
 
   /// Updates a column's elements, of which the one in row `diagonal` is on the diagonal. Returns their column sum.
   template <bool OnDiagonal>
-  __device__ __forceinline__ T visit(Quad<T>& elements, const Terms terms, int diagonal) {
+  __device__ __forceinline__ T visit(Quad<T>& elements, const Factors<T> column, int diagonal) {
     T sum = number<T>(0);
 #pragma unroll
     for (int r = 0; r < 4; ++r) {
       T& element = elements.at[r];
 #pragma unroll
-      for (int l = 0; l < kPending<T>; ++l) {
-        element = fma(y[l].at[r], -conj(terms.q[l]), fma(q[l].at[r], -conj(terms.y[l]), element));
+      for (int l = 0; l != Updates; ++l) {
+        element = fma(rows.y[l].at[r], -conj(column.q[l]), fma(rows.q[l].at[r], -conj(column.y[l]), element));
       }
       if (OnDiagonal) element = r > diagonal ? element : r == diagonal ? T(real(element)) : number<T>(0);
-      sums.at[r] = fma(element, terms.x, sums.at[r]);
-      if (!OnDiagonal || r > diagonal) sum = fma(conj(element), x.at[r], sum);
+      sums.at[r] = fma(element, column.x, sums.at[r]);
+      if (!OnDiagonal || r > diagonal) sum = fma(conj(element), rows.x.at[r], sum);
     }
     return sum;
   }
@@ -124,17 +123,16 @@ class Feed {
   int stride_, begin_, end_, rise_, rows_;
 };
 
-/// From column `first` on: B -= y q' + q y' for the waiting reflectors before k and then, if k is before `first`, B x
-/// for reflector k.
-template <class T>
-__global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) == 4   ? 3
-                                                 : sizeof(T) == 8 ? 2
-                                                                  : 1)
-    pass(const Staged<T> staged, T* scratch, int k, int first, int tiles, unsigned early_blocks) {
+/// From column `first` on: B -= y q' + q y' for the waiting reflectors before k, unless `Updates` is zero; and then, if
+/// k is before `first`, B x for reflector k.
+template <class T, int Updates>
+__global__ void __launch_bounds__(kWarps* kWarp, Updates == 0 || sizeof(T) == 4 ? 3 : 16 / sizeof(T))
+    pass(const Staged<T> staged, T* scratch, int k, int first, int tiles) {
+  using Terms = typename Strip<T, Updates>::template Factors<T>;
   constexpr int kAtOnce = Feed<T>::kAtOnce;
   constexpr int kSpan = Feed<T>::kSpan;
   __shared__ Quad<T> row_sums[kWarps][kWarp];
-  __shared__ typename Strip<T>::Terms terms[kSide];
+  __shared__ Terms terms[kSide];
   // Each pass starts with the tiles that the last one left in the cache.
   const unsigned block = k % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
   const Index b = block / tiles;
@@ -150,34 +148,30 @@ __global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) == 4   ? 3
   T* corner = staged.column(b, left) + down * kSide;
   const Feed<T> feed(corner, staged.stride, begin, end, (down - across) * kSide, staged.stride - down * kSide);
   const bool trivial = staged.notes[b].trivial;
-  for (int c = warp; c < end && blockIdx.x < early_blocks && lane * sizeof(Quad<T>) % 64 == 0; c += kWarps) {
-    if (feed.holds(c, 4 * lane)) hr::cuda::prefetch(corner + c * staged.stride + 4 * lane);
-  }
+  const int start = begin / kSpan * kSpan;
+  // The kernel before this one changes none of these columns, and has itself waited for the last pass.
+#pragma unroll
+  for (int ahead = 0; ahead < Feed<T>::kDepth && !trivial; ++ahead) feed.fetch(start + ahead * kSpan);
   hopper::await_earlier_kernel();
+  if (trivial) return;
 
   const Vectors<T> vectors(scratch, b, staged.stride);
   const int oldest = max(k - 1, 0) / kPending<T> * kPending<T>;
-  const bool stores = k == oldest + kPending<T> || k == first;
   const int rows = top + 4 > first ? staged.stride : 0;
-  Strip<T> strip{};
-  strip.x = Rows<T>{staged.column(b, k), 0, first - k, rows}(0, top);
+  const bool has_column = static_cast<int>(threadIdx.x) >= begin && static_cast<int>(threadIdx.x) < end;
+  Strip<T, Updates> strip{};
+  Terms own{};
+  const auto read = [&](const T* vector, Quad<T>& of_rows, T& of_column) {
+    if (top < rows) of_rows = Quad<T>::of(vector + top);
+    if (has_column) of_column = vector[left + threadIdx.x];
+  };
+  if (k < first) read(staged.column(b, k), strip.rows.x, own.x);
 #pragma unroll
-  for (int l = 0; l < kPending<T>; ++l) {
-    strip.y[l] = Rows<T>{staged.column(b, oldest), staged.stride, k - oldest, rows}(l, top);
-    strip.q[l] = Rows<T>{vectors.q(0), staged.stride, k - oldest, rows}(l, top);
+  for (int l = 0; l != Updates; ++l) {
+    if (oldest + l >= k) continue;
+    read(staged.column(b, oldest + l), strip.rows.y[l], own.y[l]);
+    read(vectors.q(l), strip.rows.q[l], own.q[l]);
   }
-  typename Strip<T>::Terms own{};
-  if (const int c = threadIdx.x; c >= begin && c < end) {
-#pragma unroll
-    for (int l = 0; l < kPending<T>; ++l) {
-      if (oldest + l < k) own.y[l] = staged.column(b, oldest + l)[left + c], own.q[l] = vectors.q(l)[left + c];
-    }
-    if (k < first) own.x = staged.column(b, k)[left + c];
-  }
-  if (trivial) return;
-  const int start = begin / kSpan * kSpan;
-#pragma unroll
-  for (int ahead = 0; ahead < Feed<T>::kDepth; ++ahead) feed.fetch(start + ahead * kSpan);
   if (threadIdx.x < kSide) terms[threadIdx.x] = own;
   __syncthreads();
 
@@ -191,7 +185,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) == 4   ? 3
         const int c = span + turn * kWarps + warp;
         Quad<T> quad = Quad<T>::of(feed.column(c) + 4 * lane);
         sums[turn] = strip.template visit<on_diagonal>(quad, terms[c], left + c - top);
-        if (stores && feed.holds(c, 4 * lane)) Quad<T>::of(corner + c * staged.stride + 4 * lane) = quad;
+        if (Updates > 0 && feed.holds(c, 4 * lane)) Quad<T>::of(corner + c * staged.stride + 4 * lane) = quad;
       }
       __syncwarp();
       feed.fetch(span + Feed<T>::kDepth * kSpan);
@@ -201,7 +195,6 @@ __global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) == 4   ? 3
     }
   };
   down == across ? visit_all(std::true_type()) : visit_all(std::false_type());
-  hr::cuda::await_copies<0>();
   row_sums[warp][lane] = strip.sums;
   __syncthreads();
   if (const int i = down * kSide + threadIdx.x; threadIdx.x < kSide && i < staged.n) {
@@ -211,8 +204,68 @@ __global__ void __launch_bounds__(kWarps* kWarp, sizeof(T) == 4   ? 3
   }
 }
 
-/// Makes q for reflector k, if there is one; and with `goes_on` updates column k + 1 and makes its reflector.
-/// Only the first loop waits for global memory, if shared memory holds two vectors.
+/// Makes q for reflector k, and updates column k + 1 into x. Only the first loop waits for global memory, if `p` and
+/// `x` lie in shared memory.
+template <class T>
+__device__ __forceinline__ void finish_reflector(const Reduced<T>& reduced, const Vectors<T>& vectors, Index b, int k,
+                                                 T* p, T* x) {
+  using R = RealOf<T>;
+  constexpr int kOld = kPending<T> - 1;
+  constexpr int kAtOnce = 8;
+  const Staged<T>& staged = reduced.staged;
+  const int n = staged.n;
+  const int j = k + 1;
+  const int last_part = (n + kSide - 1) / kSide;
+  const T* y = staged.column(b, k);
+  const T tau = reduced.taus[b * n + k];
+  const auto each_waiting = [&](const auto& task) {
+#pragma unroll
+    for (int l = 0; l < kOld; ++l) {
+      if (l < k % kPending<T>) task(l, staged.column(b, k - k % kPending<T> + l), vectors.q(l));
+    }
+  };
+
+  T dots[2 * kOld + 1] = {};  // Of y with the waiting q, with their y, and with the product.
+  for (int i = j + threadIdx.x; i < n; i += blockDim.x) {
+    T element = staged.column(b, j)[i];
+    each_waiting([&](int l, const T* old_y, const T* old_q) {
+      element = fma(old_y[i], -conj(old_q[j]), fma(old_q[i], -conj(old_y[j]), element));
+      dots[l] = fma(conj(old_q[i]), y[i], dots[l]);
+      dots[kOld + l] = fma(conj(old_y[i]), y[i], dots[kOld + l]);
+    });
+    T sum = number<T>(0);
+    for (int part = j / kSide; part <= last_part; part += kAtOnce) {
+      T parts[kAtOnce];
+#pragma unroll
+      for (int l = 0; l < kAtOnce; ++l) parts[l] = part + l <= last_part ? vectors.part(part + l)[i] : number<T>(0);
+#pragma unroll
+      for (const T term : parts) sum = sum + term;
+    }
+    dots[2 * kOld] = fma(conj(y[i]), sum, dots[2 * kOld]);
+    p[i] = sum;
+    x[i] = element;
+  }
+  over_block_each(dots);
+
+  R yby = real(dots[2 * kOld]);
+#pragma unroll
+  for (int l = 0; l < kOld; ++l) yby -= 2 * real(conj(dots[l]) * dots[kOld + l]);
+  const auto q_at = [&](int i) {
+    T product = p[i];
+    each_waiting([&](int l, const T* old_y, const T* old_q) {
+      product = fma(old_y[i], -dots[l], fma(old_q[i], -dots[kOld + l], product));
+    });
+    return fma(R(-0.5) * square(tau) * yby, y[i], tau * product);
+  };
+  const T q_j = q_at(j);
+  for (int i = j + threadIdx.x; i < n; i += blockDim.x) {
+    const T q = q_at(i);
+    x[i] = fma(y[i], -conj(q_j), x[i] - q);
+    vectors.q(k)[i] = q;
+  }
+}
+
+/// Finishes reflector k, if there is one; and with `goes_on` makes that of column k + 1.
 template <class T>
 __global__ void __launch_bounds__(1024)
     finish_step(const Reduced<T> reduced, T* scratch, int k, bool goes_on, bool in_shared) {
@@ -233,39 +286,7 @@ __global__ void __launch_bounds__(1024)
     for (int i = own; i < kPending<T> * staged.stride; i += blockDim.x) vectors.q(0)[i] = number<T>(0);
     for (int i = own; i < n; i += blockDim.x) x[i] = column[i];
   } else {
-    const T* y = staged.column(b, k);
-    const T tau = reduced.taus[b * n + k];
-    T dot = number<T>(0);
-    for (int i = own; i < n; i += blockDim.x) {
-      T element = column[i];
-#pragma unroll
-      for (int back = kPending<T> - 1; back > 0; --back) {
-        if (back > k % kPending<T>) continue;
-        const T* old_y = staged.column(b, k - back);
-        const T* old_q = vectors.q(k - back);
-        element = fma(old_y[i], -conj(old_q[j]), fma(old_q[i], -conj(old_y[j]), element));
-      }
-      T sum = number<T>(0);
-      for (int part = j / kSide; part <= (n + kSide - 1) / kSide; part += 8) {
-        T parts[8];
-#pragma unroll
-        for (int l = 0; l < 8; ++l)
-          parts[l] = part + l <= (n + kSide - 1) / kSide ? vectors.part(part + l)[i] : number<T>(0);
-#pragma unroll
-        for (const T term : parts) sum = sum + term;
-      }
-      sum = tau * sum;
-      dot = fma(conj(y[i]), sum, dot);
-      p[i] = sum;
-      x[i] = element;
-    }
-    const R half = R(-0.5) * over_block(real(conj(tau) * dot));
-    const T q_j = p[j] + T(half);
-    for (int i = own; i < n; i += blockDim.x) {
-      const T q = fma(half, y[i], p[i]);
-      x[i] = fma(y[i], -conj(q_j), x[i] - q);
-      vectors.q(k)[i] = q;
-    }
+    finish_reflector(reduced, vectors, b, k, p, x);
   }
   if (!goes_on) return;
 
@@ -296,8 +317,10 @@ void reduce_streamed(Queue queue, const Reduced<T>& reduced, int end, T* scratch
   const auto run_pass = [&](int k, int first) {
     const int side = static_cast<int>(ceil_div(staged.n, kSide)) - first / kSide;
     const int tiles = side * (side + 1) / 2;
-    hopper::launch_early(queue, pass<T>, {blocks(staged.count * tiles), kWarps * kWarp, Feed<T>::kBytes}, is_hopper,
-                         staged, scratch, k, first, tiles, is_hopper ? knob("HR_EARLY", 3) * queue.multiprocessors : 0);
+    const bool updates = k == first || (k > 0 && k % kPending<T> == 0);
+    hopper::launch_early(queue, updates ? pass<T, kPending<T>> : pass<T, 0>,
+                         {blocks(staged.count * tiles), kWarps * kWarp, Feed<T>::kBytes}, is_hopper, staged, scratch, k,
+                         first, tiles);
   };
   for (int k = -1; k < std::min(end, staged.n - 1); ++k) {
     if (k >= 0) run_pass(k, k + 1);

@@ -32,7 +32,7 @@ void solve_in_rows(Queue queue, const Problem<Complex<float>>& problem);
 template <>
 void solve_in_rows(Queue queue, const Problem<Complex<double>>& problem);
 
-constexpr int kCrewOrder = 32;
+constexpr int kCrewOrder = 48;
 /// By Jacobi, with a few lanes for each matrix.
 template <class T>
 void solve_in_crews(Queue queue, const Problem<T>& problem);

@@ -62,15 +62,29 @@ __device__ __forceinline__ T over_lanes(T value, int lanes = kWarp) {
   return value;
 }
 
-/// Of numbers for which zero changes nothing. It is a barrier too.
+/// In place, of numbers for which zero changes nothing. It is a barrier too.
+template <class Combine = Plus, class T, int Count>
+__device__ __forceinline__ void over_block_each(T (&values)[Count]) {
+  __shared__ T parts[Count][kWarp];
+  const unsigned lane = threadIdx.x % kWarp;
+#pragma unroll
+  for (T& value : values) value = over_lanes<Combine>(value);
+  __syncthreads();
+#pragma unroll
+  for (int k = 0; k < Count; ++k) {
+    if (lane == 0) parts[k][threadIdx.x / kWarp] = values[k];
+  }
+  __syncthreads();
+#pragma unroll
+  for (int k = 0; k < Count; ++k)
+    values[k] = over_lanes<Combine>(lane < blockDim.x / kWarp ? parts[k][lane] : number<T>(0));
+}
+
 template <class Combine = Plus, class T>
 __device__ __forceinline__ T over_block(T value) {
-  __shared__ T parts[kWarp];
-  value = over_lanes<Combine>(value);
-  __syncthreads();
-  if (threadIdx.x % kWarp == 0) parts[threadIdx.x / kWarp] = value;
-  __syncthreads();
-  return over_lanes<Combine>(threadIdx.x % kWarp < blockDim.x / kWarp ? parts[threadIdx.x % kWarp] : number<T>(0));
+  T values[] = {value};
+  over_block_each<Combine>(values);
+  return values[0];
 }
 
 /// Number `index` of the pairs with q <= p, in the order (0, 0), (1, 0), (1, 1), (2, 0) and so on.
