@@ -65,7 +65,7 @@ def test_ridge_with_several_workers(main_device, dtype, preconditioner, company)
 
 def test_many_targets(main_device, dtype, preconditioner):
     """A GPU leaves the solves for a few targets to the host, but not for so many."""
-    case = problem(main_device, more_centers=96, t=9)
+    case = problem(main_device, more_centers={"cpu": 96, "cuda": 512}[main_device], t=9)
 
     def fit(memory):
         return case.fit(dtype, preconditioner=preconditioner, device=main_device, memory=memory)

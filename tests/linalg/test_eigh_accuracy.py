@@ -68,6 +68,17 @@ def test_the_largest_orders(gpu, dtype, n):
     assert_none(faults_at(n, dtype, ("uniform", "rank quarter"), device=gpu))
 
 
+@pytest.mark.parametrize("n", [514, 515, 516, 577])
+def test_each_number_of_updates_that_wait_when_the_rest_fits_on_chip(gpu, dtype, n):
+    assert_none(faults_at(n, dtype, ("uniform", "rank quarter", "ones"), values_too=False, device=gpu))
+
+
+def test_orders_between_the_boundaries(main_device, dtype):
+    orders = [*range(5, 100), *range(100, 260, 7)]
+    names = ("uniform", "rank quarter", "wilkinson")
+    assert_none([line for n in orders for line in faults_at(n, dtype, names, values_too=False, device=main_device)])
+
+
 def test_vectors_too_long_for_shared_memory(main_gpu):
     assert_none(faults_at(2051, np.complex128, ("uniform",), values_too=False, device=main_gpu))
 

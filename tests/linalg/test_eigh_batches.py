@@ -191,3 +191,11 @@ def test_ctrl_c_stops_a_batch_and_leaves_the_library_usable(main_device):
         assert np.array_equal(hr.linalg.eigvalsh(a, device=device), expected)
     """
     assert run_python(script, main_device, timeout=30) == "stopped"
+
+
+def test_packed_copies_count_towards_the_workspace(main_device):
+    a, x = (np.resize(part, (120, 2, 40, 40)) for part in operands(3, 40, np.float32))
+    a, x = (resident(part, main_device).swapaxes(0, 1) for part in (a, x))
+    with hr.memory_usage() as usage:
+        hr.linalg.matrix_function_backward(a, 2, x, basis=x, device=main_device)
+    assert usage.peak <= 4 * a.nbytes

@@ -135,3 +135,39 @@ def test_inverse_roots_with_clipped_cut_and_shifted_values(main_device, dtype):
     ]:
         grad, f = hr.linalg.inverse_root_backward(a, p, g, device=main_device, **options), root_of(p, **options)
         check_gradient(grad, lambda a, f=f: inner(g, function_of(a, f)), a, options)
+
+
+def test_the_root_of_a_singular_matrix_has_a_gradient_along_its_range(main_device, dtype):
+    """With A = X X' and X = U S W', the root is U S U', which is smooth in X. Noise in w costs half the digits."""
+    x, g, step = (wide(noise(seed, (200, 8, width), dtype)) for seed, width in [(0, 4), (1, 8), (2, 4)])
+
+    def loss(x):
+        u, s, _ = np.linalg.svd(x, full_matrices=False)
+        return inner(g, composed(s, u))
+
+    grad_a = hr.linalg.matrix_function_backward((x @ adjoint(x)).astype(dtype), "sqrt", g, device=main_device)
+    expected = (loss(x + 1e-6 * step) - loss(x - 1e-6 * step)) / 2e-6
+    assert np.abs(inner(2 * grad_a @ x, step) - expected).max() <= 30 * spacing(dtype) ** 0.5 * np.abs(expected).max()
+    corner = np.diag([1, 0]).astype(dtype)
+    assert_same(hr.linalg.matrix_function_backward(corner, "sqrt", corner, device=main_device), corner / 2)
+
+
+@pytest.mark.parametrize("exponent", [-3, -2, -1, -0.25, 0.5, 1, 2, 3, "log"])
+def test_slopes_beyond_the_format_where_the_gradient_is_within_it(main_device, dtype, exponent):
+    """The gradient is homogeneous in the matrix, and linear in the incoming gradient."""
+    power = 0 if exponent == "log" else exponent
+    w = [[0.5, 0.7, 0.7, 4], [-3, -0.5, 0.6, 3]][: 2 if isinstance(exponent, int) else 1]
+    a, g = with_spectra(w, dtype), noise(1, (len(w), 4, 4), dtype)
+    plain = hr.linalg.matrix_function_backward(a, exponent, g, device=main_device)
+    step = g + adjoint(g)
+    f = np.log if exponent == "log" else lambda w: w**exponent
+    ahead, behind = (inner(g, function_of(wide(a) + size * wide(step), f)) for size in (1e-6, -1e-6))
+    np.testing.assert_allclose(inner(plain, step), (ahead - behind) / 2e-6, rtol=TOLERANCE[np.dtype(dtype).name])
+    limit = np.finfo(dtype).maxexp
+    for sign in (1, -1):
+        shift = sign * 4 * int(min(0.9, 1.3 / max(abs(power - 1), 1)) * limit / 4)
+        slope_shift = round(shift * (power - 1))
+        grad = hr.linalg.matrix_function_backward(
+            np.ldexp(a, shift), exponent, np.ldexp(g, -slope_shift // 2), device=main_device
+        )
+        assert distance(np.ldexp(grad, -slope_shift - -slope_shift // 2), plain) <= 50 * spacing(dtype)

@@ -192,3 +192,23 @@ def test_the_first_call_of_a_process_may_be_a_compiled_one(main_device):
     """
     printed = run_python(script, main_device, timeout=180)
     np.testing.assert_allclose(np.array(printed.split(), float), [20.75, 1 - 1 / 16, 0, 0, 1 - 1 / 128], atol=1e-5)
+
+
+def test_asking_for_a_gradient_changes_no_result(torch):
+    a = positive(1, 3, np.float64)[0]
+    basis = np.linalg.eigh(a).eigenvectors[:, ::-1]
+    options = {"sort": None, "subset_by_index": (0, 3), "tol": 1e-12, "report": True}
+    expected = hr.linalg.eigh(a, basis=basis, **options)
+    for given in (basis, basis.tolist()):
+        assert_same(hr.linalg.eigh(torch.tensor(a, requires_grad=True), basis=given, **options), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_a_traced_function_follows_its_input(torch, main_device):
+    a = torch.tensor(positive(2, 4, np.float64), device=main_device)
+    assert_same(torch.jit.trace(lambda a: hr.linalg.eigvalsh(a), a)(2 * a), hr.linalg.eigvalsh(2 * a))
+
+
+def test_shapes_are_checked_without_data(torch):
+    with pytest.raises(ValueError, match="square"):
+        hr.linalg.eigh(torch.empty(3, 4, device="meta"))

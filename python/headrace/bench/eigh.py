@@ -28,7 +28,10 @@ _SHAPES = (
 # These are pairs of a batch and an order.
 _HEADLINE = (64, 512)
 _NEIGHBORS = ((63, 512), (64, 500))
-_BOUNDARIES = ((65_536, 16), (16_384, 32), (4096, 64), (2048, 128), (1024, 256), (256, 512), (60, 1024))
+_BOUNDARIES = (
+    *((65_536, 12), (65_536, 16), (32_768, 24), (16_384, 32), (8192, 48), (4096, 64)),
+    *((4096, 96), (2048, 128), (1024, 256), (256, 512), (60, 1024)),
+)
 _CPU_SHARES = ((50_000, 3), (8192, 8), (512, 32), (1, 512))  # Each takes LAPACK about a twentieth of a second.
 
 _LEAST_CPU_SHARES = 4
@@ -208,7 +211,7 @@ def run(
           nothing. On a CPU the baseline is NumPy.
         - ``jacobi``: 64 x 512 in float32 by Jacobi's method, against syevjBatched, each at its default tolerance.
         - ``mixed``: 64 x 512 with clustered, geometric and low-rank spectra, against our own time on X + X'.
-        - ``boundaries``: order n + 1 against our own time at n = 16, 32, ..., 1024, in equal batches that fill a GPU.
+        - ``boundaries``: order n + 1 against our own time at each n where the kernel changes, in equal batches.
         - ``neighbors``: 63 x 512 and 64 x 500, against our own time on 64 x 512.
         - ``cpu``: orders 3, 8, 32 and 512 in float64 on one thread, against `numpy.linalg.eigh` on one thread.
         - ``cpu-threads``: those orders on all threads, against our own time on one.

@@ -35,7 +35,7 @@ def is_traced(a: AnyArray) -> bool:
     """Whether torch must see the call. Otherwise the core is called directly, which is quicker."""
     if not isinstance(a, torch.Tensor):
         return False
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return True
     if torch.autograd.forward_ad.unpack_dual(a).tangent is not None:
         raise ValueError("a carries a forward-mode tangent; only backward differentiation is offered.")
@@ -47,7 +47,9 @@ def solve(operation: Operation, stack: Stack, options: Options, device: DeviceLi
     a = stack.a
     if a.dtype not in _CORE_TYPES:
         a = a.to(torch.complex64 if a.is_complex() else torch.float32 if a.is_floating_point() else torch.float64)
-    basis = None if stack.basis is None else torch.as_tensor(stack.basis).detach()
+    basis = stack.basis
+    if basis is not None and not isinstance(basis, torch.Tensor):
+        basis = torch.as_tensor(_stacks.converted("basis", basis).copy())
     devices = None if device is None else ",".join(map(str, device if isinstance(device, list | tuple) else [device]))
     budget = memory if memory is None or isinstance(memory, str) else str(int(memory))
     outputs = operation.outputs
@@ -63,9 +65,12 @@ def solve(operation: Operation, stack: Stack, options: Options, device: DeviceLi
         lo, hi = options.subset
         descending = options.sort == 1
         wanted = slice(a.shape[-1] - hi, a.shape[-1] - lo) if descending else slice(lo, hi)
-        options = Options(options.upper, 1 if descending else 0, None, *options[3:])
+        sort = options.sort if descending or hi - lo == a.shape[-1] else 0
+        options = Options(options.upper, sort, None, *options[3:])
     operator = getattr(torch.ops.headrace, "eigh" if whole else operation.name)
-    arrays = operator(a, *operation.arguments, basis, *options[:-1], devices, budget)
+    arrays = operator(
+        a, *operation.arguments, None if basis is None else basis.detach(), *options[:-1], devices, budget
+    )
     return [*(array[..., wanted] for array in arrays[:outputs]), *arrays[-4:]]
 
 
@@ -81,6 +86,8 @@ def _run(name: str, a: Any, grad_x: Any, arguments: Sequence[Any]) -> list[Any]:
 
 
 def _shapes(name: str, a: Any, arguments: Sequence[Any]) -> tuple[Any, ...]:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"linalg.{name}: a has shape {tuple(a.shape)}; it must be square matrices, (..., n, n).")
     batch, n, real = a.shape[:-2], a.shape[-1], a.dtype.to_real()
     subset = arguments[3 - _COMMON_COUNT]
     wanted = n if subset is None else subset[1] - subset[0]

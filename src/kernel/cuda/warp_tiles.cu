@@ -4,6 +4,7 @@
 #include "kernel/cuda/sink.cuh"
 #include "kernel/cuda/warp_tiles.h"
 #include "runtime/cuda/launch.cuh"
+#include "runtime/cuda/mma.cuh"
 
 namespace hr::kernel::cuda::warp_tiles {
 namespace {
@@ -88,16 +89,9 @@ struct Dots {
 
   /// 16 held points against 8 streamed ones, over 4 features.
   static __device__ __forceinline__ void multiply(const double* a, double b, double* top, double* bottom) {
-#if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : "+d"(top[0]), "+d"(top[1]), "+d"(bottom[0]), "+d"(bottom[1])
-        : "d"(a[0]), "d"(a[1]), "d"(b));
-#else
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1};\n"
-        "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};"
-        : "+d"(top[0]), "+d"(top[1]), "+d"(bottom[0]), "+d"(bottom[1])
-        : "d"(a[0]), "d"(a[1]), "d"(b));
-#endif
+    double sums[] = {top[0], top[1], bottom[0], bottom[1]};
+    hr::cuda::multiply_add(sums, a[0], a[1], b);
+    top[0] = sums[0], top[1] = sums[1], bottom[0] = sums[2], bottom[1] = sums[3];
   }
 
   static __device__ __forceinline__ void score(const Setting& setting, const double* held, const double* streamed,

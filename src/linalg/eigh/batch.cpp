@@ -11,6 +11,9 @@
 namespace hr::linalg::spectral {
 namespace {
 
+/// Below so many bytes, a second chunk would cost more than the memory is worth.
+constexpr Index kSlight = Index{1} << 20;
+
 /// With all the batch's axes as one; nothing if no single stride describes them.
 std::optional<ArrayView> collapsed(const ArrayView& array) {
   if (!array) return array;
@@ -109,7 +112,6 @@ class Share {
 
   Index chunk_for(Index count) const {
     constexpr Index kMostTimesTheInput = 4;
-    constexpr Index kSlight = Index{1} << 20;  // Below this, a second chunk would cost more than the memory is worth.
     const Index modest = std::max(kSlight, kMostTimesTheInput * count * bytes_each(batch_.inputs[0]));
     const Index chunk = largest_that_fits(1, std::min(count, longest_chunk()), [&](Index length) {
       return bytes(length) <= call_.device().available() && batch_.bytes(*engine_, length) <= modest;
@@ -182,7 +184,9 @@ void run(Call& call, const Batch& batch, bool waits) {
 
   constexpr Index kLongRun = Index{256} << 20;
   const Index spare = std::min(holder.available(), call.device().available()) - least(0) - packed_bytes;
-  const Index length = std::min(batch.count, 1 + std::clamp<Index>(spare / 4, 0, kLongRun) / packed_bytes);
+  // Three packed inputs and four times one of them, for half the batch, are less than four times the input.
+  const Index modest = std::max<Index>({1, batch.count / 2, std::min(batch.count, kSlight / (2 * packed_bytes))});
+  const Index length = std::min(modest, 1 + std::clamp<Index>(spare / 4, 0, kLongRun) / packed_bytes);
   const std::unique_ptr<Engine> packer = make_engine(call, holder);
   for (Index first = 0; first < batch.count; first += length) {
     Batch part = stacks;

@@ -173,9 +173,10 @@ class Decomposition {
     report.unconverged = std::ranges::count(statuses, static_cast<int>(EighStatus::not_converged));
 
     constexpr std::size_t kNamed = 3;
-    constexpr std::array kFaults{std::pair(EighStatus::not_finite, "NaN or infinity in the input"),
-                                 std::pair(EighStatus::overflow, "a result beyond the range of the format"),
-                                 std::pair(EighStatus::outside_domain, "an eigenvalue outside the function's domain")};
+    constexpr std::array kFaults{
+        std::pair(EighStatus::not_finite, "NaN or infinity in the input"),
+        std::pair(EighStatus::overflow, "an eigenvalue or a result beyond the range of the format"),
+        std::pair(EighStatus::outside_domain, "an eigenvalue outside the function's domain")};
     std::vector<std::string> findings;
     for (const auto& [status, fault] : kFaults) {
       std::vector<std::string> names;

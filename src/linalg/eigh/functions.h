@@ -18,7 +18,8 @@ struct Spectra {
   HR_PORTABLE Mapped of(Index b) const { return {mapping, w(b, 0, 0), w(b, 0, n - 1), noise}; }
 };
 
-/// Decomposes into `spectra.w` and `v`, and fills `spectra.f`. scales[b] suits the largest of those.
+/// Decomposes into `spectra.w` and `v`, and fills `spectra.f`. If there are `scales`, those must fit the format,
+/// and scales[b] suits the largest.
 template <class T, class Backend>
 void map_spectra(Backend& backend, const Request& request, const Spectra<RealOf<T>>& spectra, Stack<T> v,
                  Scale<double>* scales) {
@@ -33,6 +34,7 @@ void map_spectra(Backend& backend, const Request& request, const Spectra<RealOf<
       if (!spectra.of(b).is_in_domain(spectra.w(b, 0, j))) record.fail(b, EighStatus::outside_domain);
       largest = max(largest, abs(spectra.f(b, 0, j)));
     }
+    if (scales == nullptr) return;
     if (largest > Format<R>::kLargest) record.fail(b, EighStatus::overflow);
     scales[b] = Scale<double>(largest);
   });
@@ -43,13 +45,11 @@ template <class R>
 struct SpectraRoom {
   Scratch<R> w;
   Scratch<double> f;
-  Scratch<Scale<double>> scales;
   Spectra<R> spectra;
 
   SpectraRoom(Executor& device, Index count, int n, const Mapping& mapping)
       : w(device, count, 1, n),
         f(device, count, 1, n),
-        scales(device, count, 1, 1),
         spectra{w.stack, f.stack, mapping, n, noise_of(n, Format<R>::kSpacing)} {}
 };
 
@@ -71,7 +71,8 @@ void apply_function(Backend& backend, const Request& request, const Mapping& map
   const int n = static_cast<int>(request.a.shape[1]);
   const SpectraRoom<R> room(backend.executor(), count, n, mapping);
   const Stack<double> f = room.f.stack;
-  Scale<double>* scales = room.scales.stack.data;
+  const Scratch<Scale<double>> scale_room(backend.executor(), count, 1, 1);
+  Scale<double>* scales = scale_room.stack.data;
   map_spectra(backend, request, room.spectra, out, scales);
 
   const Scratch<T> matrices[] = {{backend.executor(), count, n, n}, {backend.executor(), count, n, n}};
@@ -104,7 +105,7 @@ void differentiate_function(Backend& backend, const Request& request, const Mapp
   const int n = static_cast<int>(request.a.shape[1]);
   const SpectraRoom<R> room(backend.executor(), count, n, mapping);
   const Spectra<R> spectra = room.spectra;
-  map_spectra(backend, request, spectra, out, room.scales.stack.data);
+  map_spectra(backend, request, spectra, out, nullptr);
 
   const Scratch<T> matrices[] = {{backend.executor(), count, n, n}, {backend.executor(), count, n, n}};
   const Stack<T> inner = matrices[0].stack;
@@ -115,9 +116,9 @@ void differentiate_function(Backend& backend, const Request& request, const Mapp
   multiply<T>(backend, {count, n, inner, out, spare});
   multiply<T>(backend, {count, n, out.adjoint(), spare, inner});
   backend.each(count, n, n, [=] HR_TASK(Index b, int i, int j) {
-    const double slope =
+    const Slope slope =
         spectra.of(b).slope(spectra.w(b, 0, i), spectra.w(b, 0, j), spectra.f(b, 0, i), spectra.f(b, 0, j));
-    inner.at(b, i, j) = static_cast<R>(slope) * inner(b, i, j);
+    inner.at(b, i, j) = slope.times(inner(b, i, j));
   });
   backend.each(count, 1, 1, [=] HR_TASK(Index b, int /*row*/, int /*col*/) {
     if (!spectra.of(b).is_shifted()) return;

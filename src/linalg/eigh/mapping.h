@@ -9,6 +9,20 @@ namespace hr::linalg::spectral {
 /// Rounding splits a repeated eigenvalue by up to this share of the largest.
 inline double noise_of(Index order, double spacing) { return 8 * std::sqrt(static_cast<double>(order)) * spacing; }
 
+/// The number `root`^2 `rest`, which may lie beyond float64's range where its product with a gradient does not.
+struct Slope {
+  double root, rest;
+
+  template <class T>
+  HR_PORTABLE T times(T x) const {
+    if constexpr (kIsComplex<T>) {
+      return T(times(x.re), times(x.im));
+    } else {
+      return static_cast<T>(x * root * root * rest);
+    }
+  }
+};
+
 class Mapped {
  public:
   /// `noise` is the share of the largest modulus that rounding may have added to a value.
@@ -32,22 +46,17 @@ class Mapped {
   }
 
   /// (f(v) - f(w)) / (v - w), or the derivative. `f_v` and `f_w` are the function's values.
-  HR_PORTABLE double slope(double v, double w, double f_v, double f_w) const {
-    if (is_flat(v) && is_flat(w)) return is_cut(v) == is_cut(w) ? 0 : (f_v - f_w) / (v - w);
-    if (is_flat(v) || is_flat(w)) return (f_v - f_w) / (v - w);
-    // y is the one against which the other is measured.
-    const bool swap = f_.kind == Kind::exp ? v > w : abs(argument(v)) > abs(argument(w));
-    const double y = argument(swap ? v : w);
-    const double f_y = swap ? f_v : f_w;
-    const double step = argument(swap ? w : v) - y;
-    if (f_.kind == Kind::exp) return step == 0 ? f_y : f_y * (std::expm1(step) / step);
-    if (step == 0) {
-      if (f_.kind == Kind::log) return 1 / y;
-      return f_.exponent == 0 ? 0 : f_.exponent * std::pow(y, f_.exponent - 1);
+  HR_PORTABLE Slope slope(double v, double w, double f_v, double f_w) const {
+    if (is_flat(v) || is_flat(w)) {
+      if (f_v == f_w) return {0, 0};
+      return {sqrt(abs(f_v - f_w)) / sqrt(abs(v - w)), (f_v < f_w) == (v < w) ? 1.0 : -1.0};
     }
-    if (step / y <= -0.5) return ((swap ? f_w : f_v) - f_y) / step;
-    const double ratio = std::log1p(step / y);
-    return f_.kind == Kind::log ? ratio / step : f_y * (std::expm1(f_.exponent * ratio) / step);
+    if (f_.kind == Kind::exp) {
+      const double step = -abs(v - w);
+      return {std::exp(max(v, w) / 2), step == 0 ? 1 : std::expm1(step) / step};
+    }
+    const bool swap = abs(argument(v)) > abs(argument(w));
+    return slope_of_arguments(argument(swap ? w : v), argument(swap ? v : w));
   }
 
  private:
@@ -57,6 +66,28 @@ class Mapped {
   HR_PORTABLE bool is_cut(double w) const { return f_.rcond >= 0 && w <= f_.rcond * greatest_; }
   /// Where the function does not follow w.
   HR_PORTABLE bool is_flat(double w) const { return is_cut(w) || (f_.kind == Kind::clipped_root && w < 0); }
+
+  /// Of a power or the logarithm, for |x| <= |y|. With t = x / y, that is (1 - t^|a|) / (1 - t) times the larger of
+  /// the two powers, over y.
+  HR_PORTABLE Slope slope_of_arguments(double x, double y) const {
+    const double a = f_.exponent;
+    // A root's slope is infinite here. It counts as zero, so that the gradient along the matrix's range survives.
+    if (y == 0) return {1, a == 1 ? 1.0 : 0.0};
+    const double t = x / y;
+    const bool is_near = t > 0.5;
+    const double lack = is_near ? (y - x) / y : 1 - t;
+    const double log_t = is_near                                       ? std::log1p(-lack)
+                         : abs(t) < std::numeric_limits<double>::min() ? std::log(abs(x)) - std::log(abs(y))
+                                                                       : std::log(abs(t));
+    if (f_.kind == Kind::log) return {1 / sqrt(y), lack == 0 ? 1 : -log_t / lack};
+    if (a == 0) return {0, 0};
+    const bool is_odd = std::fmod(a, 2) != 0;
+    const double fall = std::expm1(abs(a) * log_t);
+    const double rest = lack == 0 ? abs(a) : (t < 0 && is_odd ? 2 + fall : -fall) / lack;
+    const double base = a > 0 ? y : x;
+    const bool is_negative = ((base < 0 && is_odd) != (y < 0)) != (a < 0);
+    return {std::pow(abs(base), (a - 1) / 2) * (sqrt(abs(base)) / sqrt(abs(y))), is_negative ? -rest : rest};
+  }
 
   HR_PORTABLE double argument(double w) const {
     if (f_.kind == Kind::clipped_root) return max(w, 0.0) + f_.eps;

@@ -181,7 +181,11 @@ class Backend {
 
   /// Deals out `count` tasks to `parts` threads. The caller's own thread listens for Ctrl-C, and tells the others.
   void over_matrices(int parts, Index count, const std::function<void(int, Index, const Stop&)>& task) {
-    std::atomic<Index> next = 0;
+    // Each starts on a range of its own, so that no two wait for the same fresh page of results; then it helps others.
+    struct alignas(64) Range {
+      std::atomic<Index> taken = 0;
+    };
+    std::vector<Range> ranges(parts);
     std::atomic<bool> stopped = false;
     std::exception_ptr reason;
     const Stop stop = [&, caller = std::this_thread::get_id()] {
@@ -195,7 +199,12 @@ class Backend {
       return stopped.load();
     };
     parallel_team(parts > 1 ? threads_ : 1, [&](int part) {
-      for (Index k = 0; part < parts && !stopped && (k = next++) < count;) task(part, k, stop);
+      for (int turn = 0; part < parts && turn < parts; ++turn) {
+        const int owner = (part + turn) % parts;
+        const Index first = count * owner / parts;
+        const Index end = count * (owner + 1) / parts;
+        for (Index k = 0; !stopped && (k = first + ranges[owner].taken++) < end;) task(part, k, stop);
+      }
     });
     if (reason) std::rethrow_exception(reason);
   }

@@ -4,8 +4,8 @@
 namespace hr::linalg::spectral::cuda {
 
 // The figures are those of a `Placement`.
-using Plans = Reducers<float, Reducer<float, 64, 1, 2, 0, 0, 8>, Reducer<float, 128, 1, 4, 0, 0, 4>,
-                       Reducer<float, 256, 1, 8, 0, 2, 2>, Reducer<float, 512, 2, 8, 0, 4, 1>>;
+using Plans = Reducers<float, Reducer<float, 128, 1, 4, 0, 0, 4>, Reducer<float, 256, 1, 8, 0, 2, 2>,
+                       Reducer<float, 512, 2, 8, 0, 4, 1>>;
 
 template <>
 Index on_chip_spill<float>(int order) {

@@ -4,8 +4,8 @@
 namespace hr::linalg::spectral::cuda {
 
 // The figures are those of a `Placement`.
-using Plans = Reducers<double, Reducer<double, 64, 1, 2, 0, 0, 6>, Reducer<double, 128, 1, 4, 0, 1, 3>,
-                       Reducer<double, 256, 1, 8, 1, 3, 1>, Reducer<double, 512, 2, 8, 7, 3, 1>>;
+using Plans = Reducers<double, Reducer<double, 128, 1, 4, 0, 1, 3>, Reducer<double, 256, 1, 8, 1, 3, 1>,
+                       Reducer<double, 512, 2, 8, 7, 3, 1>>;
 
 template <>
 Index on_chip_spill<double>(int order) {
