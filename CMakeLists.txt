@@ -53,7 +53,7 @@ target_compile_options(headrace PRIVATE ${HEADRACE_WARNINGS} -ffp-contract=off -
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # g++ 12.2 vectorises a running sum over both parts of complex numbers wrongly. These files are vectorised by hand.
   file(GLOB complex_sources src/linalg/eigh/cpu/*.cpp)
-  set_source_files_properties(${complex_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-loop-vectorize)
+  set_source_files_properties(${complex_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 endif()
 target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy fmt::fmt-header-only nlohmann_json::nlohmann_json
                                        Eigen3::Eigen ${HEADRACE_SLEEF} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})

@@ -132,6 +132,7 @@ TEST_P(Eigh, SeveralSizesRunConcurrently) {
   const std::vector<Index> orders{70, 3, 20, 7, 40};
   std::vector<linalg::Eigh> results(orders.size());
   std::vector<std::function<void(const Context&)>> calls;
+  calls.reserve(orders.size());
   for (std::size_t k = 0; k < orders.size(); ++k) {
     calls.emplace_back([&, k, n = orders[k], a = chains(2, orders[k], 1.0)](const Context& own) {
       results[k] = linalg::eigh({a.data(), {2, n, n}}, {.errors = Errors::flag}, own);

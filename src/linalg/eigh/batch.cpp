@@ -105,8 +105,8 @@ class Share {
       const auto timely = static_cast<Index>(kGpuWave / batch_.operations);
       return travels_ ? std::min(timely, std::max(pipeline_.preferred_rows(rows_), kBusyGpu)) : timely;
     }
-    const Index each =
-        std::min(static_cast<Index>(kCoreWave / batch_.operations), kCoreBytes / bytes_each(batch_.inputs[0]));
+    const Index each = std::min(static_cast<Index>(kCoreWave / batch_.operations),
+                                kCoreBytes / std::max<Index>(1, bytes_each(batch_.inputs[0])));
     return call_.host().threads() * (2 * each < kMostLanes ? std::max<Index>(each, 2) : round_up(each, kMostLanes));
   }
 
@@ -185,7 +185,7 @@ void run(Call& call, const Batch& batch, bool waits) {
   constexpr Index kLongRun = Index{256} << 20;
   const Index spare = std::min(holder.available(), call.device().available()) - least(0) - packed_bytes;
   // Three packed inputs and four times one of them, for half the batch, are less than four times the input.
-  const Index modest = std::max<Index>({1, batch.count / 2, std::min(batch.count, kSlight / (2 * packed_bytes))});
+  const Index modest = std::clamp(kSlight / (2 * packed_bytes), std::max<Index>(1, batch.count / 2), batch.count);
   const Index length = std::min(modest, 1 + std::clamp<Index>(spare / 4, 0, kLongRun) / packed_bytes);
   const std::unique_ptr<Engine> packer = make_engine(call, holder);
   for (Index first = 0; first < batch.count; first += length) {

@@ -106,7 +106,7 @@ template <class R>
 void solve(const Equation<R>& equation) {
   using P = Pack<R>;
   find_roots(equation);
-  const auto [count, rho, poles, z, origins, mus, fitted, scales] = equation;
+  const auto& [count, rho, poles, z, origins, mus, fitted, scales] = equation;
   for (int first = 0; first < count; first += P::kLanes) {
     const P pole = load_clamped(poles, first, count);
     P product(1.0);
