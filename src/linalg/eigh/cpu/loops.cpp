@@ -106,23 +106,26 @@ template <class R>
 void solve(const Equation<R>& equation) {
   using P = Pack<R>;
   find_roots(equation);
-  const auto& [count, rho, poles, z, origins, mus, fitted, scales] = equation;
+  const int count = equation.count;
+  const R* poles = equation.poles;
+  const R* origins = equation.origins;
+  const R* mus = equation.mus;
   for (int first = 0; first < count; first += P::kLanes) {
     const P pole = load_clamped(poles, first, count);
     P product(1.0);
     for (int j = 0; j < count; ++j) {
       const P gap = pole - P::broadcast(poles[j]);
       const simd::Root<P> root{P::broadcast(origins[j]), P::broadcast(mus[j])};
-      product = product * (root.distance(pole) / select(P(0.0) < abs(gap), gap, P::broadcast(rho)));
+      product = product * (root.distance(pole) / select(P(0.0) < abs(gap), gap, P::broadcast(equation.rho)));
     }
-    simd::signed_like(sqrt(abs(product)), load_clamped(z, first, count)).store(fitted + first);
+    simd::signed_like(sqrt(abs(product)), load_clamped(equation.z, first, count)).store(equation.fitted + first);
   }
   for (int first = 0; first < count; first += P::kLanes) {
     const simd::Root<P> root{load_clamped(origins, first, count), load_clamped(mus, first, count)};
     P sum(0.0);
     for (int i = 0; i < count; ++i)
-      sum = simd::add_square(P::broadcast(fitted[i]) / root.distance(P::broadcast(poles[i])), sum);
-    (P(1.0) / sqrt(sum)).store(scales + first);
+      sum = simd::add_square(P::broadcast(equation.fitted[i]) / root.distance(P::broadcast(poles[i])), sum);
+    (P(1.0) / sqrt(sum)).store(equation.scales + first);
   }
 }
 
