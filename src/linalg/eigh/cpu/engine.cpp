@@ -116,7 +116,7 @@ class Backend {
       return;
     }
     const cpu::Lanes<T> lanes = cpu::lanes<T>();
-    const Index run = round_up(1 + kRunElements / (problem.n * problem.n), lanes.count);
+    const Index run = run_length<T>(problem.n);
     over_matrices(parts, ceil_div(problem.count, run), [&](int part, Index k, const Stop& /*stop*/) {
       lanes.solve(problem, k * run, std::min((k + 1) * run, problem.count), memory.as<std::byte>() + part * bytes);
     });
@@ -174,8 +174,13 @@ class Backend {
   }
 
   template <class T>
+  static Index run_length(int n) {
+    return round_up(1 + kRunElements / (n * n), (n <= cpu::kStackOrder ? 2 : 1) * Index{cpu::lanes<T>().count});
+  }
+
+  template <class T>
   int workers(Index count, int n) const {
-    const Index each = n <= cpu::kLaneOrder ? round_up(1 + kRunElements / (n * n), cpu::lanes<T>().count) : 1;
+    const Index each = n <= cpu::kLaneOrder ? run_length<T>(n) : 1;
     return static_cast<int>(std::min<Index>(threads_, ceil_div(count, each)));
   }
 

@@ -3,6 +3,7 @@
 #include "linalg/eigh/cpu/lanes.h"
 
 #include <algorithm>
+#include <array>
 
 #include "runtime/cpu/simd.h"
 
@@ -19,10 +20,9 @@ namespace {
 namespace simd = hr::HWY_NAMESPACE;
 
 /// Matrices of the scalar type T, one in each lane.
-template <class T>
+template <class T, class P = simd::Pack<RealOf<T>>>
 struct Group {
   using R = RealOf<T>;
-  using P = simd::Pack<R>;
   using Wide = std::conditional_t<kIsComplex<T>, simd::Complex<P>, P>;
   static constexpr int kLanes = P::kLanes;
   // Vectors may be read and written as their numbers.
@@ -85,21 +85,40 @@ struct Group {
   }
 };
 
-template <class T>
-void solve(const Problem<T>& problem, Index first, Index end, void* room) {
-  using G = Group<T>;
+/// `Order`, unless it is zero, lets the compiler unroll the direct method.
+template <class T, class P, int Order = 0>
+HWY_NOINLINE void solve_in(const Problem<T>& problem, Index first, Index end, void* room) {
+  using G = Group<T, P>;
+  const int n = Order > 0 ? Order : problem.n;
   alignas(64) std::byte on_stack[sizeof(typename G::Wide) * 2 * kStackOrder * (kStackOrder + 2)];
   const bool vectors = problem.v != nullptr;
-  G group(problem.n, problem.n <= kStackOrder ? on_stack : room, problem.jacobi && vectors);
+  G group(n, n <= kStackOrder ? on_stack : room, problem.jacobi && vectors);
   for (; first < end; first += G::kLanes) {
     const int count = static_cast<int>(std::min<Index>(G::kLanes, end - first));
     group.load(problem.a, first, count);
     auto small = group.small;  // A copy that no store can alias.
-    const auto outcome = problem.jacobi
-                             ? small.solve_by_jacobi(group.spare, G::P::broadcast(problem.tol), problem.max_sweeps)
+    const auto outcome = Order == 0 && problem.jacobi
+                             ? small.solve_by_jacobi(group.spare, P::broadcast(problem.tol), problem.max_sweeps)
                              : small.solve_directly(vectors);
     for (int lane = 0; lane < count; ++lane) group.store(problem, first + lane, lane, outcome);
   }
+}
+
+template <class T>
+void solve(const Problem<T>& problem, Index first, Index end, void* room) {
+  using R = RealOf<T>;
+  if constexpr (!kIsComplex<T>) {
+    // Tiny real matrices have too little other work to fill the waits of QL's chain.
+    using Twin = simd::Twin<R>;
+    constexpr std::array kUnrolled{solve_in<T, Twin, 1>, solve_in<T, Twin, 2>, solve_in<T, Twin, 3>,
+                                   solve_in<T, Twin, 4>};
+    if (problem.n <= kStackOrder) {
+      const bool unrolls = !problem.jacobi && problem.n <= std::ssize(kUnrolled);
+      (unrolls ? kUnrolled.at(problem.n - 1) : solve_in<T, Twin>)(problem, first, end, room);
+      return;
+    }
+  }
+  solve_in<T, simd::Pack<R>>(problem, first, end, room);
 }
 
 template <class T>
@@ -119,7 +138,7 @@ void sweep(T* pivots, T* turned, int matrices, int n, void* room) {
     small.clear(small.a);
     small.clear(group.spare);
     each([&](int i, int j, int lane, int at) { G::put(group.small.a(i, j), lane, pivots[at]); });
-    small.rotate_all(group.spare, typename G::P(0.0) < typename G::P(1.0));
+    small.rotate_all(group.spare, simd::Pack<RealOf<T>>(0.0) < simd::Pack<RealOf<T>>(1.0));
     each([&](int i, int j, int lane, int at) {
       pivots[at] = G::get(group.small.a(i, j), lane);
       turned[at] = G::get(group.spare(i, j), lane);

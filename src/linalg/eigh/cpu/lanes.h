@@ -7,7 +7,7 @@ namespace hr::linalg::spectral::cpu {
 
 /// Up to this order, each SIMD lane takes a matrix.
 constexpr int kLaneOrder = 64;
-/// Up to this, a thread's stack has room for them.
+/// Up to this, a thread's stack has room for them, and real ones take two registers' lanes.
 constexpr int kStackOrder = 8;
 
 template <class T>
