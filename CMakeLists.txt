@@ -55,6 +55,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   file(GLOB complex_sources src/linalg/eigh/cpu/*.cpp)
   set_source_files_properties(${complex_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 endif()
+if(HEADRACE_SANITIZE)
+  # With any optimisation its solvers are inlined whole, and instrumenting those takes many minutes.
+  set_property(SOURCE src/linalg/eigh/cpu/lanes.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
+endif()
 target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy fmt::fmt-header-only nlohmann_json::nlohmann_json
                                        Eigen3::Eigen ${HEADRACE_SLEEF} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_include_directories(headrace SYSTEM PRIVATE ${HEADRACE_LBFGS})
