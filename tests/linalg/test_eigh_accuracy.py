@@ -48,7 +48,7 @@ def test_middling_orders_by_jacobi_on_the_cpu(dtype):
 
 @pytest.mark.parametrize("n", [512, 513])
 def test_large_orders(device, dtype, n):
-    assert_none(faults_at(n, dtype, FEW, device=device))
+    assert_none(faults_at(n, dtype, device=device))
 
 
 def test_a_large_complex_order(main_device):
