@@ -32,9 +32,7 @@ void store(const Problem<T>& problem, Index b, const Workspace<T>& work, const S
            const Outcome<RealOf<T>>& outcome, int* order) {
   const int count = work.only_wanted ? problem.ranks.count : work.n;
   const Ranks ranks{work.only_wanted ? 0 : problem.ranks.first, problem.ranks.count, problem.ranks.descending};
-  std::iota(order, order + count, 0);
-  std::sort(order, order + count,
-            [&](int i, int j) { return std::pair(work.values[i], i) < std::pair(work.values[j], j); });
+  cpu::sort_places(work.values, count, order);
   const auto vector = [&](int slot) { return work.vectors + Index{order[ranks.rank(slot)]} * work.stride; };
   bool overflows = false;
   for (int slot = 0; slot < ranks.count; ++slot) {

@@ -1,7 +1,9 @@
 // Matrices too large for lanes: one on each core.
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "linalg/eigh/problem.h"
 #include "linalg/eigh/room.h"
@@ -16,6 +18,13 @@ template <class T>
 constexpr int stride_for(int n) {
   constexpr int kLine = 64 / sizeof(RealOf<T>);
   return static_cast<int>(ceil_div(n, kLine) | 1) * kLine;
+}
+
+/// order[rank] becomes the place of the value of that ascending rank; equal values keep their order.
+template <class R>
+void sort_places(const R* values, int count, int* order) {
+  std::iota(order, order + count, 0);
+  std::sort(order, order + count, [&](int i, int j) { return std::pair(values[i], i) < std::pair(values[j], j); });
 }
 
 /// Both solvers take their memory from `room`. The caller fills `a` with the scaled lower triangle and zeros,

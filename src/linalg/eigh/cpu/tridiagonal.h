@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
 
 #include "linalg/dense.h"
 #include "linalg/eigh/cpu/gemm.h"
@@ -94,8 +93,7 @@ class Tridiagonal {
     for (int i = 0; i < count; ++i) {
       couplings_[i] = kRootHalf<R> * (i < half ? bottoms_[first + i] : signed_like(tops_[first + i], coupling));
     }
-    std::iota(order_, order_ + count, 0);
-    std::sort(order_, order_ + count, [&](int i, int j) { return std::pair(values[i], i) < std::pair(values[j], j); });
+    sort_places(values, count, order_);
     for (int rank = 0; rank < count; ++rank) {
       d_[rank] = values[order_[rank]];
       z_[rank] = couplings_[order_[rank]];
