@@ -12,6 +12,7 @@ import numpy as np
 
 import headrace as hr
 from headrace.bench import _eigh_cusolver as cusolver
+from headrace.bench._arguments import check_arguments
 from headrace.bench._eigh_data import gaussian, mixed, ratios
 from headrace.bench._measurement import Measurement
 from headrace.bench._processor import Array, Processor, choose_processor, installed
@@ -234,14 +235,8 @@ def run(
     100 x 4 float64, host data True True
     """
     cases = _GPU_CASES | _CPU_CASES
-    for name in shapes or ():
-        if name not in cases and not _SHAPE.fullmatch(name):
-            named = ", ".join(case for case in cases if case not in _SHAPES)
-            raise ValueError(
-                f'bench.eigh: there is no case "{name}". The cases are {named}, and shapes such as 64x512.'
-            )
-    if repeats < 1:
-        raise ValueError(f"bench.eigh: repeats is {repeats}; it must be at least 1.")
+    listed = ", ".join(case for case in cases if case not in _SHAPES) + ", and shapes such as 64x512"
+    check_arguments("eigh", shapes, repeats, lambda name: name in cases or _SHAPE.fullmatch(name), listed)
     processor = choose_processor(device) if shapes is None or set(shapes) - set(_CPU_CASES) else Processor()
     if shapes is None:
         shapes = list(_GPU_CASES if processor.on_gpu else _CPU_CASES)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace.bench._arguments import check_arguments
 from headrace.bench._kernel_baselines import blockwise_dmmv, nystroem_ridge
 from headrace.bench._kernel_data import SHAPES, Problem, Shape, draw_problem, make_problem
 from headrace.bench._kernel_oracle import exact_dmmv
@@ -248,11 +249,7 @@ def run(
     >>> row.error < 1e-5
     True
     """
-    for name in shapes or ():
-        if name not in _CASES:
-            raise ValueError(f'bench.kernel: there is no case "{name}". The cases are {", ".join(_CASES)}.')
-    if repeats < 1:
-        raise ValueError(f"bench.kernel: repeats is {repeats}; it must be at least 1.")
+    check_arguments("kernel", shapes, repeats, lambda name: name in _CASES, ", ".join(_CASES))
     needs_device = shapes is None or any(name not in _ALWAYS_ON_THE_CPU for name in shapes)
     processor = choose_processor(device) if needs_device else Processor()
     if shapes is None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import headrace as hr
+from headrace.bench._arguments import check_arguments
 from headrace.bench._linalg_matrix import Matrix
 from headrace.bench._measurement import Measurement
 from headrace.bench._processor import Array, Processor, choose_processor
@@ -75,11 +76,7 @@ def run(
     Traceback (most recent call last):
     ValueError: bench.linalg: there is no case "float16". The cases are float32, float64, cpu.
     """
-    for name in shapes or ():
-        if name not in _CASES:
-            raise ValueError(f'bench.linalg: there is no case "{name}". The cases are {", ".join(_CASES)}.')
-    if repeats < 1:
-        raise ValueError(f"bench.linalg: repeats is {repeats}; it must be at least 1.")
+    check_arguments("linalg", shapes, repeats, lambda name: name in _CASES, ", ".join(_CASES))
     processor = choose_processor(device) if shapes is None or set(shapes) - {"cpu"} else Processor()
     if shapes is None:
         shapes = list(_CASES) if processor.on_gpu else ["cpu"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -25,58 +26,25 @@ Repeats = Annotated[int, typer.Option("--repeats", metavar="N", min=1, help="The
 NoBaseline = Annotated[bool, typer.Option("--no-baseline", help="Time only headrace.")]
 
 
-@app.command()
-def kernel(
-    *,
-    shapes: Shapes = None,
-    repeats: Repeats = 3,
-    no_baseline: NoBaseline = False,
-    device: options.Device = None,
-    memory: options.Memory = None,
-    json: options.Json = False,
-) -> None:
-    """Time kernel products and kernel ridge fits."""
-    from headrace.bench.kernel import run
-
-    _report(
-        run(_names(shapes), device=_device(device), memory=memory, repeats=repeats, baseline=not no_baseline), json=json
-    )
+def _add_command(solver: str, default_repeats: int, summary: str) -> None:
+    @app.command(solver, help=summary)
+    def command(
+        *,
+        shapes: Shapes = None,
+        repeats: Repeats = default_repeats,
+        no_baseline: NoBaseline = False,
+        device: options.Device = None,
+        memory: options.Memory = None,
+        json: options.Json = False,
+    ) -> None:
+        run = importlib.import_module(f"headrace.bench.{solver}").run
+        rows = run(_names(shapes), device=_device(device), memory=memory, repeats=repeats, baseline=not no_baseline)
+        _report(rows, json=json)
 
 
-@app.command()
-def linalg(
-    *,
-    shapes: Shapes = None,
-    repeats: Repeats = 3,
-    no_baseline: NoBaseline = False,
-    device: options.Device = None,
-    memory: options.Memory = None,
-    json: options.Json = False,
-) -> None:
-    """Time Cholesky and LAUUM of matrices larger than the memory budget."""
-    from headrace.bench.linalg import run
-
-    _report(
-        run(_names(shapes), device=_device(device), memory=memory, repeats=repeats, baseline=not no_baseline), json=json
-    )
-
-
-@app.command()
-def eigh(
-    *,
-    shapes: Shapes = None,
-    repeats: Repeats = 5,
-    no_baseline: NoBaseline = False,
-    device: options.Device = None,
-    memory: options.Memory = None,
-    json: options.Json = False,
-) -> None:
-    """Time eigendecompositions of batches of symmetric matrices."""
-    from headrace.bench.eigh import run
-
-    _report(
-        run(_names(shapes), device=_device(device), memory=memory, repeats=repeats, baseline=not no_baseline), json=json
-    )
+_add_command("kernel", 3, "Time kernel products and kernel ridge fits.")
+_add_command("linalg", 3, "Time Cholesky and LAUUM of matrices larger than the memory budget.")
+_add_command("eigh", 5, "Time eigendecompositions of batches of symmetric matrices.")
 
 
 def _names(shapes: str | None) -> list[str] | None:
