@@ -180,6 +180,14 @@ def test_the_error_counts_the_bad_matrices_and_names_the_first(main_device):
         hr.linalg.eigh(resident(a, main_device), device=main_device)
 
 
+@pytest.mark.parametrize("place", [0, 33332, 33333, 66666, 66667, 100000])
+def test_one_bad_matrix_is_found_in_any_threads_share(place):
+    a = np.ones((100001, 2, 2), np.float32)
+    a[place, 1, 0] = np.nan
+    with hr.config(threads=3), pytest.raises(np.linalg.LinAlgError, match=rf"1 of 100001 .*a\[{place}\]"):
+        hr.linalg.eigvalsh(a, device="cpu")
+
+
 @each_format
 def test_entries_at_the_ends_of_the_range(device, dtype):
     limits, found = np.finfo(dtype), []

@@ -147,9 +147,15 @@ class Backend {
     });
   }
 
-  static bool has_faults(const ArrayView& status) {
-    const std::span values(status.as<std::int32_t>(), status.size());
-    return std::accumulate(values.begin(), values.end(), 0, std::bit_or()) != 0;
+  /// Shared out: tiny matrices are solved so fast that one thread's scan would hold many threads back.
+  bool has_faults(const ArrayView& status) const {
+    std::atomic<bool> found = false;
+    const int threads = threads_for(threads_, static_cast<double>(status.size()));
+    parallel_ranges(threads, status.size(),
+                    [&, codes = status.as<std::int32_t>()](int /*part*/, Index begin, Index end) {
+                      if (std::reduce(codes + begin, codes + end, 0, std::bit_or()) != 0) found = true;
+                    });
+    return found;
   }
 
  private:
