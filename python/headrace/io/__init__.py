@@ -3,20 +3,22 @@
 Importing this package imports pyarrow, so the rest of headrace imports it only where it reads or writes.
 """
 
-from headrace.io.column import Column
+from headrace.io.column import Column, Keys
 from headrace.io.encoding import Encoding, Variable
 from headrace.io.libsvm import LibsvmRows, has_libsvm_suffix, read_libsvm
 from headrace.io.libsvm_encoding import LibsvmEncoding, select_columns
-from headrace.io.output import check_output, whole_file, write_csv
+from headrace.io.output import append_csv, check_output, whole_file, write_csv
 from headrace.io.table import Table, read_table
 
 __all__ = [
     "Column",
     "Encoding",
+    "Keys",
     "LibsvmEncoding",
     "LibsvmRows",
     "Table",
     "Variable",
+    "append_csv",
     "check_output",
     "has_libsvm_suffix",
     "read_libsvm",

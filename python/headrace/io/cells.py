@@ -1,5 +1,6 @@
 """What every kind of cell needs: matching by pattern, comparing names, and being quoted in a message."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 PADDING = " \t\n\x00\u00a0\u200b\u202f\u3000\ufeff"
 
 _QUOTED_LENGTH = 60
+
+# A unit in brackets, or the zero point of a Julian date, as in HJD-2450000.
+_QUALIFIER = re.compile(r"[(\[].*[)\]]$|-? ?24\d{5}(\.\d*)?$")
 
 
 class CellError(ValueError):
@@ -47,6 +51,11 @@ def fold(name: str) -> str:
     if not name.isascii():
         name = unicodedata.normalize("NFKC", name)
     return " ".join(name.casefold().replace("_", " ").split())
+
+
+def bare(name: str) -> str:
+    """The letters and digits of a name, without its unit: "Mag err (mmag)" and "MAGERR" are the same quantity."""
+    return "".join(filter(str.isalnum, _QUALIFIER.sub("", fold(name))))
 
 
 def quote(text: str) -> str:

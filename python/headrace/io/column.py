@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,10 @@ FEW_VALUES = 20
 MAX_CATEGORIES = 1_000
 
 _MISSING_TEXT = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")
-_MISSING_NUMBER = (*_MISSING_TEXT, "none", "nat", "?", "-", ".")  # among words, these may well be categories
+MISSING_NUMBER = (*_MISSING_TEXT, "none", "nat", "?", "-", ".")  # among words, these may well be categories
+_MISSING_KEY = ("", "NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "null", "NULL")
+
+_ROUNDED = "is an identifier that was rounded as a floating-point number; export the column as integers or text"
 
 # A number with a currency, a unit or an accountant's brackets: meant as a number, so never a category.
 _DECORATED = r"[^\pL\d]{0,3}\d[\d.,\pZ]*(\D{0,8}|\pZ\D{1,8}\d)"
@@ -51,6 +54,21 @@ class Column:
     labels: tuple[str, ...] = ()
 
 
+class Keys(NamedTuple):
+    """A column of identifiers.
+
+    Attributes
+    ----------
+    codes : ndarray of int
+        Each row's index into `labels`, or -1 for a missing value.
+    labels : list of str
+        The distinct identifiers, in order of first appearance.
+    """
+
+    codes: NDArray[np.intp]
+    labels: list[str]
+
+
 def label_key(label: str) -> str:
     """What identifies a category. Letter case counts, except in true and false, which every program spells its way."""
     lower = label.lower()
@@ -58,7 +76,7 @@ def label_key(label: str) -> str:
 
 
 def read_column(
-    name: str, cells: pa.Array, kind: Kind | None, notation: Notation, *, typed: bool, labels: Collection[str]
+    name: str, cells: pa.Array, kind: Kind | None, notation: Notation, *, typed: bool, labels: Collection[str] = ()
 ) -> Column:
     """Read `cells` as `kind`, or as what they appear to be. `typed` says that their file declares types and nulls."""
     if typed:
@@ -67,26 +85,46 @@ def read_column(
             kind = kind or (None if _stored_kind(cells.type) else "text")
         stored = _stored_kind(cells.type)
         if stored is not None and kind in (None, stored):
-            return _finite(name, stored, _stored_values(cells))
+            return Column(name, stored, _stored_values(cells))
         cells = _as_text(cells)
 
     if kind == "number" or (kind is None and not typed):
         values = parse_plain(cells, notation.mark)
         if values is not None:
-            return _finite(name, "number", values)
+            return Column(name, "number", values)
 
     if kind != "text":
-        absent = pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING_NUMBER, cells.type))
+        absent = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING_NUMBER, cells.type))
         present = pc.if_else(absent, None, cells)
         kind = kind or _apparent_kind(present.drop_null(), typed=typed)
         if kind != "text":
-            return _finite(name, kind, parse_numbers(present, notation) if kind == "number" else parse_dates(present))
+            return Column(name, kind, parse_numbers(present, notation) if kind == "number" else parse_dates(present))
     return _text_column(name, cells, ("",) if typed else _MISSING_TEXT, labels)
 
 
-def _finite(name: str, kind: Kind, values: NDArray[np.float64]) -> Column:
-    refuse_first(np.isinf(values), "is not a finite number; correct it or delete the row")
-    return Column(name, kind, values)
+def holds_dates(cells: pa.Array) -> bool:
+    """Whether the cells are stored as dates, or the first of them are mostly written as dates."""
+    if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+        sample = cells[:FEW_VALUES]
+        return bool(2 * matches(sample, DATE).sum() > matches(sample, r".*\d.*").sum())
+    return _stored_kind(cells.type) == "date"
+
+
+def read_keys(cells: pa.Array, *, typed: bool) -> Keys:
+    """Read identifiers, however many: as text, which keeps leading zeros and all 64 bits of an integer."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_floating(cells.type):
+        values = to_floats(cells)
+        refuse_first(np.abs(values) >= 2.0 ** (53 if cells.type.bit_width == 64 else 24), _ROUNDED)
+        if not (values % 1 > 0).any():
+            cells = pa.array(values, from_pandas=True).cast(pa.int64())
+    text = _as_text(cells) if typed else cells
+    absent = pc.is_in(text, pa.array(_MISSING_KEY, text.type))
+    encoded = pc.if_else(absent, None, text).dictionary_encode()
+    codes = np.asarray(encoded.indices.fill_null(-1), dtype=np.intp)
+    refuse_first(np.append(matches(encoded.dictionary, r"\d[.,]\d+[eE]\+\d\d"), False)[codes], _ROUNDED)
+    return Keys(codes, encoded.dictionary.to_pylist())
 
 
 def _stored_kind(stored: pa.DataType) -> Kind | None:
@@ -109,9 +147,7 @@ def _as_text(cells: pa.Array) -> pa.Array:
     try:
         return pc.utf8_trim(cells.cast(pa.large_string()), PADDING)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise ValueError(
-            f"holds {cells.type}, not numbers, dates or text; flatten it, or choose other columns with --features"
-        ) from None
+        raise ValueError(f"holds {cells.type}, not numbers, dates or text; flatten it") from None
 
 
 def _apparent_kind(cells: pa.Array, *, typed: bool) -> Kind:
@@ -134,10 +170,7 @@ def _apparent_kind(cells: pa.Array, *, typed: bool) -> Kind:
 def _text_column(name: str, cells: pa.Array, missing: Collection[str], known: Collection[str]) -> Column:
     distinct = pc.unique(cells).drop_null()
     if (count := int(to_mask(pc.not_equal(distinct, "")).sum())) > MAX_CATEGORIES:
-        raise ValueError(
-            f"has {count:,} different texts, and the limit is {MAX_CATEGORIES:,} categories; "
-            "choose other columns with --features or --target"
-        )
+        raise ValueError(f"has {count:,} different texts, and the limit is {MAX_CATEGORIES:,} categories; merge some")
     spellings = [unicodedata.normalize("NFC", text) for text in distinct.to_pylist()]
     kept = set(known)
     if "NA" in spellings and _are_codes([text for text in spellings if text not in ("", "NA")]):

@@ -39,12 +39,10 @@ def find_header(text: bytes, separators: str, expected: Collection[str]) -> Head
     The header is the first record that holds the most `expected` names and, among those, is made of words, as wide as
     the rows below and mostly filled. That passes over titles, export details and a row of group names.
     """
-    if declared := re.match(rb'"?sep=([\t -~])"?\n', text):
-        separators = declared[1].decode()
     wanted = {fold(name) for name in expected}
     candidates: list[tuple[tuple[int, ...], Header]] = []
-    for separator in separators:
-        records = _first_records(text, separator)
+    for separator in declared_separator(text) or separators:
+        records = first_records(text, separator)
         if records:
             ranks = _rank([cells for cells, _ in records], wanted)
             index = ranks.index(max(ranks))
@@ -56,6 +54,12 @@ def find_header(text: bytes, separators: str, expected: Collection[str]) -> Head
     if len(header.names) > MAX_COLUMNS:
         raise ValueError(f"the table has {len(header.names):,} columns, and the limit is {MAX_COLUMNS:,}")
     return header
+
+
+def declared_separator(text: bytes) -> str:
+    """The separator in Excel's first line, ``sep=;``, or nothing."""
+    declared = re.match(rb'"?sep=([\t -~])"?\n', text)
+    return declared[1].decode() if declared else ""
 
 
 def read_rows(text: bytes, header: Header) -> tuple[list[pa.Array], NDArray[np.int64]]:
@@ -77,7 +81,7 @@ def read_rows(text: bytes, header: Header) -> tuple[list[pa.Array], NDArray[np.i
     return [column.take(kept) for column in columns], kept + 1
 
 
-def _first_records(text: bytes, separator: str) -> list[tuple[list[str], int]]:
+def first_records(text: bytes, separator: str) -> list[tuple[list[str], int]]:
     """The first records that are not empty, each with the offset of its end."""
     stream = io.BytesIO(text)
     reader = csv.reader((line.decode() for line in stream), delimiter=separator, skipinitialspace=True)
@@ -96,18 +100,20 @@ def _first_records(text: bytes, separator: str) -> list[tuple[list[str], int]]:
 def _rank(records: list[list[str]], wanted: set[str]) -> list[tuple[int, ...]]:
     """How much each record looks like the header, with the weightiest sign first."""
     ranks: list[tuple[int, ...]] = []
+    shapes = [(len(cells), used_width(cells)) for cells in records]
     for index, record in enumerate(records):
-        typical = statistics.mode((len(cells), _used_width(cells)) for cells in records[index + 1 :] or records)
+        typical = statistics.mode(shapes[index + 1 :] or shapes)
         known = len(wanted.intersection(map(fold, record)))
         # Numbers may name columns, but they are no reason to pass over the rows above.
         named = index == 0 or not any(_NUMERIC.fullmatch(cell) for cell in record)
-        aligned = len(record) == typical[0] or _used_width(record) == typical[1]
+        aligned = len(record) == typical[0] or used_width(record) == typical[1]
         filled = 1 + sum(map(bool, record[1:]))  # an index column, which comes first, often has no name
         ranks.append((known, named, aligned, 2 * filled > typical[1]))
     return ranks
 
 
-def _used_width(cells: list[str]) -> int:
+def used_width(cells: list[str]) -> int:
+    """The number of cells up to the last that is filled."""
     return next(width for width in range(len(cells), 0, -1) if cells[width - 1])
 
 
@@ -140,7 +146,7 @@ def _parse_regular(body: bytes, header: Header) -> pa.Table | None:
 def _regularize(body: bytes, header: Header) -> bytes:
     """Write the rows again with the header's width and plain quoting, or name the first row that cannot be."""
     width = len(header.names)
-    named = _used_width(header.names)
+    named = used_width(header.names)
     lines = (line.decode() for line in io.BytesIO(body))
     result = io.StringIO()
     writer = csv.writer(result, delimiter=header.separator, lineterminator="\n")

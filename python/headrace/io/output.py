@@ -52,6 +52,8 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         temporary.replace(final)
     except OSError as error:
+        if error.filename not in (None, os.fspath(temporary)):  # the block failed on another file
+            raise
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
@@ -63,16 +65,22 @@ def write_csv(path: Path, columns: Mapping[str, NDArray[Any]]) -> None:
     Numbers keep all their digits. Text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
     with whole_file(path) as file:
+        append_csv(file, columns)
+
+
+def append_csv(file: BinaryIO, columns: Mapping[str, NDArray[Any]]) -> None:
+    """Add rows to an open file as `write_csv` writes them, after the header if the file is still empty."""
+    if file.tell() == 0:
         _write_rows(file, [map(_as_text, columns)])
-        for start in range(0, max(map(len, columns.values())), _BLOCK_ROWS):
-            cells = [_cells(values[start : start + _BLOCK_ROWS]) for values in columns.values()]
-            _write_rows(file, zip(*cells, strict=True))
+    for start in range(0, max(map(len, columns.values())), _BLOCK_ROWS):
+        cells = [_cells(values[start : start + _BLOCK_ROWS]) for values in columns.values()]
+        _write_rows(file, zip(*cells, strict=True))
 
 
 def _write_rows(file: BinaryIO, rows: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
-    file.write(text.getvalue().encode())
+    file.write(text.getvalue().encode(errors="backslashreplace"))  # a file's name may not be Unicode
 
 
 def _cells(values: NDArray[Any]) -> Iterable[object]:

@@ -3,7 +3,8 @@
 import difflib
 import os
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -11,9 +12,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from headrace.io.cells import PADDING, CellError, fold, matches, quote
-from headrace.io.column import Column, Kind, read_column
+from headrace.io.astronomy import Columns, is_fits, read_astronomy, text_format
+from headrace.io.cells import PADDING, CellError, fold, matches, quote, refuse_first
+from headrace.io.column import Column, Keys, Kind, holds_dates, read_column, read_keys
 from headrace.io.delimited import find_header, read_rows
+from headrace.io.listing import Listing, find_listing
 from headrace.io.numerals import Notation, find_notation
 from headrace.io.text import to_utf8, unpack
 
@@ -31,10 +34,16 @@ class Table:
     path : str
     names : list of str
         The header. A column without a name has the empty string.
+    has_header : bool
+        If not, the names are "1", "2", "3" and so on.
+    ucds : list of str
+        What a VOTable says that each column means, such as "time.epoch". Empty where the file does not say.
     row_numbers : ndarray of int
         What messages call each row: counted from 1 after the header, empty rows included.
     notes : list of str
         What the reader assumed or passed over, for the user to see.
+    cautions : sequence of str
+        Those of the notes that say that data may be wrong or left out.
     """
 
     def __init__(
@@ -47,11 +56,17 @@ class Table:
         *,
         typed: bool,
         notes: list[str],
+        cautions: Sequence[str] = (),
+        has_header: bool = True,
+        ucds: list[str] | None = None,
     ) -> None:
         self.path = path
         self.names = names
+        self.has_header = has_header
+        self.ucds = ucds or [""] * len(names)
         self.row_numbers = row_numbers
         self.notes = notes
+        self.cautions = cautions
         self._cells = cells
         self._notation = notation
         self._typed = typed
@@ -100,19 +115,21 @@ class Table:
         ValueError
             Naming the first cell that is not of the column's kind.
         """
-        index = self._index(name)
-        name, cells = self.names[index], self._cells[index]
-        try:
-            return read_column(name, cells, kind, self._notation, typed=self._typed, labels=labels)
-        except CellError as error:
-            message = f"{self.cell(error.index, name)} {error}"
-            if error.index == 0 and not self._typed and not matches(cells[:1], r".*\d.*")[0]:
-                message += " (if this is a row of units, delete it)"
-            if kind is None:
-                message += ". Or leave the column out with --features, or read it as categories with --text"
-            raise ValueError(message) from None
-        except ValueError as error:
-            raise ValueError(f"{self.path}: column {quote(name)} {error}") from None
+        with self._reading(name, choosing=kind is None) as (name, cells):
+            column = read_column(name, cells, kind, self._notation, typed=self._typed, labels=labels)
+            refuse_first(np.isinf(column.values), "is not a finite number; correct it or delete the row")
+        return column
+
+    def measurements(self, name: str) -> Column:
+        """Read a column that must hold numbers or dates. Unlike `column`, this lets infinity through."""
+        with self._reading(name) as (name, cells):
+            kind: Kind = "date" if holds_dates(cells) else "number"
+            return read_column(name, cells, kind, self._notation, typed=self._typed)
+
+    def keys(self, name: str) -> Keys:
+        """Read a column of identifiers exactly, however many there are."""
+        with self._reading(name) as (_, cells):
+            return read_keys(cells, typed=self._typed)
 
     def cell(self, index: int, name: str) -> str:
         """The start of a message about a cell: the file, the row, the column and what is written there."""
@@ -133,6 +150,24 @@ class Table:
             others = f" ({count:,} rows have one)" if count > 1 else ""
             raise ValueError(f"{self.cell(index, name)} is a missing value{others}; {advice}")
         return np.flatnonzero(~missing)
+
+    @contextmanager
+    def _reading(self, name: str, *, choosing: bool = False) -> Iterator[tuple[str, pa.Array]]:
+        """Give a column's name and cells, and add the place to errors. `choosing`: the user may leave it out."""
+        index = self._index(name)
+        name, cells = self.names[index], self._cells[index]
+        try:
+            yield name, cells
+        except CellError as error:
+            message = f"{self.cell(error.index, name)} {error}"
+            if error.index == 0 and not self._typed and not matches(cells[:1], r".*\d.*")[0]:
+                message += " (if this is a row of units, delete it)"
+            if choosing:
+                message += ". Or leave the column out with --features, or read it as categories with --text"
+            raise ValueError(message) from None
+        except ValueError as error:
+            advice = "choose other columns with --features or --target" if choosing else "choose another column"
+            raise ValueError(f"{self.path}: column {quote(name)} {error}, or {advice}") from None
 
     def _index(self, name: str) -> int:
         similar = self._indices.get(fold(name), []) if name else []
@@ -156,8 +191,9 @@ def read_table(
     format: Format | None = None,
     decimal: Decimal | None = None,
     expected: Collection[str] = (),
+    listing: bool = False,
 ) -> Table:
-    """Read a CSV, TSV or Parquet file as people and spreadsheets save it.
+    """Read a CSV, TSV or Parquet file as people and spreadsheets save it, or with astropy FITS, ECSV or VOTable.
 
     Parameters
     ----------
@@ -168,11 +204,16 @@ def read_table(
         The decimal mark. By default the cells decide, and an ambiguous one is an error.
     expected : collection of str
         Names that the header should have. They help to tell it from what is written above it.
+    listing : bool
+        Whether text may be a listing of measurements: with ``#`` comments, one of which may be the header, with
+        spaces between the cells, with a row of units, or with no header at all.
 
     Raises
     ------
     ValueError
         If the file is not a table, with the reason.
+    ImportError
+        If its format needs astropy, and that is not installed.
 
     Examples
     --------
@@ -188,30 +229,51 @@ def read_table(
     suffixes = {suffix.lower() for suffix in Path(path).suffixes[-2:]}
     stated = None if decimal is None else Notation("." if decimal == "point" else ",", "user")
     notes: list[str] = []
+    cautions: list[str] = []
     try:
         data = unpack(Path(path).read_bytes())
+        declared: Columns | None = None
         if format is None and (_is_parquet(data) or Path(path).suffix.lower() in (".parquet", ".pq")):
             format = "parquet"
         if format == "parquet":
-            names, cells = _read_parquet(data)
-            rows = np.arange(1, len(cells[0]) + 1)
-            return Table(path, names, cells, rows, stated or Notation(".", "custom"), typed=True, notes=notes)
-        if _is_parquet(data):
+            declared = _read_parquet(data)
+        elif _is_parquet(data):
             raise ValueError(f"the file is Parquet, not {format}; leave out --format")
+        elif is_fits(data):
+            declared = read_astronomy(data, "FITS", expected, cautions)
+        else:
+            data = to_utf8(data, notes)
+            if format is None and (astronomy := text_format(data)):
+                declared = read_astronomy(data, astronomy, expected, cautions)
+        if declared is not None:
+            names, cells, ucds = declared
+            rows, notation = np.arange(1, len(cells[0]) + 1), stated or Notation(".", "custom")
+            return Table(
+                path, names, cells, rows, notation, typed=True, notes=notes + cautions, cautions=cautions, ucds=ucds
+            )
 
-        data = to_utf8(data, notes)
         separators = "\t" if format == "tsv" else "\t,;|" if format is None and ".tsv" in suffixes else ",;\t|"
-        header = find_header(data, separators, expected)
+        data, header, has_header, unit_rows, late_comments = (
+            find_listing(data, separators, expected)
+            if listing
+            else Listing(data, find_header(data, separators, expected))
+        )
         cells, rows = read_rows(data, header)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+    except ImportError as error:
+        raise ImportError(f"{path}: {error}") from None
 
     if header.records_above:
-        notes.append(f"skipped {_rows(header.records_above)} above the header")
+        notes.append(f"skipped {_rows(header.records_above)} above the {'header' if has_header else 'numbers'}")
+    if unit_rows:
+        notes.append(f"skipped {_rows(unit_rows)} without numbers below the header")
+    if late_comments:
+        notes.append(f"skipped {_rows(late_comments)} starting with # among the numbers")
     if len(rows) and rows[-1] > len(rows):
         notes.append(f"skipped {_rows(rows[-1] - len(rows))} without any value")
     notation = stated or find_notation(cells, "," if header.separator == ";" else ".")
-    return Table(path, header.names, cells, rows, notation, typed=False, notes=notes)
+    return Table(path, header.names, cells, rows + unit_rows, notation, typed=False, notes=notes, has_header=has_header)
 
 
 def _rows(count: int) -> str:
@@ -222,7 +284,7 @@ def _is_parquet(data: bytes) -> bool:
     return data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\x00" in data[:1024])
 
 
-def _read_parquet(data: bytes) -> tuple[list[str], list[pa.Array]]:
+def _read_parquet(data: bytes) -> Columns:
     import pyarrow.parquet
 
     try:
@@ -238,4 +300,4 @@ def _read_parquet(data: bytes) -> tuple[list[str], list[pa.Array]]:
         raise ValueError("the table has no columns")
     # pandas stores an index without a name under this one.
     names = ["" if name.startswith("__index_level_") else name.strip(PADDING) for name in table.column_names]
-    return names, [column.combine_chunks() for column in table.columns]
+    return Columns(names, [column.combine_chunks() for column in table.columns], [""] * len(names))
