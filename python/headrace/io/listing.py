@@ -27,6 +27,8 @@ class Listing(NamedTuple):
     has_header: bool = True
     unit_rows: int = 0
     late_comments: int = 0
+    #: A comment that has names of columns in it, but does not fit the rows.
+    unused_header: str = ""
 
 
 class _Trial(NamedTuple):
@@ -57,7 +59,9 @@ def find_listing(text: bytes, separators: str, expected: Collection[str]) -> Lis
         return Listing(text, find_header(text, separators, expected))
     _, header, has_header, unit_rows = max(trials, key=lambda trial: trial.evidence)
     text = _single_spaced(text) if header.separator == " " else text
-    return Listing(text, header, has_header, unit_rows, count - len(comments))
+    wanted = set(map(bare, expected))
+    unused = [] if has_header else [line for line in comments if _known(re.split(r"[\s,;]+", line), wanted) > 1]
+    return Listing(text, header, has_header, unit_rows, count - len(comments), unused[-1].strip() if unused else "")
 
 
 def _single_spaced(text: bytes) -> bytes:

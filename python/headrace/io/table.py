@@ -253,27 +253,34 @@ def read_table(
             )
 
         separators = "\t" if format == "tsv" else "\t,;|" if format is None and ".tsv" in suffixes else ",;\t|"
-        data, header, has_header, unit_rows, late_comments = (
-            find_listing(data, separators, expected)
-            if listing
-            else Listing(data, find_header(data, separators, expected))
-        )
-        cells, rows = read_rows(data, header)
+        if listing:
+            layout = find_listing(data, separators, expected)
+        else:
+            layout = Listing(data, find_header(data, separators, expected))
+        cells, rows = read_rows(layout.text, layout.header)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     except ImportError as error:
         raise ImportError(f"{path}: {error}") from None
 
-    if header.records_above:
-        notes.append(f"skipped {_rows(header.records_above)} above the {'header' if has_header else 'numbers'}")
-    if unit_rows:
-        notes.append(f"skipped {_rows(unit_rows)} without numbers below the header")
-    if late_comments:
-        notes.append(f"skipped {_rows(late_comments)} starting with # among the numbers")
-    if len(rows) and rows[-1] > len(rows):
-        notes.append(f"skipped {_rows(rows[-1] - len(rows))} without any value")
-    notation = stated or find_notation(cells, "," if header.separator == ";" else ".")
-    return Table(path, header.names, cells, rows + unit_rows, notation, typed=False, notes=notes, has_header=has_header)
+    if layout.unused_header:
+        cautions.append(f"the comment {quote(layout.unused_header)} does not fit the columns, so they go by position")
+    notes += _skipped(layout, rows) + cautions
+    notation = stated or find_notation(cells, "," if layout.header.separator == ";" else ".")
+    names, rows = layout.header.names, rows + layout.unit_rows
+    return Table(
+        path, names, cells, rows, notation, typed=False, notes=notes, cautions=cautions, has_header=layout.has_header
+    )
+
+
+def _skipped(layout: Listing, rows: NDArray[np.int64]) -> list[str]:
+    counts = {
+        f"above the {'header' if layout.has_header else 'numbers'}": layout.header.records_above,
+        "without numbers below the header": layout.unit_rows,
+        "starting with # among the numbers": layout.late_comments,
+        "without any value": rows[-1] - len(rows) if len(rows) else 0,
+    }
+    return [f"skipped {_rows(count)} {which}" for which, count in counts.items() if count]
 
 
 def _rows(count: int) -> str:
