@@ -13,3 +13,5 @@
 #include "headrace/matrix.h"
 #include "headrace/memory.h"
 #include "headrace/model_file.h"
+#include "headrace/period.h"
+#include "headrace/period_models.h"

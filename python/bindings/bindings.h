@@ -53,5 +53,6 @@ void bind_linalg(nb::module_& module);
 void bind_eigh(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_estimators(nb::module_& module);
+void bind_period(nb::module_& module);
 
 }  // namespace hr::python

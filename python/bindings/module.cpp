@@ -10,4 +10,5 @@ NB_MODULE(_core, module) {
   hr::python::bind_eigh(module);
   hr::python::bind_kernel(module);
   hr::python::bind_estimators(module);
+  hr::python::bind_period(module);
 }

@@ -7,7 +7,7 @@ Examples
 array([[1.   , 0.607]])
 """
 
-from headrace import _core, kernel, linalg
+from headrace import _core, kernel, linalg, period
 from headrace._config import config
 from headrace._estimator import ConvergenceWarning
 from headrace._info import Gpu, Info, info
@@ -28,5 +28,6 @@ __all__ = [
     "linalg",
     "load",
     "memory_usage",
+    "period",
     "pinned_empty",
 ]

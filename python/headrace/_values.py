@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import numbers
 from collections.abc import Sequence
 
@@ -42,3 +43,17 @@ def choice(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, choices))}.")
     return value
+
+
+def seed(random_state: object) -> int | None:
+    if random_state is None:
+        return None
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(copy.deepcopy(random_state).bytes(8), "little")  # A second call draws the same.
+    if (
+        isinstance(random_state, bool)
+        or not isinstance(random_state, numbers.Integral)
+        or not 0 <= int(random_state) < 2**64
+    ):
+        raise ValueError(f"random_state is {random_state!r}; it must be None, a generator or an integer from 0.")
+    return int(random_state)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,20 +10,6 @@ import numpy as np
 from headrace import _arrays, _core, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace.kernel import _kernels
-
-
-def _seed(random_state: object) -> int | None:
-    if random_state is None:
-        return None
-    if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return int.from_bytes(copy.deepcopy(random_state).bytes(8), "little")  # A refit draws the same centers.
-    if (
-        isinstance(random_state, bool)
-        or not isinstance(random_state, numbers.Integral)
-        or not 0 <= int(random_state) < 2**64
-    ):
-        raise ValueError(f"random_state is {random_state!r}; it must be None, a generator or an integer from 0.")
-    return int(random_state)
 
 
 def _penalty(penalty: object) -> float | list[float]:
@@ -69,7 +53,7 @@ def to_core(params: Mapping[str, Any]) -> _core.FitOptions:
     options.preconditioner = _core.Preconditioner[_values.choice("preconditioner", params["preconditioner"], names)]
     options.fit_intercept = _values.flag("fit_intercept", params["fit_intercept"])
     options.warm_start = _values.flag("warm_start", params["warm_start"])
-    options.random_state = _seed(params["random_state"])
+    options.random_state = _values.seed(params["random_state"])
     if not isinstance(params["store_kernel"], str) or params["store_kernel"] != "auto":
         options.store_kernel = _values.flag('store_kernel, unless "auto",', params["store_kernel"])
     return options

@@ -16,18 +16,23 @@ struct Geometry {
   int shared_bytes = 0;
 };
 
+/// The shared memory that a block may have on the current device.
+inline int most_shared_bytes() {
+  int device = 0;
+  int most = 0;
+  check(cudaGetDevice(&device));
+  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+  return most;
+}
+
 /// A kernel's limit is shared by all the host's threads, so it is always raised to the most that the card has.
 template <class Kernel>
 void allow_shared_memory(Kernel kernel, int bytes) {
   constexpr int kAlwaysAllowed = 32 << 10;  // Beside up to 16 KB that the kernel declares.
   if (bytes <= kAlwaysAllowed) return;
-  int device = 0;
-  int most = 0;
   cudaFuncAttributes attributes{};
-  check(cudaGetDevice(&device));
-  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
   check(cudaFuncGetAttributes(&attributes, kernel));
-  most -= static_cast<int>(attributes.sharedSizeBytes);
+  const int most = most_shared_bytes() - static_cast<int>(attributes.sharedSizeBytes);
   if (attributes.maxDynamicSharedSizeBytes < most) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
   }
@@ -38,6 +43,13 @@ void launch(Queue queue, void (*kernel)(Parameters...), Geometry geometry, const
   allow_shared_memory(kernel, geometry.shared_bytes);
   kernel<<<geometry.blocks, geometry.threads, geometry.shared_bytes, queue.stream>>>(arguments...);
   check(cudaGetLastError());
+}
+
+/// The block's dynamic shared memory.
+template <class T>
+__device__ __forceinline__ T* shared_memory() {
+  extern __shared__ __align__(128) char dynamic[];
+  return reinterpret_cast<T*>(dynamic);
 }
 
 template <class Task>

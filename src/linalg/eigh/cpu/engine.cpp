@@ -1,5 +1,4 @@
 #include <atomic>
-#include <thread>
 
 #include "linalg/eigh/cpu/block_jacobi.h"
 #include "linalg/eigh/cpu/direct.h"
@@ -10,7 +9,6 @@
 namespace hr::linalg::spectral {
 namespace {
 
-using cpu::Stop;
 using cpu::Workspace;
 
 /// `task(i, j)` over a matrix, in tiles that stay in L1 whichever way an array is laid out.
@@ -107,7 +105,7 @@ class Backend {
     const int parts = workers<T>(problem.count, problem.n);
     const Array memory = bytes > 0 ? executor().allocate_bytes(parts * bytes) : Array();
     if (problem.n > cpu::kLaneOrder) {
-      over_matrices(parts, problem.count, [&](int part, Index b, const Stop& stop) {
+      deal(*call_, parts, problem.count, [&](int part, Index b, const Stop& stop) {
         Room room(memory.as<std::byte>() + part * bytes);
         large<T>(room, problem.n, problem.jacobi, problem.v != nullptr, &problem, b, stop);
       });
@@ -115,7 +113,7 @@ class Backend {
     }
     const cpu::Lanes<T> lanes = cpu::lanes<T>();
     const Index run = run_length<T>(problem.n);
-    over_matrices(parts, ceil_div(problem.count, run), [&](int part, Index k, const Stop& /*stop*/) {
+    deal(*call_, parts, ceil_div(problem.count, run), [&](int part, Index k, const Stop& /*stop*/) {
       lanes.solve(problem, k * run, std::min((k + 1) * run, problem.count), memory.as<std::byte>() + part * bytes);
     });
   }
@@ -124,15 +122,15 @@ class Backend {
   template <class T>
   void multiply(const Product<T>& product) {
     const int n = product.n;
-    over_matrices(
-        workers<T>(product.count, cpu::kLaneOrder + 1), product.count, [&](int /*part*/, Index b, const Stop& stop) {
-          if (product.wanted != nullptr && product.wanted[b] == 0) return;
-          constexpr int kPanel = 512;
-          for (int top = 0; top < n && !stop(); top += kPanel) {
-            cpu::gemm<T>(n, std::min(kPanel, n - top), n, 1, {&product.b.at(b, 0, 0), n, product.b.conjugated},
-                         {&product.a.at(b, top, 0), n, product.a.conjugated}, 0, &product.out.at(b, top, 0), n);
-          }
-        });
+    deal(*call_, workers<T>(product.count, cpu::kLaneOrder + 1), product.count,
+         [&](int /*part*/, Index b, const Stop& stop) {
+           if (product.wanted != nullptr && product.wanted[b] == 0) return;
+           constexpr int kPanel = 512;
+           for (int top = 0; top < n && !stop(); top += kPanel) {
+             cpu::gemm<T>(n, std::min(kPanel, n - top), n, 1, {&product.b.at(b, 0, 0), n, product.b.conjugated},
+                          {&product.a.at(b, top, 0), n, product.a.conjugated}, 0, &product.out.at(b, top, 0), n);
+           }
+         });
   }
 
   template <class Task>
@@ -186,36 +184,6 @@ class Backend {
   int workers(Index count, int n) const {
     const Index each = n <= cpu::kLaneOrder ? run_length<T>(n) : 1;
     return static_cast<int>(std::min<Index>(threads_, ceil_div(count, each)));
-  }
-
-  /// Deals out `count` tasks to `parts` threads. The caller's own thread listens for Ctrl-C, and tells the others.
-  void over_matrices(int parts, Index count, const std::function<void(int, Index, const Stop&)>& task) {
-    // Each starts on a range of its own, so that no two wait for the same fresh page of results; then it helps others.
-    struct alignas(64) Range {
-      std::atomic<Index> taken = 0;
-    };
-    std::vector<Range> ranges(parts);
-    std::atomic<bool> stopped = false;
-    std::exception_ptr reason;
-    const Stop stop = [&, caller = std::this_thread::get_id()] {
-      if (stopped || std::this_thread::get_id() != caller) return stopped.load();
-      try {
-        call_->poll();
-      } catch (...) {
-        reason = std::current_exception();
-        stopped = true;
-      }
-      return stopped.load();
-    };
-    parallel_team(parts > 1 ? threads_ : 1, [&](int part) {
-      for (int turn = 0; part < parts && turn < parts; ++turn) {
-        const int owner = (part + turn) % parts;
-        const Index first = count * owner / parts;
-        const Index end = count * (owner + 1) / parts;
-        for (Index k = 0; !stopped && (k = first + ranges[owner].taken++) < end;) task(part, k, stop);
-      }
-    });
-    if (reason) std::rethrow_exception(reason);
   }
 
   Call* call_;

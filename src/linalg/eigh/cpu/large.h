@@ -6,12 +6,10 @@
 #include <numeric>
 
 #include "linalg/eigh/problem.h"
-#include "linalg/eigh/room.h"
+#include "runtime/cpu/dealing.h"
+#include "runtime/room.h"
 
 namespace hr::linalg::spectral::cpu {
-
-/// Asked now and then during a long solve, which ends at once, with no result, if it says yes.
-using Stop = std::function<bool()>;
 
 /// Of whole vectors, and an odd number of them, so that a row's entries fall into different sets of the cache.
 template <class T>

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "linalg/eigh/cuda/stages.h"
-#include "linalg/eigh/room.h"
+#include "runtime/room.h"
 
 namespace hr::linalg::spectral::cuda {
 namespace {

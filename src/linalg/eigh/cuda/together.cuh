@@ -9,13 +9,7 @@ namespace hr::linalg::spectral::cuda {
 using hr::cuda::kAllLanes;
 using hr::cuda::kWarp;
 using hr::cuda::launch;
-
-/// The block's dynamic shared memory.
-template <class T>
-__device__ __forceinline__ T* shared_memory() {
-  extern __shared__ __align__(128) char dynamic[];
-  return reinterpret_cast<T*>(dynamic);
-}
+using hr::cuda::shared_memory;
 
 /// Neighbours in memory, moved as one.
 template <class T, int Count>

@@ -4,7 +4,7 @@
 
 #include "runtime/portable.h"
 
-namespace hr::linalg::spectral {
+namespace hr {
 
 /// Deals out aligned pieces of a block of memory. Without memory, it only counts.
 class Room {
@@ -24,4 +24,4 @@ class Room {
   Index used_ = 0;
 };
 
-}  // namespace hr::linalg::spectral
+}  // namespace hr

@@ -1,0 +1,41 @@
+#include "runtime/cpu/dealing.h"
+
+#include <atomic>
+#include <thread>
+
+#include "runtime/cpu/threads.h"
+
+namespace hr {
+
+void deal(Call& call, int parts, Index count, const std::function<void(int, Index, const Stop&)>& task) {
+  // Each starts on a range of its own, so that no two wait for the same fresh page of results; then it helps others.
+  struct alignas(64) Range {
+    std::atomic<Index> taken = 0;
+  };
+  parts = static_cast<int>(std::min<Index>(parts, count));
+  std::vector<Range> ranges(parts);
+  std::atomic<bool> stopped = false;
+  std::exception_ptr reason;
+  // The caller's own thread listens, and tells the others.
+  const Stop stop = [&, caller = std::this_thread::get_id()] {
+    if (stopped || std::this_thread::get_id() != caller) return stopped.load();
+    try {
+      call.poll();
+    } catch (...) {
+      reason = std::current_exception();
+      stopped = true;
+    }
+    return stopped.load();
+  };
+  parallel_team(parts > 1 ? call.host().threads() : 1, [&](int part) {
+    for (int turn = 0; part < parts && turn < parts; ++turn) {
+      const int owner = (part + turn) % parts;
+      const Index first = count * owner / parts;
+      const Index end = count * (owner + 1) / parts;
+      for (Index k = 0; !stop() && (k = first + ranges[owner].taken++) < end;) task(part, k, stop);
+    }
+  });
+  if (reason) std::rethrow_exception(reason);
+}
+
+}  // namespace hr
