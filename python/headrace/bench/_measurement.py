@@ -20,13 +20,16 @@ class Measurement:
     error : float
         How far the result is from the truth, in the sense of `error_kind`.
     error_kind : str
-        ``"relative"`` (in norm, against a float64 oracle), ``"test MSE"``, or ``"residual"`` (LAPACK's test ratio).
+        ``"relative"`` (in norm, against a float64 oracle), ``"largest"`` (among a sample of values, against such an
+        oracle), ``"test MSE"``, or ``"residual"`` (LAPACK's test ratio).
     baseline : str or None
         What it is compared with, if anything.
     baseline_seconds, baseline_error : float or None
         The same two figures for the baseline.
     orthogonality, baseline_orthogonality : float or None
         LAPACK's other test ratio, for a result that holds eigenvectors.
+    per : str or None
+        The item, such as ``"curve"``, that both times are for, if they are not for whole calls.
 
     Examples
     --------
@@ -47,3 +50,4 @@ class Measurement:
     baseline_error: float | None = None
     orthogonality: float | None = None
     baseline_orthogonality: float | None = None
+    per: str | None = None

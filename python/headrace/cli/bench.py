@@ -45,6 +45,7 @@ def _add_command(solver: str, default_repeats: int, summary: str) -> None:
 _add_command("kernel", 3, "Time kernel products and kernel ridge fits.")
 _add_command("linalg", 3, "Time Cholesky and LAUUM of matrices larger than the memory budget.")
 _add_command("eigh", 5, "Time eigendecompositions of batches of symmetric matrices.")
+_add_command("period", 5, "Time period searches of batches of light curves.")
 
 
 def _names(shapes: str | None) -> list[str] | None:
@@ -83,10 +84,10 @@ def _print_table(measurements: list[Measurement]) -> None:
     rows = [("case", "operation", "time", "error", "", "baseline", "time", "error", "ratio")]
     rows += [
         (
-            *(m.case, m.operation, _duration(m.seconds), _errors(m.error, m.orthogonality)),
+            *(m.case, m.operation, _duration(m.seconds, m.per), _errors(m.error, m.orthogonality)),
             m.error_kind + ("" if m.orthogonality is None else " / orthogonality"),
             m.baseline or "",
-            "" if m.baseline_seconds is None else _duration(m.baseline_seconds),
+            "" if m.baseline_seconds is None else _duration(m.baseline_seconds, m.per),
             _errors(m.baseline_error, m.baseline_orthogonality),
             "" if (ratio := _ratio(m)) is None else f"{ratio:.{1 if ratio >= 2 else 2}f}x",
         )
@@ -100,7 +101,9 @@ def _errors(*errors: float | None) -> str:
     return " / ".join(f"{error:.3g}" for error in errors if error is not None)
 
 
-def _duration(seconds: float) -> str:
+def _duration(seconds: float, per: str | None) -> str:
+    if per:
+        return f"{seconds * 1e6:,.{2 if seconds < 1e-5 else 1 if seconds < 1e-3 else 0}f} us/{per}"
     if seconds < 0.01:
         return f"{seconds * 1e3:#.3g} ms"
     return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
