@@ -1,0 +1,320 @@
+"""Light curves from a file: the rows of one band, without the bad ones, star by star."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace.period._columns import NONE, Request, Roles, find_roles, holds_magnitudes, listed
+from headrace.period._curves import Curves
+
+if TYPE_CHECKING:
+    from headrace.io import Table
+
+# The first kind is suspect wherever it stands, the second only far from the other values.
+_SENTINELS = (-99.99, 99.999)
+_NINES = (9.99, 9.999, 29.999, 99.0, 99.9, 99.99, 99.999, 99.9999, 999.0, 999.9, 999.99, 999.999, 9999.0, 99999.0)
+_OUTLYING_SENTINELS = (*_NINES, *(-nines for nines in _NINES))
+
+_MOST_BANDS = 20
+_COARSE_TIMES = 1e-3  # days: a hundredth of a cycle at ten cycles a day
+
+
+class Reading(NamedTuple):
+    """A file's curves, what their values are, what the reader assumed, and what may spoil a search."""
+
+    curves: Curves
+    quantity: str
+    magnitudes: bool
+    notes: list[str]
+    cautions: list[str]
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    time: str | int | None = None,
+    value: str | int | None = None,
+    error: str | int | None = None,
+    group: str | int | None = None,
+    band: str | int | None = None,
+    band_column: str | int | None = None,
+    quality: str | int | None = None,
+    missing: float | Sequence[float] = (),
+    decimal: Literal["point", "comma"] | None = None,
+) -> Curves:
+    """Read light curves from CSV, a whitespace table or Parquet, or with astropy from FITS, ECSV or VOTable.
+
+    A column is given by its name, in any letter case, or by its number, counted from 1. ``"none"`` says that the file
+    has no such column, whatever its header suggests.
+
+    Parameters
+    ----------
+    path
+        The content decides the format. The file may be compressed.
+    time, value, error
+        The columns of t, y and dy. Default: those with a usual name, such as ``mjd``, ``mag`` and ``magerr``, or
+        without a header the first three. Times stay as stored; dates become days since 1970.
+    group
+        The column that tells stars apart. Without it the file must hold one star.
+    band
+        The band to keep. Without it the file must hold one band.
+    band_column
+        Default: one with a usual name, such as ``band`` or ``filtercode``.
+    quality
+        A column of flags that are zero in good rows. Default: ``quality``, ``sap_quality`` and ``catflags``.
+    missing
+        Numbers that stand for no measurement, such as -99.99. None is assumed, but a likely one gives a warning.
+    decimal
+        The decimal mark, where cells such as 1,234 leave it open.
+
+    Returns
+    -------
+    Curves
+        One curve, or one for each of `ids`, in order of first appearance. The ids are int64 if that spells them as
+        the file does, and otherwise text. `n_dropped` counts the rows of the band that are flagged, or whose time,
+        value or error is empty, not finite or `missing`.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, has no good row, or leaves a column, the band or the star in doubt.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import headrace as hr
+    >>> rows = "oid,mjd,mag,band\\n7,1.5,16.1,g\\n3,1.5,14.0,g\\n7,2.5,-99.99,g\\n7,3.5,16.4,g\\n7,3.6,15.9,r\\n"
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "stars.csv")
+    ...     _ = path.write_text(rows)
+    ...     curves = hr.period.read(path, group="oid", band="g", missing=[-99.99])
+    >>> curves.ids.tolist(), curves.n_dropped.tolist(), curves[0]
+    ([7, 3], [1, 0], (array([1.5, 3.5]), array([16.1, 16.4]), None))
+    """
+    if decimal not in (None, "point", "comma"):
+        raise ValueError(f'decimal is {decimal!r}; it must be "point" or "comma".')
+    try:
+        sentinels = tuple(np.array(missing, dtype=np.float64).ravel().tolist())
+    except (TypeError, ValueError):
+        raise ValueError(f"missing is {missing!r}; it must be numbers, such as [-99.99].") from None
+    request = Request(
+        time=_text(time),
+        value=_text(value),
+        error=_text(error),
+        group=_text(group),
+        band=_text(band),
+        band_column=_text(band_column),
+        quality=_text(quality),
+        missing=sentinels,
+        decimal=decimal,
+    )
+    reading = read_file(path, request)
+    for caution in reading.cautions:
+        warnings.warn(f"{os.fspath(path)}: {caution}", stacklevel=2)
+    return reading.curves
+
+
+def read_file(path: str | os.PathLike[str], request: Request) -> Reading:
+    """As `read`, but it returns what there is to say and warns of nothing."""
+    from headrace.io import read_table
+
+    table = read_table(path, decimal=request.decimal, expected=request.expected, listing=True)
+    cautions = list(table.cautions)
+    roles = find_roles(table, request, cautions)
+    if not len(table):
+        raise ValueError(f"{table.path}: the table has no rows")
+    names = [name for name in (roles.time, roles.value, roles.error) if name]
+    columns = {name: _numbers(table, name, dates=name == roles.time) for name in names}
+    if not table.has_header:
+        _check_positions(table, request, roles, columns[roles.time], cautions)
+
+    wanted = _band_rows(table, request, roles)
+    _refuse_several_stars(table, request, roles, wanted)
+    curve, ids = _curve_of_rows(table, roles, wanted, cautions)
+    wanted &= curve >= 0
+    good = _good_rows(table, request, roles, columns, wanted)
+    _check_sentinels(request, [values[good] for values in columns.values()], cautions)
+    _check_resolution(columns[roles.time][good], cautions)
+
+    rows = np.flatnonzero(good)
+    rows = rows[np.argsort(curve[rows], kind="stable")]
+    count = 1 if ids is None else len(ids)
+    curves = Curves(
+        columns[roles.time][rows],
+        columns[roles.value][rows],
+        None if roles.error is None else columns[roles.error][rows],
+        np.append(0, np.bincount(curve[rows], minlength=count).cumsum()),
+        ids=ids,
+        n_dropped=np.bincount(curve[wanted & ~good], minlength=count),
+    )
+    quantity = roles.value if table.has_header else f"column {roles.value}"
+    notes = [note for note in table.notes if note not in cautions]
+    return Reading(curves, quantity, holds_magnitudes(table, roles.value), notes, cautions)
+
+
+def _text(option: str | int | None) -> str | None:
+    return None if option is None else str(option)
+
+
+def _numbers(table: Table, name: str, *, dates: bool = False) -> NDArray[np.float64]:
+    column = table.measurements(name)
+    if column.kind == "date":
+        if not dates:
+            raise ValueError(f"{table.path}: column {listed([name])} holds dates, not numbers; choose another column")
+        table.notes.append(f"read the dates in column {listed([name])} as days since 1970")
+    return column.values
+
+
+def _check_positions(table: Table, request: Request, roles: Roles, t: NDArray[np.float64], cautions: list[str]) -> None:
+    """Without a header only the cells can show that a column is a star's number or a band."""
+    if request.time is None and roles.group is None and 2 * len(np.unique(t)) < np.isfinite(t).sum():
+        raise ValueError(
+            f"{table.path}: there is no header, and column {roles.time} repeats too often to be the times; "
+            f"give the columns' numbers with {request.spell('time')} and {request.spell('group')}"
+        )
+    if request.time is None and roles.error is not None and len(t) > 2 and t[0] in (0, 1) and (np.diff(t) == 1).all():
+        cautions.append(
+            f"column {roles.time} was taken for the time, but seems to count the rows; "
+            f"give the time's number with {request.spell('time')}"
+        )
+    taken = f"column {roles.time} is the time, {roles.value} the value"
+    table.notes.append(f"there is no header, so {taken}" + (f", {roles.error} the error" if roles.error else ""))
+    for name in roles.unused if request.band_column is None else ():
+        with suppress(ValueError):  # no band looks like a rounded identifier
+            labels = table.keys(name).labels
+            if 1 < len(labels) <= _MOST_BANDS and all(label[0].isalpha() for label in labels):
+                cautions.append(
+                    f"column {name} holds {listed(labels)}, and all these rows were kept; if they are bands, pass "
+                    f"{request.spell('band_column', name)} and {request.spell('band')}"
+                )
+
+
+def _band_rows(table: Table, request: Request, roles: Roles) -> NDArray[np.bool_]:
+    bands = {name: table.keys(name) for name in roles.bands}
+    if request.band is None:
+        for name, (_, labels) in bands.items():
+            if len(labels) > 1 and name != roles.group:
+                raise ValueError(
+                    f"{table.path}: column {listed([name])} holds the bands {listed(labels)}; choose one with "
+                    f"{request.spell('band')}, or pass {request.spell('band_column', NONE)} to take them as one"
+                )
+        return np.ones(len(table), dtype=bool)
+
+    for codes, labels in bands.values():
+        if request.band in labels:  # letter case counts: r and R are different filters
+            return np.equal(codes, labels.index(request.band))
+    if not bands:
+        raise ValueError(
+            f"{table.path}: no column is named as the band; the columns are {listed(table.names)}. "
+            f"Choose one with {request.spell('band_column')}, or leave out {request.spell('band')}"
+        )
+    present = "; ".join(f"column {listed([name])} holds {listed(keys.labels)}" for name, keys in bands.items())
+    raise ValueError(f"{table.path}: no row has the band {listed([request.band])}; {present}")
+
+
+def _refuse_several_stars(table: Table, request: Request, roles: Roles, wanted: NDArray[np.bool_]) -> None:
+    for name in roles.stars:
+        codes = table.keys(name).codes[wanted]
+        codes = codes[codes >= 0]
+        count = np.count_nonzero(np.bincount(codes))
+        if count > 1 and 2 * count <= len(codes):  # with more, it numbers the rows
+            raise ValueError(
+                f"{table.path}: column {listed([name])} names {count:,} stars; pass {request.spell('group', name)} "
+                f"for a curve each, or {request.spell('group', NONE)} to take them as one"
+            )
+
+
+def _curve_of_rows(
+    table: Table, roles: Roles, wanted: NDArray[np.bool_], cautions: list[str]
+) -> tuple[NDArray[np.intp], NDArray[Any] | None]:
+    """Each row's curve, or -1, and the curves' ids. A star without a row in the band has no curve."""
+    if roles.group is None:
+        return np.zeros(len(table), np.intp), None
+    codes, labels = table.keys(roles.group)
+    nameless = wanted & (codes < 0)
+    if nameless.sum() == wanted.sum():
+        raise ValueError(f"{table.path}: column {listed([roles.group])} is empty, so it cannot tell stars apart")
+    if nameless.any():
+        cautions.append(
+            f"left out the rows without a value in column {listed([roles.group])}: "
+            f"{nameless.sum():,}, from row {table.row_numbers[nameless.argmax()]}"
+        )
+    present = np.bincount(codes[wanted & ~nameless], minlength=len(labels)) > 0
+    if not present.all():
+        table.notes.append(f"{np.sum(~present):,} of {len(labels):,} stars have no row in the band")
+    return np.append(np.where(present, present.cumsum() - 1, -1), -1)[codes], _ids(labels)[present]
+
+
+def _ids(labels: list[str]) -> NDArray[Any]:
+    with suppress(ValueError, OverflowError):
+        numbers = [int(label) for label in labels]
+        if list(map(str, numbers)) == labels:
+            return np.array(numbers, dtype=np.int64)
+    return np.array(labels, dtype=object)
+
+
+def _good_rows(
+    table: Table, request: Request, roles: Roles, columns: dict[str, NDArray[np.float64]], wanted: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    bad = {name: ~np.isfinite(values) | _is_among(values, request.missing) for name, values in columns.items()}
+    for name in roles.qualities:
+        try:
+            bad[name] = _numbers(table, name) != 0
+        except ValueError as error:
+            raise ValueError(f"{error}. Or keep all rows with {request.spell('quality', NONE)}") from None
+    good: NDArray[np.bool_] = wanted & ~np.any(list(bad.values()), axis=0)
+    if not good.any():
+        name = max(bad, key=lambda name: int(bad[name][wanted].sum()))
+        option = "quality" if name in roles.qualities else "error" if name == roles.error else None
+        raise ValueError(
+            f"{table.path}: no good row is left: column {listed([name])} is "
+            f"{'not zero' if option == 'quality' else 'missing'} in {bad[name][wanted].sum():,} of {wanted.sum():,}"
+            + (f"; to do without it, pass {request.spell(option, NONE)}" if option else "")
+        )
+    return good
+
+
+def _is_among(values: NDArray[np.float64], numbers: Iterable[float]) -> NDArray[np.bool_]:
+    """Which values are one of the numbers, also as a float32 column stores them."""
+    exact = np.array(list(numbers), dtype=np.float64)
+    with np.errstate(over="ignore"):
+        return np.isin(values, np.append(exact, exact.astype(np.float32)))
+
+
+def _check_resolution(t: NDArray[np.float64], cautions: list[str]) -> None:
+    """Times that were once float32 fit it exactly and use its last bit. As float64 a search could not tell."""
+    with np.errstate(over="ignore"):
+        narrow = t.astype(np.float32)
+    spacing = np.spacing(np.abs(narrow).max())
+    if _COARSE_TIMES < spacing < 1 and (narrow == t).all() and (narrow.view(np.uint32) & 1).any():
+        cautions.append(f"the times were rounded to float32, in steps of {spacing:.2g}, which blurs short periods")
+
+
+def _check_sentinels(request: Request, columns: list[NDArray[np.float64]], cautions: list[str]) -> None:
+    if suspects := sorted({number for values in columns for number in _suspects(values)}):
+        options = " ".join(f"--missing {number:g}" for number in suspects)
+        cautions.append(
+            f"{' and '.join(f'{number:g}' for number in suspects)} may stand for no measurement, but such rows were "
+            f"kept; to drop them, pass {options if request.command_line else f'missing={suspects}'}"
+        )
+
+
+def _suspects(values: NDArray[np.float64]) -> list[float]:
+    """The usual sentinels that seem to be in use."""
+    suspect = _is_among(values, _OUTLYING_SENTINELS)
+    if not suspect.any():
+        return []
+    low, high = (np.inf, -np.inf) if suspect.all() else np.percentile(values[~suspect], [1, 99])
+    return [
+        number
+        for number in _OUTLYING_SENTINELS
+        if (number in _SENTINELS or not 2 * low - high <= number <= 2 * high - low)
+        and _is_among(values[suspect], [number]).any()
+    ]
