@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 import headrace as hr
-from headrace.cli import bench, demo, eigh_study, fit, info, predict
+from headrace.cli import bench, demo, eigh_study, fit, info, period, predict
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(fit.fit)
 app.command()(predict.predict)
+app.command()(period.period)
 app.command()(demo.demo)
 app.command()(info.info)
 app.add_typer(bench.app, name="bench")

@@ -1,0 +1,102 @@
+"""The four period searches as the command line runs and draws them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+import headrace as hr
+from headrace.cli.period_files import Curve
+from headrace.cli.terminal import counted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Method = Literal["ls", "bls", "ce", "pdm"]
+
+# The function, and the name of its default statistic.
+_METHODS = {
+    "ls": ("lomb_scargle", "Lomb-Scargle power"),
+    "bls": ("bls", "BLS power"),
+    "ce": ("conditional_entropy", "Conditional entropy"),
+    "pdm": ("pdm", "PDM power"),
+}
+_NYQUIST_FACTOR = 5  # `autofrequency`'s default
+
+
+@dataclass(frozen=True)
+class Search:
+    """A method with its default options, on each curve's default grid between two periods."""
+
+    method: Method
+    min_period: float | None
+    max_period: float | None
+    peaks: int
+
+    @property
+    def statistic(self) -> str:
+        return _METHODS[self.method][1]
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The attributes of `Peaks` that are worth a column."""
+        boxes = ("depth", "depth_err", "duration", "transit_time") if self.method == "bls" else ()
+        return ("period", "value", "frequency", "significance", *boxes)
+
+    def peaks_of(
+        self, curves: list[tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64] | None]]
+    ) -> hr.period.Peaks:
+        """One call for all curves, of which some may have no uncertainties and some may be bad."""
+        weighted = [(t, y, np.ones(len(t)) if dy is None else dy) for t, y, dy in curves]
+        top: hr.period.Peaks = self._function(weighted, peaks=self.peaks, errors="flag", **self._bounds)
+        return top
+
+    def explain(self, status: hr.period.Status, curve: Curve) -> str:
+        """Why a curve has no peak, with the way out where an option is one."""
+        if status == hr.period.Status.OK:
+            return "its spectrum has no peak"
+        reason = status.reason
+        if status == hr.period.Status.BAD_ERROR and curve.dy is not None:
+            return f"{reason}; drop such rows with --missing {curve.dy.min()}, or pass --error none"
+        if status == hr.period.Status.BAD_GRID:
+            return f"{reason}; its times span {np.ptp(curve.t):g}, so check --min-period and --max-period"
+        dropped = f", after {curve.n_dropped:,} dropped" if curve.n_dropped else ""
+        return f"{reason} ({counted(len(curve.t), 'good row')}{dropped})"
+
+    def default_shortest(self, t: NDArray[np.float64]) -> float:
+        """Where the default grid ends, if the sampling decides that: often at weeks, for a sparse survey. Else 0."""
+        return 0.0 if self.method == "bls" else 2 * float(np.ptp(t)) / (_NYQUIST_FACTOR * len(t))
+
+    def figure(self, curve: Curve, peaks: NDArray[np.float64], t0: float | None = None) -> Figure:
+        """The whole spectrum, on the grid that gave the frequencies `peaks`, and the curve folded at the first."""
+        from headrace.plot.period import periodogram_figure
+
+        grid: Any = (hr.period.transit_grid if self.method == "bls" else hr.period.autofrequency)(
+            curve.t, **self._bounds
+        )
+        spectrum = self._function(curve.t, curve.y, curve.dy, frequency=grid)
+        return periodogram_figure(
+            spectrum.frequency,
+            spectrum.power,
+            label=self.statistic,
+            lower_is_better=self.method == "ce",
+            peaks=peaks,
+            curve=(curve.t, curve.y, curve.dy),
+            period=1 / peaks[0],
+            t0=t0,
+            title=curve.id.encode(errors="backslashreplace").decode(),
+            quantity=curve.quantity,
+            magnitudes=curve.magnitudes,
+        )
+
+    @property
+    def _function(self) -> Any:
+        return getattr(hr.period, _METHODS[self.method][0])
+
+    @property
+    def _bounds(self) -> dict[str, Any]:
+        periods = {"minimum_frequency": self.max_period, "maximum_frequency": self.min_period}
+        return {name: 1 / period for name, period in periods.items() if period is not None}
