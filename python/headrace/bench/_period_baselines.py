@@ -22,6 +22,7 @@ Timed: TypeAlias = tuple[float, Sequence[Array]]
 
 _BINS, _MAG_BINS = 10, 5
 _BLOCK_PAIRS = 2**25  # Of a point and a frequency: enough to hide the launches.
+_BLOCK_FREQUENCIES = 2**15
 _SPREAD_CELLS = 6  # On each side of a point, which leaves an error of 1e-6.
 _DURATIONS, _OVERSAMPLE = np.array([1, 2, 3, 4]) / 24, 2
 
@@ -130,7 +131,7 @@ def _by_blocks(processor: Processor, points: list[list[Array]], count: int, stat
     """Call `statistic` with a slice of the `count` frequencies and the arrays of one curve."""
 
     def spectrum(arrays: list[Array]) -> Array:
-        step = max(1, _BLOCK_PAIRS // len(arrays[0]))
+        step = min(_BLOCK_FREQUENCIES, max(1, _BLOCK_PAIRS // len(arrays[0])))
         return processor.xp.hstack([statistic(slice(k, k + step), *arrays) for k in range(0, count, step)])
 
     return lambda: [spectrum(arrays) for arrays in points]
@@ -177,19 +178,24 @@ def _histogram_pdm(processor: Processor, batch: Batch, grid: Frequencies) -> Spe
 
 @_timed
 def _histogram_bls(processor: Processor, batch: Batch, grid: Frequencies) -> Spectra:
-    """Every frequency's cells are padded to the longest row, so that a block is one set of launches."""
+    """The cells of a block's frequencies are padded to the longest row, so that it takes one set of launches."""
     xp, f = processor.xp, processor.put(grid.frequency)
     bins, parts = (np.floor(1 / grid.limits[name] + 1e-9).astype(np.int64)[:, None] for name in ("qmin", "qmax"))
     cells, widest = processor.put(2 * bins), processor.put(bins // parts)
-    longest, widths = 2 * int(bins.max()), list(oracle.rungs(1, int((bins // parts).max()), 0.3))
-    columns, rows = processor.put(np.arange(longest)), processor.put(np.arange(len(f))[:, None])
+    widths = list(oracle.rungs(1, int((bins // parts).max()), 0.3))
+    integers = processor.put(np.arange(max(len(f), 2 * int(bins.max()))))
 
     def power(block: slice, tau: Array, w: Array, wd: Array) -> Array:
-        n, index = cells[block], _cells(processor, f[block], tau, cells[block], longest)
+        n, longest = cells[block], 2 * int(bins[block].max())
+        index, rows, columns = (
+            _cells(processor, f[block], tau, n, longest),
+            integers[: len(n), None],
+            integers[:longest],
+        )
         r, s = (_sums(processor, index, a, len(n) * longest).reshape(-1, longest).cumsum(1) for a in (w, wd))
         best = xp.zeros_like(r)
         for m in widths:
-            end = (rows[: len(n)], (columns + 2 * m) % n)
+            end = (rows, (columns + 2 * m) % n)
             inside = (r[end] - r) % 1
             counts = (columns < n) & (m <= widest[block]) & (inside > 1e-9) & (inside < 1 - 1e-9)
             best = xp.maximum(best, counts * (s[end] - s) ** 2 / (inside * (1 - inside) + 1e-30))
