@@ -10,6 +10,7 @@ from searches import (
     JD,
     LS,
     PDM,
+    SEARCHES,
     assert_same_bits,
     each_precision,
     each_search,
@@ -23,7 +24,7 @@ from searches import (
 )
 
 import headrace as hr
-from support import assert_none
+from support import assert_none, run_python
 
 GRID = even_grid(9)
 
@@ -281,8 +282,23 @@ def test_warnings(main_device, search):
 
 @each_search
 def test_an_output_too_large_for_memory(main_device, search):
+    t, y, _ = star(5)
     with pytest.raises(MemoryError, match=r"\d.*(B|bytes).*peaks="):
-        run(search, stars(20, 20, 20), frequency=hr.period.Grid(0.1, 1e-12, 2**40), device=main_device)
+        run(search, t, np.tile(y, (2**18, 1)), frequency=hr.period.Grid(0.1, 1e-6, 2**22), device=main_device)
+
+
+def test_a_spectrum_too_long_for_memory_is_refused_before_its_grid_is_walked():
+    script = """
+        import sys
+        import headrace as hr
+
+        for search in sys.argv[1:]:
+            try:
+                getattr(hr.period, search)([0, 1, 3, 7], [3, 1, 4, 1], frequency=hr.period.Grid(0.1, 1e-12, 2**40))
+            except MemoryError:
+                print(search)
+    """
+    assert run_python(script, *SEARCHES, timeout=10, HEADRACE_DEVICE="cpu").split() == list(SEARCHES)
 
 
 def test_the_helpers_refuse_bad_input():

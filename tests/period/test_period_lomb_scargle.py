@@ -140,7 +140,13 @@ def test_the_fit_of_one_curve_in_a_batch(main_device):
 @pytest.mark.parametrize("eps", [1e-3, None, 1e-10])
 @pytest.mark.parametrize(
     ("n", "count", "first", "step"),
-    [(1, 5, 0.1, 0.1), (50, 1, 3.0, 0.1), (300, 2049, -1.0, 0.002), (3000, 33_000, 40.0, 0.37)],
+    [
+        (1, 5, 0.1, 0.1),
+        (50, 1, 3.0, 0.1),
+        (300, 2049, -1.0, 0.002),
+        (3000, 1025, 40.0, 0.37),
+        (600, 33_000, 0.0, 0.002),
+    ],
 )
 def test_nufft(device, eps, n, count, first, step):
     rng, grid = np.random.default_rng(n), even_grid(count, first, step)
