@@ -35,7 +35,10 @@ Axis::Axis(const Call& call, const Request& request, const Frequencies& frequenc
     descending = std::ranges::adjacent_find(values, std::less_equal<>()) == values.end();
     if (!descending) sort();
   }
-  lay_lattices(call, request);
+  if (lay_lattices(call, request)) return;
+  call.fail("a period would have more than the limit of {} cells; {}.", kMostCells,
+            request.boxes->duration.empty() ? "raise qmin, or lower noverlap"
+                                            : "raise duration, or lower oversample or the longest period");
 }
 
 Axis::Axis(const Call& call, const Request& request, const Sampling& sampling) {
@@ -53,7 +56,7 @@ Axis::Axis(const Call& call, const Request& request, const Sampling& sampling) {
   if (grid.n == 0) return;
   examine(call, request, "frequency");
   set_ranges(call, request);
-  lay_lattices(call, request);
+  if (!lay_lattices(call, request)) *this = {};
 }
 
 void Axis::examine(const Call& call, const Request& request, std::string_view name) {
@@ -110,8 +113,8 @@ void Axis::sort() {
   permute(mask, own_mask_, order);
 }
 
-void Axis::lay_lattices(const Call& call, const Request& request) {
-  if (!request.settings.is_on_lattice()) return;
+bool Axis::lay_lattices(const Call& call, const Request& request) {
+  if (!request.settings.is_on_lattice()) return true;
   Settings settings = request.settings;
   const auto& box = settings.box;
   const bool has_durations = box.search == BlsOptions::Search::duration;
@@ -128,27 +131,27 @@ void Axis::lay_lattices(const Call& call, const Request& request) {
     settings.box.widths = static_cast<int>(widths.size());
   }
 
+  constexpr Index kShortestStretch = 128;
+  constexpr Index kMostStretches = 4096;
+  extents.stretch = round_up(ceil_div(grid.n, kMostStretches), kShortestStretch);
   int widest = 0;
-  for (Index first = 0; first < grid.n; first += Mirror::kStretch) {
-    const Index last = std::min<Index>(first + Mirror::kStretch, grid.n) - 1;
+  for (Index first = 0; first < grid.n; first += extents.stretch) {
+    const Index last = std::min<Index>(first + extents.stretch, grid.n) - 1;
     const auto part = [&](std::span<const double> all) {
       return all.size() > 1 ? all.subspan(first, last + 1 - first) : all;
     };
     const double lowest = values.empty() ? std::min(at(first), at(last)) : std::ranges::min(part(values));
     const double narrowest = std::ranges::min(part(qmin));
-    if (const double cells = has_durations ? 1 / lowest / box.cell : box.noverlap / narrowest; cells > kMostCells) {
-      call.fail("a period would have {:.3g} cells, and the limit is {}; {}.", cells, kMostCells,
-                has_durations ? "raise duration, or lower oversample or the longest period"
-                              : "raise qmin, or lower noverlap");
-    }
+    if ((has_durations ? 1 / lowest / box.cell : box.noverlap / narrowest) > kMostCells) return false;
     Rungs rungs(settings, lowest, narrowest, std::ranges::max(part(qmax)));
     rungs.go_to_last();
-    extents.push_back(rungs.lattice().extent());
+    extents.largest = std::max(extents.largest, extents.each.emplace_back(rungs.lattice().extent()));
     widest = std::max(widest, rungs.lattice().widest);
   }
   for (double m = 1; !has_durations && m * box.noverlap <= widest; m += std::max(1.0, whole(box.dlogq * m))) {
     widths.push_back(static_cast<int>(m) * box.noverlap);
   }
+  return true;
 }
 
 }  // namespace hr::period

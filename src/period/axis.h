@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "period/engine.h"
 #include "period/grids.h"
 #include "period/request.h"
 
@@ -33,16 +34,16 @@ class Axis {
   // Of boxes. A range that has one value is the same at every frequency.
   std::span<const double> qmin, qmax;
   std::vector<int> widths;
-  std::vector<int> extents;  ///< As `Mirror::extents`.
+  Extents extents;
 
-  int extent() const { return extents.empty() ? 0 : std::ranges::max(extents); }
   double at(Index k) const { return values.empty() ? grid.f0 + static_cast<double>(k) * grid.df : values[k]; }
 
  private:
   void examine(const Call& call, const Request& request, std::string_view name);
   void set_ranges(const Call& call, const Request& request);
   void sort();
-  void lay_lattices(const Call& call, const Request& request);
+  /// False if a period would have too many cells.
+  bool lay_lattices(const Call& call, const Request& request);
 
   TransitGrid own_;
   std::vector<std::uint8_t> own_mask_;

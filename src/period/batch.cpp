@@ -60,7 +60,7 @@ double operations_of(const Batch& batch) {
                                                 : static_cast<double>(batch.axes[0].grid.n);
   Settings settings = batch.request.settings;
   settings.pdm.harmonics = std::max(settings.pdm.harmonics, 1);
-  return kOperationsPerStep * steps_for(settings, typical, batch.axes.empty() ? 0 : batch.axes[0].extent()) *
+  return kOperationsPerStep * steps_for(settings, typical, batch.axes.empty() ? 0 : batch.axes[0].extents.largest) *
          frequencies * static_cast<double>(batch.count * std::ssize(batch.request.search.fdot));
 }
 

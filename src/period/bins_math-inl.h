@@ -8,13 +8,11 @@
 template <class Wheel, class R>
 HR_MATH void fold(const Wheel& wheel, const Settings& settings, const Sample<R>* samples, int n) {
   const int bins = settings.bins;
-  const int run = sizeof(R) == 4 ? kFoldRun : n;
+  const int run = has_runs(settings, {.narrow = sizeof(R) == 4}) ? kFoldRun : n;
   const int spare = tables_of(settings) * bins;
-  wheel.clear(0, bins);
-  wheel.add(samples, n < run ? n : run, 0);
+  wheel.sum(samples, n < run ? n : run, 0);
   for (int begin = run; begin < n; begin += run) {
-    wheel.clear(spare, bins);
-    wheel.add(samples + begin, n - begin < run ? n - begin : run, spare);
+    wheel.sum(samples + begin, n - begin < run ? n - begin : run, spare);
     for (int bin = 0; bin < bins; ++bin) {
       HR_UNROLL
       for (int g = 0; g < Wheel::kGroups; ++g) wheel.set(g, bin, wheel.get(g, bin) + wheel.get(g, spare + bin));

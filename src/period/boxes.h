@@ -17,13 +17,12 @@ HR_CREW RealOf<U> as_signed(U sum) {
   return static_cast<RealOf<U>>(static_cast<std::make_signed_t<U>>(sum));
 }
 
-/// s |s| / (r (1 - r)) over 4 units, which is NaN for a box that holds no point or all. Read as signed, the weight is
-/// the smaller of r and 1 - r, so that neither cancels.
+/// s / sqrt(r (1 - r)), over the root of 4 units, which is NaN for a box that holds no point or all. Read as signed,
+/// the weight is the smaller of r and 1 - r, so that neither cancels.
 template <class U>
-HR_CREW RealOf<U> signed_merit(Sums<U> box) {
+HR_CREW RealOf<U> signed_root(Sums<U> box) {
   const RealOf<U> lighter = std::abs(as_signed(box.w));
-  const RealOf<U> s = as_signed(box.s);
-  return s * std::abs(s) * reciprocal(std::fma(lighter * -kUnit<U>, lighter, lighter));
+  return as_signed(box.s) * inverse_root(std::fma(lighter * -kUnit<U>, lighter, lighter));
 }
 
 template <class U>
@@ -42,7 +41,8 @@ struct BestBox {
 
   /// Negative or NaN for a box that does not count.
   static HR_CREW R merit_of(const Settings& settings, Sums<U> box) {
-    R merit = signed_merit(box);
+    R merit = signed_root(box);
+    merit *= std::abs(merit);
     if (settings.box.objective == BlsOptions::Objective::likelihood) merit *= reciprocal(weight_outside(box));
     if (settings.box.sign == BlsOptions::Sign::both) return std::abs(merit);
     return box.s == 0 ? -2 : settings.box.sign == BlsOptions::Sign::dip ? -merit : merit;
@@ -118,7 +118,8 @@ struct Lattice {
 /// The lattices of one frequency: several for the ladder, and otherwise one.
 class Rungs {
  public:
-  HR_PORTABLE Rungs(const Settings& settings, double f, double qmin, double qmax) : settings_(settings), f_(f) {
+  HR_PORTABLE explicit Rungs(const Settings& settings) : settings_(&settings) {}
+  HR_PORTABLE Rungs(const Settings& settings, double f, double qmin, double qmax) : settings_(&settings), f_(f) {
     if (settings.box.search == BlsOptions::Search::duration) return;
     coarse_ = static_cast<int>(whole(1 / qmax));
     const bool is_ladder = settings.box.search == BlsOptions::Search::ladder;
@@ -134,28 +135,28 @@ class Rungs {
   /// False after the last.
   HR_PORTABLE bool next() {
     if (n_ >= last_) return false;
-    n_ += static_cast<int>(fmin(fmax(1.0, whole(settings_.box.dlogq * n_)), last_));
+    n_ += static_cast<int>(fmin(fmax(1.0, whole(settings_->box.dlogq * n_)), last_));
     return n_ <= last_;
   }
   HR_PORTABLE void go_to_last() { n_ = last_; }
 
   HR_PORTABLE Lattice lattice() const {
-    const int noverlap = settings_.box.noverlap;
-    if (settings_.box.search == BlsOptions::Search::binned)
+    const int noverlap = settings_->box.noverlap;
+    if (settings_->box.search == BlsOptions::Search::binned)
       return Lattice::cyclic(n_ * noverlap, n_ / coarse_ * noverlap);
-    if (settings_.box.search == BlsOptions::Search::ladder) return Lattice::cyclic(n_ * noverlap, noverlap);
-    const double scale = 1 / f_ / settings_.box.cell;
+    if (settings_->box.search == BlsOptions::Search::ladder) return Lattice::cyclic(n_ * noverlap, noverlap);
+    const double scale = 1 / f_ / settings_->box.cell;
     const auto starts = static_cast<int>(ceil(scale));
-    const int longest = settings_.widths[settings_.box.widths - 1];
-    const int shift = 29 - ilogb(scale);
+    const int longest = settings_->widths[settings_->box.widths - 1];
+    const int shift = 28 - ilogb(scale);
     const auto multiplier = static_cast<std::uint32_t>(ldexp(scale, shift));
     const int below_cycle = static_cast<int>((multiplier - 1) >> shift);
     return {starts, longest < below_cycle ? longest : below_cycle, false, scale, multiplier, shift};
   }
 
  private:
-  const Settings& settings_;
-  double f_;
+  const Settings* settings_;
+  double f_ = 0;
   int n_ = 1, coarse_ = 1, last_ = 1;
 };
 
@@ -166,19 +167,18 @@ template <class U>
 class Lookup {
  public:
   HR_CREW Lookup(const Job& job, int index, double f, const Lattice& lattice)
-      : curve_(job.data.curves[index]),
-        lattice_(lattice),
-        clock_(job.data.clock + 2 * (curve_.first + index)),
-        f_(f),
-        period_(1 / f),
-        rate_(slots_per_time(curve_)) {
+      : lattice_(lattice), f_(f), period_(1 / f), cell_(period_ / lattice.scale) {
+    const Curve& curve = job.data.curves[index];
     if constexpr (sizeof(U) == 4) {
-      sums_ = job.data.word_sums + curve_.first + index;
+      sums_ = job.data.word_sums + curve.first + index;
     } else {
-      sums_ = job.data.long_sums + curve_.first + index;
+      sums_ = job.data.long_sums + curve.first + index;
     }
-    first_cycle_ = floor(f * curve_.tau0 - margin()) - (lattice.is_cyclic ? 0 : 1);
-    last_cycle_ = floor(f * sums_[curve_.n - 1].tau + margin());
+    clock_ = {job.data.clock + 2 * (curve.first + index), curve};
+    n_ = curve.n;
+    margin_ = 0x1p-26 + 0x1p-49 * f * (fabs(curve.tau0) + curve.span);
+    first_cycle_ = floor(f * curve.tau0 - margin_) - (lattice.is_cyclic ? 0 : 1);
+    cycles_ = static_cast<int>(floor(f * sums_[n_ - 1].tau + margin_) - first_cycle_) + 1;
   }
 
   /// Whether it is quicker than folding, if a look-up costs as much as so many points.
@@ -186,49 +186,67 @@ class Lookup {
     return job.fdot == 0 && (f * curve.span + 2) * lattice.cells() * cost < curve.n;
   }
 
-  HR_CREW Sums<U> below(int edge) const {
-    const double early = edge / lattice_.scale - margin();
-    const double threshold = sizeof(U) == 4 ? kRounder + least_phase(edge) : 0;
-    Sums<U> total{};
-    for (double cycle = first_cycle_; cycle <= last_cycle_; ++cycle) {  // NOLINT(bugprone-float-loop-counter): whole
-      const auto before = [&](int j) {
-        if constexpr (sizeof(U) == 4) {
-          return fma(f_, sums_[j].tau, kBinRounder) < threshold + cycle;
-        } else {
-          const double cycles = product(f_, sums_[j].tau);
-          const double turns = floor(cycles) - cycle;
-          return turns < 0 || (turns < (lattice_.is_cyclic ? 1 : 2) &&
-                               lattice_.cell_of(phase_of(cycles), static_cast<int>(turns)) < edge);
+  /// Calls `add(edge, sums)` for the edges from `first` up to `end`, in each cycle in turn: time is swept once.
+  template <class Add>
+  HR_CREW void sweep(int first, int end, int step, const Add& add) const {
+    // Several go through each of the three dependent loads together.
+    constexpr int kTogether = 4;
+    const double blur = 2 * margin_ * period_;
+    for (int lap = 0; lap < cycles_; ++lap) {
+      const double cycle = first_cycle_ + lap;
+      const double start = (cycle - margin_) * period_;
+      for (int edge = first; edge < end; edge += kTogether * step) {
+        double early[kTogether];
+        int places[kTogether];
+        Sample<U> found[kTogether];
+        HR_UNROLL
+        for (int i = 0; i < kTogether; ++i) {
+          early[i] = fma(static_cast<double>(edge + i * step), cell_, start);
+          places[i] = clock_.slots[clock_.slot(early[i])];
         }
-      };
-      int j = clock_[clock_slot(curve_, rate_, (cycle + early) * period_)];
-      j += before(j) ? 1 : 0;
-      if (before(j)) {
-        int step = 1;
-        for (; step < curve_.n - j && before(j + step); step *= 2) j += step;
-        j = bisect(j + 1, step < curve_.n - j ? j + step : curve_.n, before);
+        HR_UNROLL
+        for (int i = 0; i < kTogether; ++i) places[i] += static_cast<int>(sums_[places[i]].tau < early[i]);
+        HR_UNROLL
+        for (int i = 0; i < kTogether; ++i) found[i] = load(sums_ + places[i]);
+        HR_UNROLL
+        for (int i = 0; i < kTogether; ++i) {
+          if (edge + i * step >= end) break;
+          if (found[i].tau < early[i] + blur) [[unlikely]]
+            found[i] = sums_[first_past(places[i], cycle, edge + i * step)];
+          add(edge + i * step, Sums<U>{found[i].w, found[i].s});
+        }
       }
-      total = total + Sums<U>{sums_[j].w, sums_[j].s};
     }
-    return total;
   }
 
  private:
-  /// In cycles: more than any rounding of a phase.
-  HR_CREW double margin() const { return 0x1p-26 + 0x1p-49 * f_ * (fabs(curve_.tau0) + curve_.span); }
-
-  /// The least 32-bit phase in a cell, in cycles.
-  HR_CREW double least_phase(int cell) const {
-    const std::uint64_t start = static_cast<std::uint64_t>(cell) << (32 + lattice_.shift);
-    const std::uint64_t units = start / lattice_.multiplier + (start % lattice_.multiplier != 0 ? 1 : 0);
-    return static_cast<double>(units) * 0x1p-32;
+  /// From point j on, by leaps that double.
+  HR_CREW int first_past(int j, double cycle, int edge) const {
+    const auto before = [&](int i) { return is_before(sums_[i].tau, cycle, edge); };
+    int leap = 1;
+    for (; leap <= n_ - j && before(j + leap - 1); leap *= 2) j += leap;
+    return bisect(j, leap <= n_ - j ? j + leap - 1 : n_, before);
   }
 
-  const Curve& curve_;
-  const Lattice& lattice_;
+  HR_CREW bool is_before(double tau, double cycle, int edge) const {
+    if constexpr (sizeof(U) == 4) {
+      // The difference is exact, and so is the sign of what is rounded only once.
+      const double phase = fma(f_, tau, kBinRounder) - (kRounder + cycle);
+      return fma(phase, static_cast<double>(lattice_.multiplier), -static_cast<double>(edge << lattice_.shift)) < 0;
+    } else {
+      const double cycles = product(f_, tau);
+      const double turns = floor(cycles) - cycle;
+      return turns < 0 || (turns < (lattice_.is_cyclic ? 1 : 2) &&
+                           lattice_.cell_of(phase_of(cycles), static_cast<int>(turns)) < edge);
+    }
+  }
+
+  Lattice lattice_;
   const Sample<U>* sums_;
-  const int* clock_;
-  double f_, period_, rate_, first_cycle_, last_cycle_;
+  Clock clock_;
+  int n_, cycles_;
+  double f_, period_, cell_, first_cycle_;
+  double margin_;  ///< In cycles: more than any rounding of a phase.
 };
 
 }  // namespace hr::period

@@ -14,14 +14,18 @@ class Call;
 
 namespace hr::period {
 
+/// The largest extent of a lattice in each stretch of a grid.
+struct Extents {
+  Index stretch = 1;
+  std::vector<int> each;
+  int largest = 0;
+};
+
 /// The host's copies of what a job names.
 struct Mirror {
   const Curve* curves = nullptr;
   const int* order = nullptr;
-  /// For each `kStretch` frequencies, the largest extent of a lattice.
-  std::span<const int> extents;
-
-  static constexpr int kStretch = 256;
+  const Extents& extents;
 
   const Curve& longest() const { return curves[order[0]]; }
 };
@@ -52,7 +56,9 @@ class Engine : public Interface {
   /// The least working memory with which `score` can run. It takes more where there is more.
   virtual Index least_bytes(const Settings& settings, const Demand& demand) const = 0;
 
-  virtual void prepare(const Settings& settings, const Prepared& data, const Source& source, int curves) = 0;
+  /// `curves` are the host's copies, as the caller has filled them in.
+  virtual void prepare(const Settings& settings, const Prepared& data, const Source& source,
+                       std::span<const Curve> curves) = 0;
   /// Fills the job's window.
   virtual void score(const Job& job, const Mirror& mirror) = 0;
 

@@ -6,13 +6,21 @@
 
 namespace hr::period {
 
-/// The slot of a curve's `clock` that holds a time.
-HR_CREW int clock_slot(const Curve& curve, double slots_per_time, double tau) {
-  const double slot = (tau - curve.tau0) * slots_per_time;
-  const double last = 2.0 * curve.n;
-  return static_cast<int>(slot > 0 ? (slot < last ? slot : last) : 0);
-}
-HR_CREW double slots_per_time(const Curve& curve) { return 2.0 * curve.n / curve.span; }
+/// A curve's span in even slots, two for each point, with the first point in or after each.
+struct Clock {
+  int* slots = nullptr;
+  double start = 0, rate = 0, last = 0;
+
+  Clock() = default;
+  HR_CREW Clock(int* slots, const Curve& curve)
+      : slots(slots), start(curve.tau0), rate(2.0 * curve.n / curve.span), last(2.0 * curve.n) {}
+
+  HR_CREW int slot(double tau) const {
+    const double place = (tau - start) * rate;
+    const double below_end = place < last ? place : last;
+    return static_cast<int>(below_end > 0 ? below_end : 0);
+  }
+};
 
 /// One unit more or less in the weight of a point moves a box's power by up to d^2 units.
 struct Quantum {
@@ -75,12 +83,10 @@ HR_CREW void fix_samples(const Crew& crew, const Settings& settings, const Prepa
     data.times[curve.first + j] = tau;
   });
 
-  int* clock = data.clock + 2 * (curve.first + index);
-  const double rate = slots_per_time(curve);
+  const Clock clock(data.clock + 2 * (curve.first + index), curve);
   crew.each(n + 1, [&](int j) {
-    const int last = clock_slot(curve, rate, long_sums[j].tau);
-    for (int slot = j == 0 ? 0 : clock_slot(curve, rate, long_sums[j - 1].tau) + 1; slot <= last; ++slot)
-      clock[slot] = j;
+    const int last = clock.slot(long_sums[j].tau);
+    for (int slot = j == 0 ? 0 : clock.slot(long_sums[j - 1].tau) + 1; slot <= last; ++slot) clock.slots[slot] = j;
   });
 }
 

@@ -12,7 +12,7 @@ constexpr double kMostStored = 1 << 27;
 
 Grid from_to(double first, double last, double df) {
   const double steps = std::nearbyint((last - first) / df);
-  return {first, df, steps >= 0 && steps < kMostFrequencies ? 1 + static_cast<Index>(steps) : 0};
+  return {first, df, (last - first) / df >= 0 && steps < kMostFrequencies ? 1 + static_cast<Index>(steps) : 0};
 }
 
 Sampling sampling_of(const Call& call, std::span<const double> t, const Bounds& bounds) {

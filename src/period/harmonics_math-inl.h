@@ -257,12 +257,13 @@ HR_MATH void smooth_by_series(const Wheel& wheel, const Job& job, const Curve& c
       const T s = wheel.all(samples[first + i].s);
       const T inverse = quick_reciprocal(max(T(1.0) + (weight[i] * back[i]).re, error * T(1e-6)));
       const T model = -max(-max((value[i] * back[i]).re * inverse, least), -most);
-      const T slip = -max(-(T(1.0) + abs(model)) * error * inverse, least - most);
+      const T blur = error * inverse;
+      const T slip = select(blur < T(0.25), T(1.5) * (T(1.0) + abs(model)) * blur, most - least);
       const T residual = fma(-w, model, s);
       gain = fma(model, s + residual, gain);
       doubt = fma(slip, fma(w, slip, T(2.0) * abs(residual)), doubt);
     }
     add_carefully(p, lost, gain);
   }
-  wheel.store(0, select(doubt < T(settings.is_double ? 5e-10 : 6e-5), p, T(kNaN)));
+  wheel.store(0, select(doubt < T(settings.is_double ? 8e-10 : 8e-5), p, T(kNaN)));
 }

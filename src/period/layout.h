@@ -71,12 +71,17 @@ HR_PORTABLE bool is_counted(const Settings& settings, Route route) {
 /// The tables of bins, besides the one that long curves take for a run.
 HR_PORTABLE int tables_of(const Settings& settings) { return settings.method == Method::entropy ? 2 : 1; }
 
+/// Counts are exact without them.
+HR_PORTABLE bool has_runs(const Settings& settings, Route route) {
+  return route.narrow && (settings.method == Method::pdm || settings.entropy.weighted);
+}
+
 /// The numbers that each lane of a wheel keeps, for curves of up to so many points.
 HR_PORTABLE Index wheel_cells(const Settings& settings, Route route, int points) {
   if (settings.is_harmonic()) return solver_cells(settings);
   if (settings.is_binless()) return 4 * Index{settings.pdm.harmonics};
   if (is_counted(settings, route)) return 0;
-  return 2 * Index{settings.bins} * (tables_of(settings) + (route.narrow && points > kFoldRun ? 1 : 0));
+  return 2 * Index{settings.bins} * (tables_of(settings) + (has_runs(settings, route) && points > kFoldRun ? 1 : 0));
 }
 
 }  // namespace hr::period

@@ -69,8 +69,7 @@ class Preparation {
     const auto look = [&](int j, const Sample<double>& raw) {
       return Survey::of(j, raw.tau, raw.s, is_nufft ? 1 + 0 * raw.w : raw.w);
     };
-    survey_ = sum_over(crew_, curve_.given, [&](int j) {
-      const Sample<double> raw = row(j);
+    survey_ = sum_over(crew_, curve_.given, row, [&](int j, const Sample<double>& raw) {
       points()[j] = raw;
       return look(j, raw);
     });
@@ -118,7 +117,10 @@ class Preparation {
 
   HR_CREW void sort_by_time() const {
     const Sample<double>* p = points();
-    if (sum_over(crew_, curve_.n - 1, [&](int j) { return p[j + 1].tau < p[j].tau ? 1 : 0; }) == 0) return;
+    const auto neighbors = [&](int j) { return Sums<double>{p[j].tau, p[j + 1].tau}; };
+    if (sum_over(crew_, curve_.n - 1, neighbors, [](int /*j*/, Sums<double> two) { return two.s < two.w ? 1 : 0; }) ==
+        0)
+      return;
     crew_.sort(points(), curve_.n, [](const Sample<double>& a, const Sample<double>& b) {
       return a.tau != b.tau ? a.tau < b.tau : a.w != b.w ? a.w < b.w : a.s < b.s;
     });
@@ -133,19 +135,20 @@ class Preparation {
     const bool centers = settings_.ls.centers;
     const double origin = centers ? survey_.heaviest_y / 2 : 0;
     const double unit = fmax(fabs(survey_.least_y / 2 - origin), fabs(survey_.most_y / 2 - origin));
-    const Two raw = sum_over(crew_, n, [&](int j) {
-      const double ratio = survey_.least_dy / p[j].w;
-      const Sample<double> point = {p[j].tau - curve_.t_ref, ratio * ratio, (p[j].s / 2 - origin) / unit};
+    const auto load = [&](int j) { return p[j]; };
+    const Two raw = sum_over(crew_, n, load, [&](int j, const Sample<double>& given) {
+      const double ratio = survey_.least_dy / given.w;
+      const Sample<double> point = {given.tau - curve_.t_ref, ratio * ratio, (given.s / 2 - origin) / unit};
       p[j] = point;
       return Two{point.w, point.w * point.s};
     });
     const double share = 1 / raw.w;
+    const double per_span = 1 / curve_.span;
     const double rough = centers ? raw.s * share : 0;
-    const Sums<Two> moments = sum_over(crew_, n, [&](int j) {
-      const Sample<double> point = p[j];
+    const Sums<Two> moments = sum_over(crew_, n, load, [&](int /*j*/, const Sample<double>& point) {
       const double w = point.w * share;
       const double d = point.s - rough;
-      const double x = (point.tau - curve_.anchor) / curve_.span;
+      const double x = (point.tau - curve_.anchor) * per_span;
       return Sums<Two>{{w * d, w * d * d}, {w * x, w * x * x}};
     });
     const double rest = centers ? moments.w.w : 0;
@@ -154,18 +157,16 @@ class Preparation {
     curve_.sigma = 2 * unit * deviation;
     curve_.root_chi2 = curve_.sigma / survey_.least_dy * sqrt(raw.w);
 
-    Extremes extremes;
     const double scale = 1 / deviation;
-    for (int j = crew_.rank(); j < n; j += crew_.size()) {
-      const double tau = p[j].tau;
-      const double w = p[j].w * share;
-      const double d = (p[j].s - rough - rest) * scale;
-      p[j] = {tau, w, w * d};
-      if (data_.floats != nullptr)
-        data_.floats[curve_.first + j] = {tau, static_cast<float>(w), static_cast<float>(w * d)};
-      extremes = extremes + Extremes{d, d, w, w};
-    }
-    extremes = crew_.reduce(extremes, [](const Extremes& a, const Extremes& b) { return a + b; });
+    const Extremes extremes = sum_over(crew_, n, load, [&](int j, const Sample<double>& point) {
+      const double w = point.w * share;
+      const double d = (point.s - rough - rest) * scale;
+      p[j] = {point.tau, w, w * d};
+      if (data_.floats != nullptr) {
+        data_.floats[curve_.first + j] = {point.tau, static_cast<float>(w), static_cast<float>(w * d)};
+      }
+      return Extremes{d, d, w, w};
+    });
     curve_.least_d = extremes.least_d;
     curve_.most_d = extremes.most_d;
     // Under one dominant weight, Lomb-Scargle in float32 would doubt nearly every frequency.

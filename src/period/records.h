@@ -1,6 +1,7 @@
 // What the host's plan and both processors' loops share: a search's settings, a curve's digest, and a piece of work.
 #pragma once
 
+#include <bit>
 #include <cmath>
 
 #include "headrace/period.h"
@@ -90,6 +91,15 @@ struct alignas(sizeof(V) == 4 ? 16 : 8) Sample {
   V w, s;
 };
 
+/// A sample that no running kernel writes, by one instruction where it has 16 bytes.
+template <class V>
+HR_CREW Sample<V> load(const Sample<V>* from) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(V) == 4) return std::bit_cast<Sample<V>>(__ldg(reinterpret_cast<const int4*>(from)));
+#endif
+  return *from;
+}
+
 /// How a curve is searched. It follows from the curve, its grid and the options alone.
 struct Route {
   bool narrow = false;    ///< In 32 bits.
@@ -125,6 +135,9 @@ struct Curve {
   double separation = 0;
   bool descending = false;
   Route route;
+
+  /// Set by a GPU once it has stored a NaN, so that other curves need no search for one.
+  bool has_doubts = false;
 };
 
 /// The rows of a curve's list that belong to one magnitude bin, or pair of them.
@@ -144,7 +157,7 @@ struct Prepared {
   // These have one more entry for each curve.
   Sample<std::uint64_t>* long_sums = nullptr;  ///< Over the points before; the last tau is infinite.
   Sample<std::uint32_t>* word_sums = nullptr;
-  int* clock = nullptr;  ///< Twice as many: the first point in each even slot of time, or after it.
+  int* clock = nullptr;  ///< The slots of a `Clock`: twice as many.
   double* log_factorials = nullptr;
   Band* bands = nullptr;
 };
@@ -204,6 +217,9 @@ struct Job {
 
   template <class R>
   HR_CREW void store(int curve, Index slot, R value) const {
+#ifdef __CUDA_ARCH__
+    if (isnan(value)) data.curves[curve].has_doubts = true;
+#endif
     const Index at = (curve - top) * stride + slot;
     if (settings.is_double) {
       static_cast<double*>(out)[at] = value;
@@ -262,6 +278,17 @@ HR_CREW float reciprocal(float x) {
 }
 HR_CREW double reciprocal(double x) { return 1 / x; }
 
+/// 1 / sqrt(x), likewise.
+HR_CREW float inverse_root(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1 / std::sqrt(x);
+#endif
+}
+HR_CREW double inverse_root(double x) { return 1 / sqrt(x); }
+
 HR_CREW double log_gamma(double x) {
 #ifdef __CUDA_ARCH__
   return lgamma(x);
@@ -294,13 +321,28 @@ struct Sums {
   friend HR_CREW Sums operator-(Sums a, Sums b) { return {a.w - b.w, a.s - b.s}; }
 };
 
-/// The sum of `term(j)` for j < n, in an order that depends on n and the crew's size alone.
+/// The sum of `term(j, load(j))` for j < n, in an order that depends on n and the crew's size alone. A member makes
+/// several loads before it uses one, for a long curve's block not to wait for each.
+template <class Crew, class Load, class Term>
+HR_CREW auto sum_over(const Crew& crew, int n, const Load& load, const Term& term) {
+  constexpr int kAhead = Crew::size() > 256 ? 6 : 1;
+  using T = decltype(term(0, load(0)));
+  T sum{};
+  for (int first = crew.rank(); first < n; first += kAhead * crew.size()) {
+    decltype(load(0)) loaded[kAhead];
+    HR_UNROLL
+    for (int i = 0; i < kAhead; ++i) loaded[i] = load(first + i * crew.size() < n ? first + i * crew.size() : first);
+    HR_UNROLL
+    for (int i = 0; i < kAhead; ++i) {
+      if (const int j = first + i * crew.size(); j < n) sum = sum + term(j, loaded[i]);
+    }
+  }
+  return crew.reduce(sum, [](T a, T b) { return a + b; });
+}
+
 template <class Crew, class Term>
 HR_CREW auto sum_over(const Crew& crew, int n, const Term& term) {
-  using T = decltype(term(0));
-  T sum{};
-  for (int j = crew.rank(); j < n; j += crew.size()) sum = sum + term(j);
-  return crew.reduce(sum, [](T a, T b) { return a + b; });
+  return sum_over(crew, n, [](int j) { return j; }, [&](int j, int /*same*/) { return term(j); });
 }
 
 }  // namespace hr::period

@@ -57,7 +57,7 @@ struct Scanner::Pass {
       frequencies = std::max(frequencies, curve.count);
       points = std::max(points, curve.n);
     }
-    const Index engine_bytes = engine.least_bytes(job.settings, {points, frequencies, scanner.axis_.extent()});
+    const Index engine_bytes = engine.least_bytes(job.settings, {points, frequencies, scanner.axis_.extents.largest});
     call.require_memory(engine_bytes + least_bytes(request, frequencies, travels()));
     // Half of what is spare is left to the engine, for its threads.
     const Index spare = (device.available() - engine_bytes - least_bytes(request, frequencies, travels())) / 2;

@@ -71,7 +71,7 @@ Share::Share(Call& call, Batch& batch, Index first, Index count)
   Index resident = Scanner::resident_bytes(request_, {}, device_.device());
   for (const Axis& axis : batch.axes.size() > 1 ? std::span(batch.axes).subspan(first, count) : std::span(batch.axes)) {
     demand.frequencies = std::max(demand.frequencies, axis.grid.n);
-    demand.extent = std::max(demand.extent, axis.extent());
+    demand.extent = std::max(demand.extent, axis.extents.largest);
     resident = std::max(resident, Scanner::resident_bytes(request_, axis, device_.device()));
   }
   if (batch.axes.empty()) demand.frequencies = autofrequency(Sampling{demand.points, 1}, {}).n + 1;
@@ -144,7 +144,7 @@ void Share::search_chunk(const Chunk& chunk, const Prepared& data, Source source
     if (ragged_[i] || by_row_[i]) source.arrays[i] = ragged_[i] ? chunk.entries[i] : chunk.inputs[i];
   }
   copy_records(call_, curves_.data(), Device::cpu(), data.curves, device_.device(), count);
-  engine_->prepare(request_.settings, data, source, count);
+  engine_->prepare(request_.settings, data, source, curves_);
   copy_records(call_, data.curves, device_.device(), curves_.data(), Device::cpu(), count);
   for (int i = 0; i < count; ++i) {
     if (curves_[i].status != Status::ok) note(top + i, curves_[i], {});

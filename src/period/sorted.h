@@ -58,17 +58,21 @@ class Circle {
   HR_CREW double phase(int place) const { return keys_[wrapped(place)].phase; }
   /// From `origin` on to a place, in cycles.
   HR_CREW double distance(double origin, int place) const { return phase(place) - origin + turns(place); }
-  HR_CREW Sums<Long> sum(int begin, int end) const { return sums_[wrapped(end)] - sums_[wrapped(begin)]; }
+  HR_CREW Sums<Long> sum(int begin, int end) const {
+    return sums_[wrapped(end < 2 * n_ ? end : 0)] - sums_[wrapped(begin)];
+  }
 
   /// The first place that is not `before`, which is known to lie at about `phase`, from -1/2 to 2.
   template <class Before>
   HR_CREW int first_at(double phase, const Before& before) const {
-    const auto start = [&](double near) {
-      const auto bucket = static_cast<int>(floor(near));
+    constexpr double kSlack = 1e-4;
+    const auto start = [&](int bucket) {
       return bucket >= 2 * n_ ? 2 * n_ : starts_[wrapped(bucket)] + turns(bucket) * n_;
     };
-    constexpr double kSlack = 1e-4;
-    return bisect(start(phase * n_ - kSlack), start(phase * n_ + 1 + kSlack), before);
+    const double near = phase * n_ - kSlack;
+    const double low = floor(near);
+    const auto bucket = static_cast<int>(low);
+    return bisect(start(bucket), start(bucket + (near - low < 1 - 2 * kSlack ? 1 : 2)), before);
   }
 
  private:
@@ -82,7 +86,7 @@ class Circle {
     const auto bucket = static_cast<int>(phase * n_);
     return bucket < n_ ? bucket : n_ - 1;
   }
-  HR_CREW int turns(int place) const { return place < 0 ? -1 : place < n_ ? 0 : place < 2 * n_ ? 1 : 2; }
+  HR_CREW int turns(int place) const { return place < 0 ? -1 : place < n_ ? 0 : 1; }
   HR_CREW int wrapped(int place) const { return place - turns(place) * n_; }
 
   int n_;
@@ -103,22 +107,28 @@ struct Binless {
     const Circle circle(crew, job, curve, job.frequency_at(curve, job.first + slot), memory);
     const Sample<double>* points = job.samples<double>(curve);
     const double dphi = job.settings.pdm.dphi;
-    const double p = job.settings.is(PdmOptions::Kind::binless_tophat)
-                         ? sum_over(crew, curve.n,
-                                    [&](int i) { return explained(points[circle.point(i)], tophat(circle, dphi, i)); })
-                         : sum_over(crew, curve.n, [&](int i) {
-                             return explained(points[circle.point(i)], gauss(circle, points, curve.n, dphi, i));
-                           });
+    const auto by_tophat = [&](int i) {
+      return job.settings.is_double ? tophat<double>(circle, dphi, i) : tophat<float>(circle, dphi, i);
+    };
+    const auto by_gauss = [&](int i) {
+      return explained(points[circle.point(i)], gauss(circle, points, curve.n, dphi, i));
+    };
+    const double p = job.settings.is_fixed() ? sum_over(crew, curve.n, by_tophat) : sum_over(crew, curve.n, by_gauss);
     if (crew.rank() == 0) job.store(index, slot, p);
   }
 
  private:
+  /// The point's share of p. Its own weight and value are at hand, between two running sums.
+  template <class R>
   static HR_CREW double tophat(const Circle& circle, double dphi, int i) {
     const double own = circle.phase(i);
     const int begin = circle.first_at(own - dphi, [&](int place) { return circle.distance(own, place) <= -dphi; });
     const int end = circle.first_at(own + dphi, [&](int place) { return circle.distance(own, place) < dphi; });
-    const Sums<std::uint64_t> sums = circle.sum(begin, end);
-    return sums.w == 0 ? 0 : 2 * as_signed(sums.s) / static_cast<double>(sums.w);
+    const Sums<std::uint64_t> window = circle.sum(begin, end);
+    const Sums<std::uint64_t> point = circle.sum(i, i + 1);
+    const auto value = [](std::uint64_t s) { return 2 * static_cast<R>(static_cast<Index>(s)); };
+    const R model = window.w == 0 ? 0 : value(window.s) * reciprocal(static_cast<R>(window.w));
+    return model * R(0x1p-64) * (2 * value(point.s) - static_cast<R>(point.w) * model);
   }
 
   static HR_CREW double gauss(const Circle& circle, const Sample<double>* points, int n, double dphi, int i) {

@@ -68,13 +68,14 @@ class CpuEngine final : public Engine {
     return thread_bytes(settings, demand);
   }
 
-  void prepare(const Settings& settings, const Prepared& data, const Source& source, int curves) override {
-    deal(call_, threads_, curves,
+  void prepare(const Settings& settings, const Prepared& data, const Source& source,
+               std::span<const Curve> curves) override {
+    deal(call_, threads_, std::ssize(curves),
          [&](int /*part*/, Index index) { Preparation(Alone(), settings, data, static_cast<int>(index)).run(source); });
   }
 
   void score(const Job& job, const Mirror& mirror) override {
-    Demand demand{mirror.longest().n, 0, mirror.extents.empty() ? 0 : std::ranges::max(mirror.extents)};
+    Demand demand{mirror.longest().n, 0, mirror.extents.largest};
     std::vector<Index> starts{0};
     for (int i = 0; i < job.curves; ++i) {
       const Curve& curve = mirror.curves[job.order[i]];

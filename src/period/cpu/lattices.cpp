@@ -31,11 +31,14 @@ class Folded {
     constexpr double kLookupCost = 5;
     const Curve& curve = job.data.curves[index];
     const int cells = lattice.cells();
+    std::fill_n(cells_, cells + 1, Two{});
     if (Lookup<U>::pays(job, curve, f, lattice, kLookupCost)) {
-      const Lookup<U> lookup(job, index, f, lattice_);
-      for (int edge = 0; edge < cells + (lattice.is_cyclic ? 0 : 1); ++edge) set(edge, lookup.below(edge));
+      const int edges = cells + (lattice.is_cyclic ? 0 : 1);
+      Lookup<U>(job, index, f, lattice).sweep(0, edges, 1, [sums = cells_](int edge, Sums<U> found) {
+        sums[edge] += Two{found.w, found.s};
+      });
+      for (int edge = 0; edge < edges; ++edge) set(edge, {cells_[edge][0], cells_[edge][1]});
     } else {
-      std::fill_n(cells_, cells + 1, Two{});
       lattice.is_cyclic ? fold<true>(job, curve, f) : fold<false>(job, curve, f);
       Sums<U> sum{};
       for (int edge = 0; edge <= cells; ++edge) {

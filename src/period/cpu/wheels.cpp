@@ -61,8 +61,12 @@ class Wheel {
   }
 
   /// Bins are found a block of points ahead, so that the additions never wait for them.
-  HWY_INLINE void add(const Sample<R>* samples, int n, int first) const {
+  HWY_INLINE void sum(const Sample<R>* samples, int n, int first) const {
+    if constexpr (HWY_TARGET == HWY_AVX3 && sizeof(R) == 4) {
+      if (bins_ <= kCountedBins) return sum_in_registers(samples, n, first);
+    }
     using Two [[gnu::vector_size(2 * sizeof(R)), gnu::may_alias]] = R;
+    clear(first, bins_);
     constexpr int kBlock = 16;
     constexpr int kRowShift = std::countr_zero(2 * sizeof(T));
     auto* table = reinterpret_cast<std::byte*>(row(first));
@@ -110,7 +114,8 @@ class Wheel {
     hn::Vec<Places> bin;
     T along;
     if constexpr (sizeof(R) == 8) {
-      const T x = fma(phase(tau), T(bins_), T(-0.5));
+      const T own = turn(0, tau);
+      const T x = fma(select(own < T(0.0), own + T(1.0), own), T(bins_), T(-0.5));
       along = x - floor(x);
       bin = hn::BitCast(Places(), to_longs(select(x < T(0.0), T(bins_ - 1.0), floor(x))));
     } else {
@@ -150,6 +155,28 @@ class Wheel {
  private:
   HWY_INLINE const Curve& curve() const { return job_.data.curves[index_]; }
   HWY_INLINE R* row(int bin) const { return memory_ + Index{bin} * 2 * kLanes; }
+
+  /// The same sums in the same order, by masked additions to all the bins, where there are registers for that. Half are
+  /// multiply-adds, which some processors run on other units.
+  HWY_NOINLINE void sum_in_registers(const Sample<float>* samples, int n, int first) const {
+    Complex<T> sums[kCountedBins];
+    const T one(std::min(n, 1));  // Not a constant, which the compiler would drop.
+    for (int j = 0; j < n; ++j) {
+      Longs parts[kParts<R>];
+      for (int part = 0; part < kParts<R>; ++part) parts[part] = bin_of(part, samples[j].tau);
+      const Words own = low_words(parts);
+      HR_UNROLL
+      for (int bin = 0; bin < kCountedBins; ++bin) {
+        const auto is_here = hn::RebindMask(typename T::Tag(), hn::Eq(own, hn::Set(WordTag(), bin)));
+        sums[bin].re = select(is_here, sums[bin].re + all(samples[j].w), sums[bin].re);
+        sums[bin].im = select(is_here, fma(one, all(samples[j].s), sums[bin].im), sums[bin].im);
+      }
+    }
+    HR_UNROLL
+    for (int bin = 0; bin < kCountedBins; ++bin) {
+      if (bin < bins_) set(0, first + bin, sums[bin]);
+    }
+  }
 
   HWY_INLINE Doubles phase(double tau) const {
     const Doubles cycles = f_[0] * Doubles(tau) + Doubles(job_.chirp(tau));

@@ -1,9 +1,12 @@
 // A block of threads as a crew. Its size is a power of two, and a warp at least.
 #pragma once
 
+#include <cooperative_groups.h>
+
 #include <cstring>
 
-#include "runtime/cuda/launch.cuh"
+#include "period/records.h"
+#include "runtime/cuda/grid.cuh"
 
 namespace hr::period::cuda {
 
@@ -31,6 +34,25 @@ __device__ __forceinline__ T scan_lanes(T value, int stride = 1) {
     if (threadIdx.x % kWarp >= gap) value = earlier + value;
   }
   return value;
+}
+
+/// A bitonic network whose comparisons all point one way, so that it takes any length.
+template <class Crew, class T, class Less>
+__device__ void sort_by_network(T* values, int n, const Less& less) {
+  for (int half = 1; half < n; half *= 2) {
+    for (int gap = half; gap > 0; gap /= 2) {
+      for (int pair = Crew::rank();; pair += Crew::size()) {
+        const int low = 2 * pair - (pair & (gap - 1));
+        if (low >= n) break;
+        const int high = gap == half ? low ^ (2 * half - 1) : low + gap;
+        if (high >= n) continue;
+        const T a = values[low];
+        const T b = values[high];
+        if (less(b, a)) values[low] = b, values[high] = a;
+      }
+      Crew::sync();
+    }
+  }
 }
 
 template <int Threads>
@@ -72,10 +94,14 @@ struct Block {
   template <class Term, class Put>
   static __device__ __forceinline__ auto scan(int n, const Term& term, const Put& put) {
     using T = decltype(term(0));
+    // An odd number keeps neighbouring threads' terms in different banks.
+    constexpr int kEach = 5;
     T total{};
-    for (int first = 0; first < n; first += Threads) {
-      const int i = first + rank();
-      const T own = i < n ? term(i) : T{};
+    for (int first = kEach * rank(); first < n + kEach * rank(); first += kEach * Threads) {
+      T terms[kEach];
+      T own{};
+#pragma unroll
+      for (int i = 0; i < kEach; ++i) own = own + (terms[i] = first + i < n ? term(first + i) : T{});
       const T through = scan_lanes(own);
       sync();
       if (rank() % kWarp == kWarp - 1) parts<T>()[rank() / kWarp] = through;
@@ -87,29 +113,18 @@ struct Block {
         if (warp < rank() / kWarp) before = before + part;
         total = total + part;
       }
-      if (i < n) put(i, before);
+#pragma unroll
+      for (int i = 0; i < kEach; before = before + terms[i++]) {
+        if (first + i < n) put(first + i, before);
+      }
     }
     sync();
     return total;
   }
 
-  /// A bitonic network whose comparisons all point one way, so that it takes any length.
   template <class T, class Less>
   static __device__ void sort(T* values, int n, const Less& less) {
-    for (int half = 1; half < n; half *= 2) {
-      for (int gap = half; gap > 0; gap /= 2) {
-        for (int pair = rank();; pair += Threads) {
-          const int low = 2 * pair - (pair & (gap - 1));
-          if (low >= n) break;
-          const int high = gap == half ? low ^ (2 * half - 1) : low + gap;
-          if (high >= n) continue;
-          const T a = values[low];
-          const T b = values[high];
-          if (less(b, a)) values[low] = b, values[high] = a;
-        }
-        sync();
-      }
-    }
+    sort_by_network<Block>(values, n, less);
   }
 
  private:
@@ -125,5 +140,65 @@ struct Block {
     return static_cast<T*>(room());
   }
 };
+
+#if HR_HOPPER_CODE
+/// Hopper's cluster of blocks, which has several multiprocessors' share of the memory's bandwidth.
+template <int Blocks, int Threads>
+struct Cluster {
+  static __device__ __forceinline__ int block() { return static_cast<int>(blockIdx.x % Blocks); }
+  static __device__ __forceinline__ int rank() { return block() * Threads + Block<Threads>::rank(); }
+  static __device__ __forceinline__ constexpr int size() { return Blocks * Threads; }
+  static __device__ __forceinline__ void sync() { cooperative_groups::this_cluster().sync(); }
+
+  template <class Task>
+  static __device__ __forceinline__ void each(int n, const Task& task) {
+    for (int i = rank(); i < n; i += size()) task(i);
+    sync();
+  }
+
+  template <class T, class Combine>
+  static __device__ __forceinline__ T reduce(T value, const Combine& combine) {
+    exchange(Block<Threads>::reduce(value, combine),
+             [&](int other, const T& part) { value = other == 0 ? part : combine(value, part); });
+    return value;
+  }
+
+  /// Each block scans a run of the terms.
+  template <class Term, class Put>
+  static __device__ __forceinline__ auto scan(int n, const Term& term, const Put& put) {
+    using T = decltype(term(0));
+    const auto first = static_cast<int>(Index{n} * block() / Blocks);
+    const auto count = static_cast<int>(Index{n} * (block() + 1) / Blocks) - first;
+    const auto own = [&](int i) { return term(first + i); };
+    T before{};
+    T total{};
+    exchange(sum_over(Block<Threads>(), count, own), [&](int other, const T& part) {
+      if (other == block()) before = total;
+      total = total + part;
+    });
+    Block<Threads>::scan(count, own, [&](int i, const T& sum) { put(first + i, before + sum); });
+    sync();
+    return total;
+  }
+
+  template <class T, class Less>
+  static __device__ void sort(T* values, int n, const Less& less) {
+    sort_by_network<Cluster>(values, n, less);
+  }
+
+ private:
+  /// Shows every block's `own` to every thread, in order.
+  template <class T, class See>
+  static __device__ __forceinline__ void exchange(const T& own, const See& see) {
+    __shared__ __align__(16) char room[Blocks * sizeof(T)];
+    T* const parts = reinterpret_cast<T*>(room);
+    sync();
+    if (threadIdx.x < Blocks) cooperative_groups::this_cluster().map_shared_rank(parts, threadIdx.x)[block()] = own;
+    sync();
+#pragma unroll 1
+    for (int other = 0; other < Blocks; ++other) see(other, parts[other]);
+  }
+};
+#endif
 
 }  // namespace hr::period::cuda

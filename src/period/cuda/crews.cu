@@ -9,13 +9,16 @@
 namespace hr::period::cuda {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kMostThreads = 128;
+/// A small crew wastes fewer lanes and barriers on a short curve, but a long one leaves room for only a few crews.
+int threads_for(const Curve& curve) { return curve.n <= 256 ? kWarp : curve.n <= 512 ? 2 * kWarp : kMostThreads; }
 /// The slots that a block takes at a time. Few need mending, so those are looked at in bulk.
 constexpr int kStretch = 8;
 constexpr int kMendingStretch = 2048;
+constexpr int kMenders = 61;  // For each multiprocessor. A prime spreads a band of doubts, which recurs in every curve.
 
-template <class Task, bool Shared>
-__global__ void __launch_bounds__(kThreads)
+template <class Task, int Threads, bool Shared>
+__global__ void __launch_bounds__(Threads)
     by_frequency(const __grid_constant__ Job job, std::byte* memory, Index bytes, int stretch, bool mends) {
   std::byte* const own = Shared ? shared_memory<std::byte>() : memory + blockIdx.x * bytes;
   const Index stretches = ceil_div(job.width, stretch);
@@ -26,15 +29,15 @@ __global__ void __launch_bounds__(kThreads)
     const auto any_doubt = [&](Index low, Index high) {
       bool found = false;
 #pragma unroll 8
-      for (Index slot = low + threadIdx.x; slot < high; slot += kThreads) found |= isnan(job.stored(index, slot));
+      for (Index slot = low + threadIdx.x; slot < high; slot += Threads) found |= isnan(job.stored(index, slot));
       return __syncthreads_or(found) != 0;
     };
-    if (mends && !any_doubt(begin, end)) continue;
+    if (mends && !(job.data.curves[index].has_doubts && any_doubt(begin, end))) continue;
     for (Index low = begin; low < end; low += kWarp) {
       const Index high = min(low + kWarp, end);
       if (mends && !any_doubt(low, high)) continue;
       for (Index slot = low; slot < high; ++slot) {
-        if (!mends || any_doubt(slot, slot + 1)) Task::run(Block<kThreads>(), job, index, slot, own);
+        if (!mends || any_doubt(slot, slot + 1)) Task::run(Block<Threads>(), job, index, slot, own);
         __syncthreads();
       }
     }
@@ -45,15 +48,23 @@ template <class Task>
 void run(Gpu& gpu, const Job& job, const Mirror& mirror, bool mends) {
   // Short curves are launched apart from long ones, so that more of their blocks share a multiprocessor.
   const auto size_class = [&](const Curve& curve) {
-    constexpr std::uint64_t kSlight = 14 << 10;
-    return mends ? 0 : std::bit_width((Task::bytes(job.settings, curve.n) - 1) / kSlight);
+    constexpr std::uint64_t kSlight = 6 << 10;
+    return std::pair(threads_for(curve),
+                     mends ? 0 : std::bit_width((Task::bytes(job.settings, curve.n) - 1) / kSlight));
   };
   by_runs(job, mirror, size_class, [&](const Job& part, const Mirror& own) {
     const bool is_ample = part.curves * part.width >= 64 * kStretch * gpu.queue().multiprocessors;
     const int stretch = mends ? kMendingStretch : is_ample ? kStretch : 1;
-    const Scratch scratch(gpu, Task::bytes(job.settings, own.longest().n), part.curves * ceil_div(part.width, stretch));
-    launch(gpu.queue(), scratch.memory ? by_frequency<Task, false> : by_frequency<Task, true>,
-           {scratch.blocks, kThreads, scratch.shared_bytes}, part, scratch.memory.as<std::byte>(), scratch.bytes,
+    const Index items = part.curves * ceil_div(part.width, stretch);
+    const Scratch scratch(gpu, Task::bytes(job.settings, own.longest().n),
+                          mends ? std::min<Index>(items, kMenders * gpu.queue().multiprocessors) : items);
+    const auto threads = static_cast<unsigned>(threads_for(own.longest()));
+    launch(gpu.queue(),
+           threads == kWarp         ? by_frequency<Task, kWarp, true>
+           : threads < kMostThreads ? by_frequency<Task, 2 * kWarp, true>
+           : scratch.memory         ? by_frequency<Task, kMostThreads, false>
+                                    : by_frequency<Task, kMostThreads, true>,
+           {scratch.blocks, threads, scratch.shared_bytes}, part, scratch.memory.as<std::byte>(), scratch.bytes,
            stretch, mends);
   });
 }

@@ -9,10 +9,25 @@ namespace {
 constexpr int kPreparers = 512;
 constexpr int kPickers = 256;
 
+constexpr int kClusterBlocks = 8;
+constexpr int kLongCurve = 32768;
+
+/// Those of up to `most` points.
 __global__ void __launch_bounds__(kPreparers)
     prepare_curves(const __grid_constant__ Settings settings, const __grid_constant__ Prepared data,
-                   const __grid_constant__ Source source) {
-  Preparation(Block<kPreparers>(), settings, data, static_cast<int>(blockIdx.x)).run(source);
+                   const __grid_constant__ Source source, int most) {
+  const auto index = static_cast<int>(blockIdx.x);
+  if (data.curves[index].given <= most) Preparation(Block<kPreparers>(), settings, data, index).run(source);
+}
+
+__global__ void __launch_bounds__(kPreparers)
+    prepare_long_curves(const __grid_constant__ Settings settings, const __grid_constant__ Prepared data,
+                        const __grid_constant__ Source source) {
+#if HR_HOPPER_CODE
+  const auto index = static_cast<int>(blockIdx.x / kClusterBlocks);
+  if (data.curves[index].given > kLongCurve)
+    Preparation(Cluster<kClusterBlocks, kPreparers>(), settings, data, index).run(source);
+#endif
 }
 
 /// Floor: one read of the spectrum.
@@ -30,8 +45,16 @@ __global__ void __launch_bounds__(kPickers)
 
 }  // namespace
 
-void prepare(Gpu& gpu, const Settings& settings, const Prepared& data, const Source& source, int curves) {
-  launch(gpu.queue(), prepare_curves, {static_cast<unsigned>(curves), kPreparers}, settings, data, source);
+void prepare(Gpu& gpu, const Settings& settings, const Prepared& data, const Source& source,
+             std::span<const Curve> curves) {
+  const int most = gpu.is_hopper() ? kLongCurve : std::numeric_limits<int>::max();
+  const auto count = static_cast<unsigned>(curves.size());
+  const auto long_ones = std::ranges::count_if(curves, [&](const Curve& curve) { return curve.given > most; });
+  if (long_ones < count) launch(gpu.queue(), prepare_curves, {count, kPreparers}, settings, data, source, most);
+  if (long_ones > 0) {
+    hr::cuda::hopper::launch_clusters(gpu.queue(), prepare_long_curves, {count * kClusterBlocks, kPreparers},
+                                      kClusterBlocks, settings, data, source);
+  }
 }
 
 void summarize(Gpu& gpu, const Job& job, const Picking& picking, Index first_tile, Index tiles) {

@@ -12,12 +12,16 @@ class GpuEngine final : public Engine {
 
   Index least_bytes(const Settings& settings, const Demand& demand) const override {
     if (settings.is_on_lattice()) return lattice_bytes(demand.extent);
-    const bool may_transform = settings.is_harmonic() && settings.ls.method != LombScargleOptions::Method::direct;
+    // A short curve whose weights turn out to need float64 asks for the passes' memory then.
+    const bool may_fuse = !settings.is_double && settings.ls.terms == 1 && demand.points <= kMostFusedPoints;
+    const bool has_passes =
+        settings.is_harmonic() && settings.ls.method != LombScargleOptions::Method::direct && !may_fuse;
     return std::max({wheel_bytes(settings, demand.points), crew_bytes(settings, demand.points),
-                     may_transform ? passes_bytes(settings) : 0});
+                     has_passes ? passes_bytes(settings) : 0});
   }
 
-  void prepare(const Settings& settings, const Prepared& data, const Source& source, int curves) override {
+  void prepare(const Settings& settings, const Prepared& data, const Source& source,
+               std::span<const Curve> curves) override {
     cuda::prepare(gpu_, settings, data, source, curves);
   }
 
@@ -25,7 +29,7 @@ class GpuEngine final : public Engine {
   void score(const Job& job, const Mirror& mirror) override {
     constexpr double kWave = 2e11;
     constexpr Index kLeastWidth = 1024;
-    const int extent = mirror.extents.empty() ? 0 : std::ranges::max(mirror.extents);
+    const int extent = mirror.extents.largest;
     double steps = 0;
     for (int i = 0; i < job.curves; ++i) steps += steps_for(job.settings, mirror.curves[mirror.order[i]], extent);
     if (!job.route.narrow) steps *= 4;
@@ -61,6 +65,7 @@ class GpuEngine final : public Engine {
       return;
     } else if (settings.is_harmonic() && job.route.spectral) {
       by_runs(job, mirror, is_fused, [&](const Job& part, const Mirror& own) {
+        if (!is_fused(own.longest())) call_.require_memory(passes_bytes(settings));
         (is_fused(own.longest()) ? transform_fused : transform_in_passes)(gpu_, part);
       });
     } else {

@@ -64,6 +64,7 @@ __global__ void __launch_bounds__(kFftThreads, 2)
   transform_tile(shared_memory<Cell<float>>(), load, sums);
 
   const auto equations = OneTerm<float>::of<float>(job.settings);
+  const bool is_standard = job.settings.ls.normalization == Normalization::standard;
   float* out = static_cast<float*>(job.out) + (index - job.top) * job.stride + (first - job.first);
   const auto begin = static_cast<int>(max(job.first - first, Index{0}));
   const auto end = static_cast<int>(min(job.first + job.slots(curve) - first, Index{kTile}));
@@ -72,17 +73,15 @@ __global__ void __launch_bounds__(kFftThreads, 2)
     const int k = i * kFftThreads + threadIdx.x;
     const float gain = taper(static_cast<float>(k) * (2.0F / kTile) - 1) / kFixedOne;
     const float p = equations.power(sums[0][i] * gain, sums[2][i] * gain, sums[1][i] * gain);
-    if (k >= begin && k < end) out[k] = normalized(job.settings, curve, p);
+    if (k < begin || k >= end) continue;
+    out[k] = is_standard ? p : normalized(job.settings, curve, p);
+    if (isnan(p)) job.data.curves[index].has_doubts = true;
   }
 }
 
 }  // namespace
 
-// Every tile spreads all the points, which for a long curve would cost more than passes through memory.
-bool is_fused(const Curve& curve) {
-  constexpr int kMostPoints = 2500;
-  return curve.route.narrow && curve.n <= kMostPoints;
-}
+bool is_fused(const Curve& curve) { return curve.route.narrow && curve.n <= kMostFusedPoints; }
 
 void transform_fused(Gpu& gpu, const Job& job) {
   const auto tiles = static_cast<unsigned>(ceil_div(job.first + job.width, kTile) - job.first / kTile);

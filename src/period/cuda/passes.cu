@@ -27,54 +27,94 @@ struct Units {
   HR_MATH Cell<R>* grid(int unit, int i) const { return memory + (Index{unit} * grids + i) * kAllCells; }
 };
 
-/// A thread gathers one column of cells. The points are sorted by time, so those that reach a cell are a run, on each
-/// lap of the grid.
+/// A point's place among a block's cells: in float32's stead, fixed point.
+template <class R>
+struct Place {
+  using Type = std::conditional_t<sizeof(R) == 4, int, double>;
+  static constexpr double kCell = sizeof(R) == 4 ? 0x1p22 : 1;
+
+  static HR_MATH Type of(double cells) {
+    if constexpr (sizeof(R) == 4) return __double2loint(fma(cells, kCell, kWhole));
+    return static_cast<Type>(cells);
+  }
+};
+
+/// A thread gathers one column of cells. The points are sorted by time, so those that reach a block's cells in one row
+/// are a run, on each lap of the grid. Their places and strengths are worked out once, into shared memory.
 template <class R>
 __global__ void __launch_bounds__(kFftThreads) gather(const __grid_constant__ Job job, const Units<R> units) {
+  using Spot = typename Place<R>::Type;
   constexpr double kReach = kSpreadCells<R> / 2.0;
+  constexpr int kStaged = (sizeof(R) == 4 ? 6 : 3) * kFftThreads;
+  struct alignas(16) Strength {
+    R weight_re, weight_im, value_re, value_im;
+  };
+  __shared__ Strength strengths[kStaged];
+  __shared__ Spot places[kStaged];
+  __shared__ int runs[2][kRadix];
+
   const int unit = blockIdx.z;
   if (units.is_idle(job, unit)) return;
   const int m = blockIdx.y + 1;
   const int column = blockIdx.x * kFftThreads + threadIdx.x;
   const Curve& curve = job.data.curves[units.curve(job, unit)];
-  const Sample<R>* __restrict__ samples = job.samples<R>(curve);
+  const Sample<R>* samples = job.samples<R>(curve);
   const Ascending axis(curve);
   const double center = fma(static_cast<double>(units.start(job, unit) + kSpan / 2), axis.df, axis.f0);
   const double tau0 = curve.tau0;
   const double rate = axis.df * kAllCells * m;
-  const int n = curve.n;
-  const double last = (samples[n - 1].tau - tau0) * rate;
+  const double last = (samples[curve.n - 1].tau - tau0) * rate;
+
+  const auto stage = [&](int i, const Sample<R>& sample, double origin) {
+    const double x = sample.tau - tau0;
+    const double cycles = product(center, x);
+    double turn = less_nearest(cycles);
+    if (sizeof(R) == 8) turn += fma(center, x, -cycles);
+    if (job.fdot != 0) turn += axis.sign * less_nearest(job.chirp(sample.tau));
+    const Complex<R> z = circle(static_cast<R>(less_nearest(turn * m)));
+    places[i] = Place<R>::of(fma(x, rate, -origin));
+    strengths[i] = {z.re * sample.w, z.im * sample.w, z.re * sample.s, z.im * sample.s};
+  };
 
   Complex<R> weights[kRadix];
   Complex<R> values[kRadix];
+  const Spot own = Place<R>::of(threadIdx.x);
+  const Spot reach = Place<R>::of(kReach);
+  // The last cells of the grid are also just before the first point.
+  const int first_lap = blockIdx.x == gridDim.x - 1 ? -kAllCells : 0;
+  for (double corner = first_lap + static_cast<int>(blockIdx.x) * kFftThreads; corner - kReach < last;
+       corner += kAllCells) {
+    __syncthreads();
+    if (threadIdx.x < 2 * kRadix) {
+      const int row = threadIdx.x % kRadix;
+      const int side = threadIdx.x / kRadix;
+      const double edge = corner + row * kCells + (side == 0 ? -kReach : kFftThreads + kReach);
+      runs[side][row] = bisect(0, curve.n, [&](int j) { return (samples[j].tau - tau0) * rate < edge; });
+    }
+    __syncthreads();
 #pragma unroll 1
-  for (int row = 0; row < kRadix; ++row) {
-    Complex<R> weight{};
-    Complex<R> value{};
-    const int own = row * kCells + column;
-    for (double cell = own < kAllCells - kReach ? own : own - kAllCells; cell - kReach < last; cell += kAllCells) {
-      for (int j = bisect(0, n, [&](int i) { return fma(samples[i].tau - tau0, rate, -cell) < -kReach; }); j < n; ++j) {
-        const Sample<R> sample = samples[j];
-        const double x = sample.tau - tau0;
-        const double offset = fma(x, rate, -cell);
-        if (offset >= kReach) break;
-        const double cycles = product(center, x);
-        double turn = less_nearest(cycles);
-        if (sizeof(R) == 8) turn += fma(center, x, -cycles);
-        if (job.fdot != 0) turn += axis.sign * less_nearest(job.chirp(sample.tau));
-        Complex<R> z;
-        if constexpr (sizeof(R) == 4) {
-          z = circle(turn_in(fma(turn, static_cast<double>(m), kRounder)));
-        } else {
-          z = circle(less_nearest(turn * m));
+    for (int row = 0; row < kRadix; ++row) {
+      for (int begin = runs[0][row]; begin < runs[1][row]; begin += kStaged) {
+        const int count = min(kStaged, runs[1][row] - begin);
+        __syncthreads();
+#pragma unroll
+        for (int i = threadIdx.x; i < kStaged; i += kFftThreads) {
+          if (i < count) stage(i, load(samples + begin + i), corner + row * kCells);
         }
-        z = z * spread_weight<R>(static_cast<R>(offset));
-        weight = multiply_add(z, sample.w, weight);
-        value = multiply_add(z, sample.s, value);
+        __syncthreads();
+        Complex<R> weight;
+        Complex<R> value;
+        for (int i = bisect(0, count, [&](int at) { return places[at] < own - reach; });
+             i < count && places[i] < own + reach; ++i) {
+          const R share = spread_weight<R>(static_cast<R>(places[i] - own) * R(1 / Place<R>::kCell));
+          const Strength strength = strengths[i];
+          weight = multiply_add({strength.weight_re, strength.weight_im}, share, weight);
+          value = multiply_add({strength.value_re, strength.value_im}, share, value);
+        }
+        weights[row] = weights[row] + weight;
+        values[row] = values[row] + value;
       }
     }
-    weights[row] = weight;
-    values[row] = value;
   }
   const Twiddles<R> twiddles(static_cast<R>(column) / kAllCells);
   const int terms = job.settings.ls.terms;

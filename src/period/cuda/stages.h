@@ -8,13 +8,17 @@ namespace hr::period::cuda {
 
 using Gpu = hr::cuda::CudaExecutor;
 
-void prepare(Gpu& gpu, const Settings& settings, const Prepared& data, const Source& source, int curves);
+void prepare(Gpu& gpu, const Settings& settings, const Prepared& data, const Source& source,
+             std::span<const Curve> curves);
 void summarize(Gpu& gpu, const Job& job, const Picking& picking, Index first_tile, Index tiles);
 void pick(Gpu& gpu, const Job& job, const Picking& picking, bool resumes);
 
 /// A frequency for each thread: direct sums, series and bins.
 Index wheel_bytes(const Settings& settings, int points);
 void turn_wheels(Gpu& gpu, const Job& job, const Mirror& mirror);
+
+/// Every fused tile spreads all the points, which for a long curve would cost more than passes through memory.
+constexpr int kMostFusedPoints = 2500;
 
 /// Lomb-Scargle by transforms: whole in shared memory, for one term of a short curve in float32, or in three passes.
 bool is_fused(const Curve& curve);

@@ -7,6 +7,9 @@ namespace {
 
 #include "period/bins_math-inl.h"
 
+/// Nothing is shared within a block, so it is one warp: small blocks fill shared memory best.
+constexpr int kThreads = kWarp;
+
 template <class Real, int Groups>
 class Wheel {
  public:
@@ -27,7 +30,7 @@ class Wheel {
   }
 
   static HR_MATH R all(R value) { return value; }
-  HR_MATH Cells<R> cells() const { return {reinterpret_cast<R*>(memory_) + threadIdx.x, static_cast<int>(blockDim.x)}; }
+  HR_MATH Cells<R> cells() const { return {reinterpret_cast<R*>(memory_) + threadIdx.x, kThreads}; }
 
   HR_MATH R turn(int g, double tau) const {
     if constexpr (sizeof(R) == 4) {
@@ -50,51 +53,87 @@ class Wheel {
   }
   HR_MATH void set(int g, int bin, const Complex<R>& pair) const { *at(g, bin) = {pair.re, pair.im}; }
 
-  HR_MATH void add(const Sample<R>* __restrict__ samples, int n, int first) const {
-#pragma unroll 4
-    for (int j = 0; j < n; ++j) {
-      const Sample<R> sample = samples[j];
+  HR_MATH void sum(const Sample<R>* __restrict__ samples, int n, int first) const {
+    clear(first, bins_);
+    const auto add_point = [&](const Sample<R>& sample) {
       Pair* places[Groups];
       Pair sums[Groups];
 #pragma unroll
       for (int g = 0; g < Groups; ++g) sums[g] = *(places[g] = at(g, first + bin_of(g, sample.tau)));
 #pragma unroll
       for (int g = 0; g < Groups; ++g) *places[g] = {sums[g].x + sample.w, sums[g].y + sample.s};
+    };
+    // The tables leave room for few warps, so each loads its next points while it adds these.
+    constexpr int kAhead = sizeof(R) == 4 ? 8 : 2;
+    Sample<R> next[kAhead];
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) next[i] = load(samples + min(i, n - 1));
+    int j = 0;
+    for (; j + 2 * kAhead <= n; j += kAhead) {
+#pragma unroll
+      for (int i = 0; i < kAhead; ++i) {
+        add_point(next[i]);
+        next[i] = load(samples + j + kAhead + i);
+      }
     }
+#pragma unroll
+    for (int i = 0; i < kAhead; ++i) {
+      if (j + i < n) add_point(next[i]);
+    }
+#pragma unroll 2
+    for (j += kAhead; j < n; ++j) add_point(load(samples + j));
   }
 
   /// Ten counters of three bits in a register; every 7 points they move to six bits, and every 63 to `counts`.
+  ///
+  /// No bin is worked out. The whole bins since t_ref, times 2^32 / bins, wrap to the phase of the bin's edge, whose
+  /// top five bits are at least three more for each bin: they serve as the counter's place.
   HR_MATH void count(const Sample<float>* __restrict__ samples, int n, float (&counts)[Groups][kCountedBins]) const {
-    constexpr unsigned kEveryOther = 0707070707;
-    for (int begin = 0; begin < n; begin += 63) {
-      const int end = min(begin + 63, n);
+    const auto step = static_cast<unsigned>(0x1p32 / bins_ + 0.5);
+    const unsigned nudge =
+        step / 64;  // Half way between the fractions that a place can have, against the step's rounding.
+    const auto place_of = [&](unsigned whole_bins) { return (whole_bins * step + nudge) >> 27U; };
+    unsigned evens = 0;
+#pragma unroll
+    for (int bin = 0; bin < kCountedBins; bin += 2) evens |= bin < bins_ ? 7U << place_of(bin) : 0;
+    const int run = bins_ == 7 || bins_ == 9 ? 14 : 63;  // Their last counter has no room for six bits.
+    double rates[Groups];
+#pragma unroll
+    for (int g = 0; g < Groups; ++g) rates[g] = f_[g] * (bins_ * (1 + 0x1p-50));
+
+    for (int begin = 0; begin < n; begin += run) {
       unsigned wide[Groups][2] = {};
-      unsigned narrow[Groups];
-      const auto tally = [&](int j) {
-        const double tau = samples[j].tau;
+      unsigned narrow[Groups] = {};
+      const auto tally = [&](const Sample<float>* sample) {
+        const double tau = sample->tau;
 #pragma unroll
-        for (int g = 0; g < Groups; ++g) narrow[g] += 1U << 3 * bin_of(g, tau);
+        for (int g = 0; g < Groups; ++g) narrow[g] += 1U << place_of(__double2loint(__fma_rd(rates[g], tau, kWhole)));
       };
-      for (int j = begin; j < end; j += 7) {
+      const auto spill = [&] {
 #pragma unroll
-        for (unsigned& counter : narrow) counter = 0;
-        if (j + 7 <= end) {
-#pragma unroll
-          for (int i = 0; i < 7; ++i) tally(j + i);
-        } else {
-#pragma unroll 1
-          for (int i = j; i < end; ++i) tally(i);
+        for (int g = 0; g < Groups; ++g) {
+          wide[g][0] += narrow[g] & evens;
+          wide[g][1] += (narrow[g] & ~evens) >> 3U;
+          narrow[g] = 0;
         }
+      };
+      const Sample<float>* sample = samples + begin;
+      int left = min(run, n - begin);
+#pragma unroll 1
+      for (; left >= 7; left -= 7, sample += 7) {
 #pragma unroll
-        for (int g = 0; g < Groups; ++g)
-          wide[g][0] += narrow[g] & kEveryOther, wide[g][1] += narrow[g] >> 3U & kEveryOther;
+        for (int i = 0; i < 7; ++i) tally(sample + i);
+        spill();
       }
+#pragma unroll 1
+      for (; left > 0; --left) tally(sample++);
+      spill();
 #pragma unroll
-      for (int i = 0; i < Groups * kCountedBins; ++i) {
-        const int g = i / kCountedBins;
-        const int bin = i % kCountedBins;
-        const int shift = 6 * (bin / 2);
-        counts[g][bin] = fmaf(static_cast<float>(wide[g][bin % 2] & 63U << shift), 1.0F / (1 << shift), counts[g][bin]);
+      for (int bin = 0; bin < kCountedBins; ++bin) {
+        const unsigned shift = place_of(bin) - 3 * (bin % 2);
+        const unsigned mask = bin < bins_ ? 63 : 0;
+#pragma unroll
+        for (int g = 0; g < Groups; ++g) counts[g][bin] += static_cast<float>(wide[g][bin % 2] >> (shift & 31U) & mask);
       }
     }
   }
@@ -106,7 +145,8 @@ class Wheel {
       const Complex<R> line = get(g, __umulhi(phase, bins_));
       return fmaf(static_cast<float>(phase * bins_) * 0x1p-32F, line.im, line.re);
     } else {
-      const double x = fma(phase(g, tau), static_cast<double>(bins_), -0.5);
+      const double own = turn(g, tau);
+      const double x = fma(own < 0 ? own + 1 : own, static_cast<double>(bins_), -0.5);
       const double whole = rounded_down(x);
       const Complex<R> line = get(g, x < 0 ? bins_ - 1 : __double2loint(whole));
       return fma(x - (whole - kWhole), line.im, line.re);
@@ -130,10 +170,9 @@ class Wheel {
   using Pair = std::conditional_t<sizeof(R) == 4, float2, double2>;
 
   HR_MATH const Curve& curve() const { return job_.data.curves[index_]; }
-  HR_MATH Index slot(int g) const { return slot_ + g * blockDim.x; }
+  HR_MATH Index slot(int g) const { return slot_ + g * kThreads; }
   HR_MATH Pair* at(int g, int bin) const {
-    return reinterpret_cast<Pair*>(memory_ + bin * (Groups * blockDim.x * unsigned{sizeof(Pair)})) +
-           (g * blockDim.x + threadIdx.x);
+    return reinterpret_cast<Pair*>(memory_) + threadIdx.x + (bin * Groups + g) * kThreads;
   }
 
   /// floor(x) + kWhole, whose low word is that integer.
@@ -164,17 +203,15 @@ enum class Work : std::uint8_t { sums, series, counts, table, dispersion };
 /// Groups share each point's load, and hide each other's latency.
 template <class R>
 __host__ __device__ constexpr int groups_for(Work work) {
-  return sizeof(R) == 8 || work == Work::sums || work == Work::series ? 1 : 2;
+  return sizeof(R) == 8 || work == Work::sums || work == Work::series ? 1 : 4;
 }
 
-constexpr int kThreads = 128;
-
 template <class R, Work Kind, bool Shared>
-__global__ void __launch_bounds__(kThreads) turn(const __grid_constant__ Job job, std::byte* memory, Index bytes) {
+__global__ void __launch_bounds__(kThreads, 16) turn(const __grid_constant__ Job job, std::byte* memory, Index bytes) {
   constexpr int kGroups = groups_for<R>(Kind);
   // Only float32 is worth compiling twice, for its addresses to be known as shared.
   std::byte* const own = Shared || memory == nullptr ? shared_memory<std::byte>() : memory + blockIdx.x * bytes;
-  const int width = kGroups * blockDim.x;
+  const int width = kGroups * kThreads;
   const Index stretches = ceil_div(job.width, width);
   for (Index item = blockIdx.x; item < job.curves * stretches; item += gridDim.x) {
     const int index = job.order[item / stretches];
@@ -194,12 +231,10 @@ template <class R, Work Kind>
 void run(Gpu& gpu, const Job& job, const Mirror& mirror) {
   constexpr int kGroups = groups_for<R>(Kind);
   const Index each = wheel_cells(job.settings, job.route, mirror.longest().n) * kGroups * Index{sizeof(R)};
-  const int threads = each * kThreads <= Scratch::kMostShared / 2 ? kThreads : kWarp;
-  const Scratch scratch(gpu, each * threads, job.curves * ceil_div(job.width, kGroups * threads));
+  const Scratch scratch(gpu, each * kThreads, job.curves * ceil_div(job.width, kGroups * kThreads));
   constexpr bool kIsQuick = sizeof(R) == 4;
   launch(gpu.queue(), scratch.memory ? turn < R, Kind, Kind == Work::counts > : turn<R, Kind, kIsQuick>,
-         {scratch.blocks, static_cast<unsigned>(threads), scratch.shared_bytes}, job, scratch.memory.as<std::byte>(),
-         scratch.bytes);
+         {scratch.blocks, kThreads, scratch.shared_bytes}, job, scratch.memory.as<std::byte>(), scratch.bytes);
 }
 
 template <class R>
@@ -214,7 +249,7 @@ auto* launcher(const Settings& settings, Route route) {
 
 Index wheel_bytes(const Settings& settings, int points) {
   const Index cells = std::max(wheel_cells(settings, {.narrow = true}, points), wheel_cells(settings, {}, points));
-  return Scratch::least_bytes(cells * 8 * kWarp);
+  return Scratch::least_bytes(cells * 4 * groups_for<float>(Work::table) * kThreads);
 }
 
 void turn_wheels(Gpu& gpu, const Job& job, const Mirror& mirror) {
