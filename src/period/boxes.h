@@ -175,6 +175,7 @@ class Lookup {
       sums_ = job.data.long_sums + curve.first + index;
     }
     clock_ = {job.data.clock + 2 * (curve.first + index), curve};
+    dial_ = job.data.dial + 2 * (curve.first + index);
     n_ = curve.n;
     margin_ = 0x1p-26 + 0x1p-49 * f * (fabs(curve.tau0) + curve.span);
     first_cycle_ = floor(f * curve.tau0 - margin_) - (lattice.is_cyclic ? 0 : 1);
@@ -189,37 +190,36 @@ class Lookup {
   /// Calls `add(edge, sums)` for the edges from `first` up to `end`, in each cycle in turn: time is swept once.
   template <class Add>
   HR_CREW void sweep(int first, int end, int step, const Add& add) const {
-    // Several go through each of the three dependent loads together.
-    constexpr int kTogether = 4;
-    const double blur = 2 * margin_ * period_;
     for (int lap = 0; lap < cycles_; ++lap) {
       const double cycle = first_cycle_ + lap;
       const double start = (cycle - margin_) * period_;
-      for (int edge = first; edge < end; edge += kTogether * step) {
-        double early[kTogether];
-        int places[kTogether];
-        Sample<U> found[kTogether];
-        HR_UNROLL
-        for (int i = 0; i < kTogether; ++i) {
-          early[i] = fma(static_cast<double>(edge + i * step), cell_, start);
-          places[i] = clock_.slots[clock_.slot(early[i])];
-        }
-        HR_UNROLL
-        for (int i = 0; i < kTogether; ++i) places[i] += static_cast<int>(sums_[places[i]].tau < early[i]);
-        HR_UNROLL
-        for (int i = 0; i < kTogether; ++i) found[i] = load(sums_ + places[i]);
-        HR_UNROLL
-        for (int i = 0; i < kTogether; ++i) {
-          if (edge + i * step >= end) break;
-          if (found[i].tau < early[i] + blur) [[unlikely]]
-            found[i] = sums_[first_past(places[i], cycle, edge + i * step)];
-          add(edge + i * step, Sums<U>{found[i].w, found[i].s});
-        }
+      const auto early = [&](int edge) { return fma(static_cast<double>(edge), cell_, start); };
+      const auto search = [&](int edge) {
+        return sums_[first_past(clock_.slots[clock_.slot(early(edge))], cycle, edge)];
+      };
+      for (int edge = first; edge < end; edge += step) {
+        const Sample<U> found = glance(early(edge), [&] { return search(edge); });
+        add(edge, Sums<U>{found.w, found.s});
       }
     }
   }
 
  private:
+  /// The dial answers, unless a slot is crowded or a point is within rounding of the edge, which is just after `early`.
+  template <class Search>
+  HR_CREW Sample<U> glance(double early, const Search& search) const {
+    if constexpr (sizeof(U) == 4) {
+      const Sample<U>* slot = dial_ + clock_.slot(early);
+      Sample<U> found = load(slot);
+      // A CPU would mispredict the branch; a GPU's second load is cheaper for the lanes that skip it.
+      const int is_past = static_cast<int>(found.tau < early) & static_cast<int>(found.tau > -kInfinity);
+      if (!kOnGpu || is_past != 0) found = load(slot + is_past);
+      if (found.tau >= fma(2 * margin_, period_, early)) [[likely]]
+        return found;
+    }
+    return search();
+  }
+
   /// From point j on, by leaps that double.
   HR_CREW int first_past(int j, double cycle, int edge) const {
     const auto before = [&](int i) { return is_before(sums_[i].tau, cycle, edge); };
@@ -243,6 +243,7 @@ class Lookup {
 
   Lattice lattice_;
   const Sample<U>* sums_;
+  const Sample<std::uint32_t>* dial_;
   Clock clock_;
   int n_, cycles_;
   double f_, period_, cell_, first_cycle_;

@@ -84,9 +84,16 @@ HR_CREW void fix_samples(const Crew& crew, const Settings& settings, const Prepa
   });
 
   const Clock clock(data.clock + 2 * (curve.first + index), curve);
+  Sample<Word>* dial = data.dial + 2 * (curve.first + index);
   crew.each(n + 1, [&](int j) {
-    const int last = clock.slot(long_sums[j].tau);
-    for (int slot = j == 0 ? 0 : clock.slot(long_sums[j - 1].tau) + 1; slot <= last; ++slot) clock.slots[slot] = j;
+    const auto slot_of = [&](int i) { return i < 0 ? -1 : i < n ? clock.slot(word_sums[i].tau) : 2 * n + 1; };
+    const int last = slot_of(j);
+    Sample<Word> sums = word_sums[j];
+    for (int slot = slot_of(j - 1) + 1; slot <= last; ++slot) {
+      if (slot == last && j < n && slot_of(j + 1) == last) sums.tau = -kInfinity;
+      clock.slots[slot] = j;
+      dial[slot] = sums;
+    }
   });
 }
 

@@ -140,13 +140,21 @@ class Picker {
     Sums<double> sums{};
     const int length = length_of(tile);
     const bool descending = curve_.descending;
-    for (int i = crew_.rank(); i < length; i += crew_.size()) {
-      const R own = direction * values[i];
-      if (!(own > -std::numeric_limits<R>::infinity()) || (Masked && is_masked(first + i))) continue;
+    const auto see = [&](int i, R own) {
+      if (!(own > -std::numeric_limits<R>::infinity()) || (Masked && is_masked(first + i))) return;
       if (own >= highest && (own > highest || descending)) highest = own, place = i;
       const double deviation = own - shift;
       sums = sums + Sums<double>{deviation, deviation * deviation};
       ++count;
+    };
+    constexpr int kAhead = Crew::size() > 1 && !Masked ? 16 : 1;
+    for (int low = crew_.rank(); low < length; low += kAhead * crew_.size()) {
+      R loaded[kAhead];
+      HR_UNROLL
+      for (int i = 0; i < kAhead; ++i)
+        loaded[i] = low + i * crew_.size() < length ? values[low + i * crew_.size()] : R(kNaN);
+      HR_UNROLL
+      for (int i = 0; i < kAhead; ++i) see(low + i * crew_.size(), direction * loaded[i]);
     }
     count = crew_.reduce(count, [](int a, int b) { return a + b; });
     sums = crew_.reduce(sums, [](Sums<double> a, Sums<double> b) { return a + b; });

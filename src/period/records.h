@@ -19,6 +19,12 @@
 
 namespace hr::period {
 
+#ifdef __CUDACC__
+constexpr bool kOnGpu = true;
+#else
+constexpr bool kOnGpu = false;
+#endif
+
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -158,6 +164,8 @@ struct Prepared {
   Sample<std::uint64_t>* long_sums = nullptr;  ///< Over the points before; the last tau is infinite.
   Sample<std::uint32_t>* word_sums = nullptr;
   int* clock = nullptr;  ///< The slots of a `Clock`: twice as many.
+  /// For each slot, the `word_sums` of the point that `clock` names, with a tau of minus infinity if the slot has more.
+  Sample<std::uint32_t>* dial = nullptr;
   double* log_factorials = nullptr;
   Band* bands = nullptr;
 };

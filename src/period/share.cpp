@@ -26,6 +26,7 @@ Prepared lay_out(Room& room, const Settings& settings, Index points, Index curve
     data.times = room.take<double>(points + kMostLanes);
     data.long_sums = room.take<Sample<std::uint64_t>>(points + curves);
     data.word_sums = room.take<Sample<std::uint32_t>>(points + curves);
+    data.dial = room.take<Sample<std::uint32_t>>(2 * (points + curves));
     data.clock = room.take<int>(2 * (points + curves));
   }
   if (settings.method == Method::entropy) data.bands = room.take<Band>(curves * settings.entropy.mag_bins);

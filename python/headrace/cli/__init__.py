@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from headrace.cli.terminal import tell
+from headrace.cli.terminal import explain, tell
 
 __all__ = ["main"]
 
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
         return _BROKEN_PIPE
     except (ValueError, MemoryError, np.linalg.LinAlgError, RuntimeError, OSError, ImportError) as error:
-        tell("error", _explain(error))
+        tell("error", explain(error))
         return _BAD_INPUT
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         tell("warning", message)
@@ -50,12 +50,3 @@ def _run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "headrace")
         raise ValueError(f"{error.format_message().rstrip('.')}; see '{command} --help'") from None
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    if isinstance(error, MemoryError) and not str(error):
-        return "the machine is out of memory; use fewer rows or columns"
-    # The library's advice names Python's arguments.
-    return str(error).replace("Raise memory=", "Raise --memory").replace('device="cpu"', "--device cpu")

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.cli import _explain
-from headrace.cli.terminal import Progress, counted, tell
+from headrace.cli.terminal import Progress, counted, explain, tell
 from headrace.period._columns import Request
 from headrace.period._read import read_file
 
@@ -51,7 +50,7 @@ class Findings:
 
     def fail(self, message: str, error: Exception | None = None) -> None:
         self.failures += 1
-        tell("error", message + (_explain(error) if error else ""))
+        tell("error", message + (explain(error) if error else ""))
 
     def remark(self, level: str, path: Path, message: str) -> None:
         first, others = self._remarks.get((level, message), (path, -1))

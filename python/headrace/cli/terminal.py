@@ -15,6 +15,16 @@ def tell(level: str, message: str) -> None:
     print(f"headrace: {level}: {_printable(message)}", file=sys.stderr)
 
 
+def explain(error: Exception) -> str:
+    """An error's message in the command line's terms."""
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError) and not str(error):
+        return "the machine is out of memory; use fewer rows or columns"
+    # The library's advice names Python's arguments.
+    return str(error).replace("Raise memory=", "Raise --memory").replace('device="cpu"', "--device cpu")
+
+
 def print_json(record: Mapping[str, object]) -> None:
     """Print one object on one line. JSON has no NaN or infinity, so they become null."""
     valid = {key: None if isinstance(x, float) and not math.isfinite(x) else x for key, x in record.items()}

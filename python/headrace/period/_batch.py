@@ -61,16 +61,20 @@ def is_stream(t: Any, y: Any) -> bool:
     return not isinstance(t, Sequence) or (len(t) > 0 and isinstance(t[0], Curves))
 
 
+def _converted(t: Any, y: Any, dy: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
+    return floats("t", t, DAYS), floats("y", y), uncertainties("dy", dy, y)
+
+
 def gather(t: Any, y: Any = None, dy: Any = None) -> Batch:
     if y is not None:
-        return Batch(floats("t", t, DAYS), floats("y", y), uncertainties("dy", dy, y), None, y)
+        return Batch(*_converted(t, y, dy), None, y)
     if dy is not None:
         raise ValueError("dy is given without y; a batch holds its own uncertainties.")
     if isinstance(t, Curves):
         offsets = _arrays.to_numpy(t.offsets)
         if offsets.dtype.kind not in "iu":
             raise ValueError(f"offsets is {offsets.dtype}; it must hold integers.")
-        return replace(gather(t.t, t.y, t.dy), offsets=np.ascontiguousarray(offsets, np.int64), ids=t.ids)
+        return Batch(*_converted(t.t, t.y, t.dy), np.ascontiguousarray(offsets, np.int64), t.y, t.ids)
     if not isinstance(t, list | tuple) or not all(
         isinstance(curve, list | tuple) and len(curve) in (2, 3) for curve in t
     ):

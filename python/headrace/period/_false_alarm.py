@@ -48,7 +48,7 @@ class FalseAlarms:
         >>> import numpy as np, headrace as hr
         >>> t, y = np.random.default_rng(0).uniform(0, 100, (2, 50))
         >>> hr.period.lomb_scargle(t, y).false_alarm_probability([0.3, 0.5]).round(4)
-        array([0.1145, 0.0001])
+        array([0.0907, 0.0001])
         """
         if method != "bootstrap":
             return 10.0 ** self.log10_fap(z, method=method)
@@ -100,8 +100,8 @@ class FalseAlarms:
         chosen = position("method", method, _METHODS)
         if self._request.normalization is None:
             raise ValueError(
-                f'method="{method}" holds only for lomb_scargle with nterms=1, a fitted mean, no amplitude_prior and one '
-                'fdot; use method="bootstrap".'
+                f'method="{method}" holds only for lomb_scargle with nterms=1, a fitted mean, no amplitude_prior '
+                'and one fdot; use method="bootstrap".'
             )
         return function(values.flatten(), self._request.normalization, chosen).reshape(values.shape)[()]
 

@@ -143,7 +143,7 @@ def transit_grid(
     --------
     >>> import numpy as np, headrace as hr
     >>> hr.period.transit_grid(np.linspace(0, 27, 1000), maximum_frequency=2)
-    TransitGrid(3,541 frequencies from 0.0740741 to 2.00058)
+    TransitGrid(3,574 frequencies from 0.0740741 to 2.00078)
     """
     options = (
         number("rho", rho),

@@ -82,7 +82,7 @@ def box_stats(
         series(t, y, dy), _transit(period, duration, transit_time)
     )
     depth, phased, half, odd, even = ((value, error) for value, error in depths)
-    return BoxStats(times, counts, gains, depth, phased, half, odd, even, amplitude, gain)
+    return BoxStats(times, counts.view(np.int64), gains, depth, phased, half, odd, even, amplitude, gain)
 
 
 def transit_mask(t: AnyArray, *, period: float, duration: float, transit_time: float) -> NDArray[np.bool_]:

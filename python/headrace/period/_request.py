@@ -76,7 +76,7 @@ def _masks(mask: Any) -> tuple[NDArray[np.uint8] | None, list[tuple[float, float
     return None, [(low, high) for low, high in array.astype(float).tolist()]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     name: str
     options: Any
@@ -114,8 +114,12 @@ class Request:
         if fdot.ndim > 1:
             raise ValueError(f"fdot has shape {fdot.shape}; it must be a number or a vector.")
         peaks, t_ref = common.get("peaks"), common.get("t_ref")
-        return replace(
-            self,
+        return Request(
+            self.name,
+            self.options,
+            self.label,
+            self.lower_is_better,
+            self.normalization if fdot.size == 1 else None,
             axes=[] if given is None else [_axis(name, axis) for axis in (given if is_per_curve else [given])],
             is_per_curve=is_per_curve,
             limits=bounds(common.get("minimum_frequency"), common.get("maximum_frequency")),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,7 +68,8 @@ class _Result(FalseAlarms):
     @functools.cached_property
     def _fields(self) -> dict[str, NDArray[Any]]:
         """The peaks, of shape (curves, fdots, peaks)."""
-        return self._outcome.peaks()
+        fields: dict[str, NDArray[Any]] = self._outcome.peaks()
+        return fields | {"index": fields["index"].view(np.int64)}  # Not C's long long, which prints its type.
 
     def _shaped(self, array: AnyArray) -> AnyArray:
         """Without the axes of curve and fdot that the call did not have."""
@@ -96,7 +96,7 @@ class _Result(FalseAlarms):
 
     @functools.cached_property
     def n_dropped(self) -> Any:
-        return self._by_curve(self._outcome.n_dropped())
+        return self._by_curve(self._outcome.n_dropped().view(np.int64))
 
     @property
     def ids(self) -> Any:
@@ -198,7 +198,9 @@ def _box_field(name: str) -> functools.cached_property[Any]:
 
 
 def _best_field(name: str) -> functools.cached_property[Any]:
-    read: Callable[[Periodogram], Any] = lambda self: self._for_caller(self._shaped(self._fields[name][..., 0]))  # noqa: E731
+    def read(self: Periodogram) -> Any:
+        return self._for_caller(self._shaped(self._fields[name][..., 0]))
+
     return functools.cached_property(read)
 
 
@@ -271,6 +273,7 @@ class Periodogram(_Result):
             _arrays.to_numpy(self.power.reshape(len(self._batch), -1, len(frequency))[index, rate]),
             label=self._request.label,
             lower_is_better=self._request.lower_is_better,
+            peaks=[1 / period] if np.isfinite(period) else None,
             curve=self._batch.curve(index) if folds else None,
             period=period if folds else None,
             t0=float(self._outcome.t_ref()[index]),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 from headrace import _arrays, _core, _values
@@ -27,8 +26,6 @@ def _answer(request: Request, batch: Batch, out: AnyArray, stacklevel: int) -> P
 
 def _search(request: Request, t: Any, y: Any, dy: Any, common: Common) -> Any:
     request = request.with_common(common)
-    if request.fdot.size > 1:
-        request = replace(request, normalization=None)
     if not is_stream(t, y):
         return _answer(request, gather(t, y, dy), common.get("out"), 4)
     if dy is not None or common.get("out") is not None:

@@ -69,7 +69,8 @@ def find_peaks(
 def refine(top: Peaks, t: Any, y: AnyArray = None, dy: AnyArray = None) -> Peaks:
     """Move the peaks of `bls` off its grids of frequency, width and phase. No fit gets worse.
 
-    The curves are given as they were to `bls`. The peaks keep their order, `index` and `significance`. This runs on the CPU.
+    The curves are given as they were to `bls`. The peaks keep their order, `index` and `significance`.
+    This runs on the CPU.
 
     Examples
     --------

@@ -62,12 +62,10 @@ class Wheel {
 
   /// Bins are found a block of points ahead, so that the additions never wait for them.
   HWY_INLINE void sum(const Sample<R>* samples, int n, int first) const {
-    if constexpr (HWY_TARGET == HWY_AVX3 && sizeof(R) == 4) {
-      if (bins_ <= kCountedBins) return sum_in_registers(samples, n, first);
-    }
     using Two [[gnu::vector_size(2 * sizeof(R)), gnu::may_alias]] = R;
     clear(first, bins_);
     constexpr int kBlock = 16;
+    constexpr int kTogether = std::min(kLanes, 8);
     constexpr int kRowShift = std::countr_zero(2 * sizeof(T));
     auto* table = reinterpret_cast<std::byte*>(row(first));
     HWY_ALIGN std::uint64_t offsets[kBlock][kLanes];
@@ -82,7 +80,17 @@ class Wheel {
       for (int j = 0; j < count; ++j) {
         const Two pair{samples[begin + j].w, samples[begin + j].s};
         HR_UNROLL
-        for (int lane = 0; lane < kLanes; ++lane) reinterpret_cast<Two*>(table + offsets[j][lane])[lane] += pair;
+        for (int low = 0; low < kLanes; low += kTogether) {
+          Two* places[kTogether];
+          Two sums[kTogether];
+          HR_UNROLL
+          for (int i = 0; i < kTogether; ++i) {
+            places[i] = reinterpret_cast<Two*>(table + offsets[j][low + i]);
+            sums[i] = places[i][low + i] + pair;
+          }
+          HR_UNROLL
+          for (int i = 0; i < kTogether; ++i) places[i][low + i] = sums[i];
+        }
       }
     }
   }
@@ -155,28 +163,6 @@ class Wheel {
  private:
   HWY_INLINE const Curve& curve() const { return job_.data.curves[index_]; }
   HWY_INLINE R* row(int bin) const { return memory_ + Index{bin} * 2 * kLanes; }
-
-  /// The same sums in the same order, by masked additions to all the bins, where there are registers for that. Half are
-  /// multiply-adds, which some processors run on other units.
-  HWY_NOINLINE void sum_in_registers(const Sample<float>* samples, int n, int first) const {
-    Complex<T> sums[kCountedBins];
-    const T one(std::min(n, 1));  // Not a constant, which the compiler would drop.
-    for (int j = 0; j < n; ++j) {
-      Longs parts[kParts<R>];
-      for (int part = 0; part < kParts<R>; ++part) parts[part] = bin_of(part, samples[j].tau);
-      const Words own = low_words(parts);
-      HR_UNROLL
-      for (int bin = 0; bin < kCountedBins; ++bin) {
-        const auto is_here = hn::RebindMask(typename T::Tag(), hn::Eq(own, hn::Set(WordTag(), bin)));
-        sums[bin].re = select(is_here, sums[bin].re + all(samples[j].w), sums[bin].re);
-        sums[bin].im = select(is_here, fma(one, all(samples[j].s), sums[bin].im), sums[bin].im);
-      }
-    }
-    HR_UNROLL
-    for (int bin = 0; bin < kCountedBins; ++bin) {
-      if (bin < bins_) set(0, first + bin, sums[bin]);
-    }
-  }
 
   HWY_INLINE Doubles phase(double tau) const {
     const Doubles cycles = f_[0] * Doubles(tau) + Doubles(job_.chirp(tau));

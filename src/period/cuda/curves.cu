@@ -10,6 +10,7 @@ constexpr int kPreparers = 512;
 constexpr int kPickers = 256;
 
 constexpr int kClusterBlocks = 8;
+constexpr int kClusterThreads = 256;
 constexpr int kLongCurve = 32768;
 
 /// Those of up to `most` points.
@@ -20,13 +21,13 @@ __global__ void __launch_bounds__(kPreparers)
   if (data.curves[index].given <= most) Preparation(Block<kPreparers>(), settings, data, index).run(source);
 }
 
-__global__ void __launch_bounds__(kPreparers)
+__global__ void __launch_bounds__(kClusterThreads, 2)
     prepare_long_curves(const __grid_constant__ Settings settings, const __grid_constant__ Prepared data,
                         const __grid_constant__ Source source) {
 #if HR_HOPPER_CODE
   const auto index = static_cast<int>(blockIdx.x / kClusterBlocks);
   if (data.curves[index].given > kLongCurve)
-    Preparation(Cluster<kClusterBlocks, kPreparers>(), settings, data, index).run(source);
+    Preparation(Cluster<kClusterBlocks, kClusterThreads>(), settings, data, index).run(source);
 #endif
 }
 
@@ -52,7 +53,7 @@ void prepare(Gpu& gpu, const Settings& settings, const Prepared& data, const Sou
   const auto long_ones = std::ranges::count_if(curves, [&](const Curve& curve) { return curve.given > most; });
   if (long_ones < count) launch(gpu.queue(), prepare_curves, {count, kPreparers}, settings, data, source, most);
   if (long_ones > 0) {
-    hr::cuda::hopper::launch_clusters(gpu.queue(), prepare_long_curves, {count * kClusterBlocks, kPreparers},
+    hr::cuda::hopper::launch_clusters(gpu.queue(), prepare_long_curves, {count * kClusterBlocks, kClusterThreads},
                                       kClusterBlocks, settings, data, source);
   }
 }

@@ -1,13 +1,12 @@
 // Lomb-Scargle for a short curve, a tile of 2048 frequencies to a block: spread, transformed and solved in shared
 // memory, so that only the power reaches the device's memory. Floor: about 450 instructions a frequency, most of them
 // in the three transforms.
-#include "period/cuda/fft.cuh"
+#include "period/cuda/powers.cuh"
 #include "period/cuda/stages.h"
 
 namespace hr::period::cuda {
 namespace {
 
-constexpr int kSums = 3;  // Z_1, Y_1 and Z_2.
 /// Points are spread in fixed point, by atomic additions that are exact in any order.
 constexpr float kFixedOne = 0x1p30F;
 
@@ -51,7 +50,7 @@ __global__ void __launch_bounds__(kFftThreads, 2)
         circle(turn_in(less_nearest(fma(center, x, axis.sign * job.chirp(sample.tau))) + kRounder));
     const double at = less_nearest(axis.df * x) * kCells;
     const Complex<float> weight = z * (sample.w * kFixedOne);
-    spread<2>(shared_memory<int>(), at, {weight, z * (sample.s * kFixedOne)});
+    spread<2>(shared_memory<int>(), at, {z * (sample.s * kFixedOne), weight});
     spread<1>(shared_memory<int>() + 4 * kPaddedCells, 2 * at, {weight * z});
   }
   __syncthreads();
@@ -63,20 +62,7 @@ __global__ void __launch_bounds__(kFftThreads, 2)
   };
   transform_tile(shared_memory<Cell<float>>(), load, sums);
 
-  const auto equations = OneTerm<float>::of<float>(job.settings);
-  const bool is_standard = job.settings.ls.normalization == Normalization::standard;
-  float* out = static_cast<float*>(job.out) + (index - job.top) * job.stride + (first - job.first);
-  const auto begin = static_cast<int>(max(job.first - first, Index{0}));
-  const auto end = static_cast<int>(min(job.first + job.slots(curve) - first, Index{kTile}));
-#pragma unroll
-  for (int i = 0; i < kKept; ++i) {
-    const int k = i * kFftThreads + threadIdx.x;
-    const float gain = taper(static_cast<float>(k) * (2.0F / kTile) - 1) / kFixedOne;
-    const float p = equations.power(sums[0][i] * gain, sums[2][i] * gain, sums[1][i] * gain);
-    if (k < begin || k >= end) continue;
-    out[k] = is_standard ? p : normalized(job.settings, curve, p);
-    if (isnan(p)) job.data.curves[index].has_doubts = true;
-  }
+  store_powers<1>(job, index, taper, sums, 1 / kFixedOne, first, 0);
 }
 
 }  // namespace
@@ -85,9 +71,7 @@ bool is_fused(const Curve& curve) { return curve.route.narrow && curve.n <= kMos
 
 void transform_fused(Gpu& gpu, const Job& job) {
   const auto tiles = static_cast<unsigned>(ceil_div(job.first + job.width, kTile) - job.first / kTile);
-  launch(gpu.queue(), power_of_tiles,
-         {job.curves * tiles, kFftThreads, kSums * kPaddedCells * int{sizeof(Cell<float>)}}, job, Taper<float>::get(),
-         tiles);
+  launch(gpu.queue(), power_of_tiles, {job.curves * tiles, kFftThreads, kSumsBytes}, job, Taper<float>::get(), tiles);
 }
 
 }  // namespace hr::period::cuda

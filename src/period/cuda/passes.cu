@@ -2,14 +2,14 @@
 //
 // The transform of 16 x 4096 cells is split so that its first step joins the spreading: frequency 16 k + r is number k
 // of the transform of row r. Floor: each cell of each sum is written once and read once, and half of them again.
-#include "period/cuda/fft.cuh"
+#include "period/cuda/powers.cuh"
 #include "period/cuda/stages.h"
 
 namespace hr::period::cuda {
 namespace {
 
 constexpr int kAllCells = kRadix * kCells;
-constexpr int kSpan = kAllCells / 2;
+constexpr int kSpan = kRadix * kTile;
 
 /// Some spans of some curves, each with its grids: Y_1 to Y_terms, and then Z_1 and on.
 template <class R>
@@ -39,23 +39,34 @@ struct Place {
   }
 };
 
+template <class R>
+constexpr int kStaged = (sizeof(R) == 4 ? 6 : 3) * kFftThreads;
+
+/// `bisect` by each group of `Lanes` neighbours, in a third of the steps.
+template <int Lanes, class Before>
+HR_MATH int search_together(int n, const Before& before) {
+  const unsigned group = (1U << Lanes) - 1 << threadIdx.x % kWarp / Lanes * Lanes;
+  int low = 0;
+  for (int length = n; length > 0;) {
+    const int step = length / (Lanes + 1) + 1;
+    const int probe = low + (threadIdx.x % Lanes + 1) * step - 1;
+    low += step * __popc(__ballot_sync(kAllLanes, probe < n && before(probe)) & group);
+    length = step - 1;
+  }
+  return low;
+}
+
 /// A thread gathers one column of cells. The points are sorted by time, so those that reach a block's cells in one row
 /// are a run, on each lap of the grid. Their places and strengths are worked out once, into shared memory.
-template <class R>
-__global__ void __launch_bounds__(kFftThreads) gather(const __grid_constant__ Job job, const Units<R> units) {
+template <class R, bool WithValues>
+HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int m) {
   using Spot = typename Place<R>::Type;
   constexpr double kReach = kSpreadCells<R> / 2.0;
-  constexpr int kStaged = (sizeof(R) == 4 ? 6 : 3) * kFftThreads;
-  struct alignas(16) Strength {
-    R weight_re, weight_im, value_re, value_im;
-  };
-  __shared__ Strength strengths[kStaged];
-  __shared__ Spot places[kStaged];
+  constexpr int kEach = kStaged<R> / kFftThreads;
+  Cell<R>* const strengths = shared_memory<Cell<R>>();
+  Spot* const places = reinterpret_cast<Spot*>(strengths + 2 * kStaged<R>);
   __shared__ int runs[2][kRadix];
 
-  const int unit = blockIdx.z;
-  if (units.is_idle(job, unit)) return;
-  const int m = blockIdx.y + 1;
   const int column = blockIdx.x * kFftThreads + threadIdx.x;
   const Curve& curve = job.data.curves[units.curve(job, unit)];
   const Sample<R>* samples = job.samples<R>(curve);
@@ -73,7 +84,8 @@ __global__ void __launch_bounds__(kFftThreads) gather(const __grid_constant__ Jo
     if (job.fdot != 0) turn += axis.sign * less_nearest(job.chirp(sample.tau));
     const Complex<R> z = circle(static_cast<R>(less_nearest(turn * m)));
     places[i] = Place<R>::of(fma(x, rate, -origin));
-    strengths[i] = {z.re * sample.w, z.im * sample.w, z.re * sample.s, z.im * sample.s};
+    strengths[i] = {z * sample.w};
+    if (WithValues) strengths[kStaged<R> + i] = {z * sample.s};
   };
 
   Complex<R> weights[kRadix];
@@ -85,41 +97,75 @@ __global__ void __launch_bounds__(kFftThreads) gather(const __grid_constant__ Jo
   for (double corner = first_lap + static_cast<int>(blockIdx.x) * kFftThreads; corner - kReach < last;
        corner += kAllCells) {
     __syncthreads();
-    if (threadIdx.x < 2 * kRadix) {
-      const int row = threadIdx.x % kRadix;
-      const int side = threadIdx.x / kRadix;
-      const double edge = corner + row * kCells + (side == 0 ? -kReach : kFftThreads + kReach);
-      runs[side][row] = bisect(0, curve.n, [&](int j) { return (samples[j].tau - tau0) * rate < edge; });
-    }
+    constexpr int kSearchers = kFftThreads / (2 * kRadix);
+    const int task = threadIdx.x / kSearchers;
+    const double edge = corner + task % kRadix * kCells + (task < kRadix ? -kReach : kFftThreads + kReach);
+    const int found =
+        search_together<kSearchers>(curve.n, [&](int j) { return (samples[j].tau - tau0) * rate < edge; });
+    if (threadIdx.x % kSearchers == 0) runs[task / kRadix][task % kRadix] = found;
     __syncthreads();
 #pragma unroll 1
     for (int row = 0; row < kRadix; ++row) {
-      for (int begin = runs[0][row]; begin < runs[1][row]; begin += kStaged) {
-        const int count = min(kStaged, runs[1][row] - begin);
+      for (int begin = runs[0][row]; begin < runs[1][row]; begin += kStaged<R>) {
+        const int count = min(kStaged<R>, runs[1][row] - begin);
+        Sample<R> loaded[kEach];
+#pragma unroll
+        for (int i = 0; i < kEach; ++i) {
+          if (const int j = i * kFftThreads + threadIdx.x; j < count) loaded[i] = load(samples + begin + j);
+        }
         __syncthreads();
 #pragma unroll
-        for (int i = threadIdx.x; i < kStaged; i += kFftThreads) {
-          if (i < count) stage(i, load(samples + begin + i), corner + row * kCells);
+        for (int i = 0; i < kEach; ++i) {
+          if (const int j = i * kFftThreads + threadIdx.x; j < count) stage(j, loaded[i], corner + row * kCells);
         }
         __syncthreads();
+        // Both ends are found together, so that the loop between them has no test to wait for.
+        int low = 0;
+        int high = 0;
+        for (int step = 1 << (31 - __clz(count)); step > 0; step /= 2) {
+          if (low + step <= count && places[low + step - 1] < own - reach) low += step;
+          if (high + step <= count && places[high + step - 1] < own + reach) high += step;
+        }
         Complex<R> weight;
         Complex<R> value;
-        for (int i = bisect(0, count, [&](int at) { return places[at] < own - reach; });
-             i < count && places[i] < own + reach; ++i) {
+#pragma unroll 4
+        for (int i = low; i < high; ++i) {
           const R share = spread_weight<R>(static_cast<R>(places[i] - own) * R(1 / Place<R>::kCell));
-          const Strength strength = strengths[i];
-          weight = multiply_add({strength.weight_re, strength.weight_im}, share, weight);
-          value = multiply_add({strength.value_re, strength.value_im}, share, value);
+          weight = multiply_add(Cell<R>(strengths[i]), share, weight);
+          if (WithValues) value = multiply_add(Cell<R>(strengths[kStaged<R> + i]), share, value);
         }
         weights[row] = weights[row] + weight;
-        values[row] = values[row] + value;
+        if (WithValues) values[row] = values[row] + value;
       }
     }
   }
   const Twiddles<R> twiddles(static_cast<R>(column) / kAllCells);
   const int terms = job.settings.ls.terms;
   twiddles.pass(weights, units.grid(unit, terms + m - 1) + column, kCells);
-  if (m <= terms) twiddles.pass(values, units.grid(unit, m - 1) + column, kCells);
+  if (WithValues) twiddles.pass(values, units.grid(unit, m - 1) + column, kCells);
+}
+
+template <class R>
+__global__ void __launch_bounds__(kFftThreads, 16 / sizeof(R))
+    gather(const __grid_constant__ Job job, const Units<R> units) {
+  if (units.is_idle(job, blockIdx.z)) return;
+  const int m = blockIdx.y + 1;
+  m <= job.settings.ls.terms ? gather_column<R, true>(job, units, blockIdx.z, m)
+                             : gather_column<R, false>(job, units, blockIdx.z, m);
+}
+
+/// In float32 there is one term, and a block has room for a row of each of its sums: the last two passes are one.
+__global__ void __launch_bounds__(kFftThreads, 2)
+    power_of_rows(const __grid_constant__ Job job, const Units<float> units, const Taper<float> taper) {
+  const int unit = blockIdx.y;
+  if (units.is_idle(job, unit)) return;
+  const Cell<float>* __restrict__ cells = units.grid(unit, 0) + blockIdx.x * kCells + threadIdx.x;
+  Complex<float> sums[kSums][kKept];
+  const auto load = [&](int grid, int row) -> Complex<float> {
+    return Cell<float>(cells[grid * kAllCells + row * kFftThreads]);
+  };
+  transform_tile(shared_memory<Cell<float>>(), load, sums);
+  store_powers<kRadix>(job, units.curve(job, unit), taper, sums, 1, units.start(job, unit), blockIdx.x);
 }
 
 template <class R>
@@ -152,7 +198,7 @@ __global__ void __launch_bounds__(kFftThreads) solve(const __grid_constant__ Job
     const auto sum = [&](int grid) { return Cell<R>(units.grid(unit, grid)[k % kRadix * kCells + k / kRadix]) * gain; };
     if (settings.method == Method::nufft) {
       store_shifted(job, index, slot, sum(1).re, sum(1).im, sum(0).re, sum(0).im);
-    } else if (sizeof(R) == 4 || terms == 1) {
+    } else if (terms == 1) {
       job.store(index, slot,
                 normalized(settings, curve, OneTerm<R>::template of<R>(settings).power(sum(1), sum(2), sum(0))));
     } else {
@@ -179,16 +225,23 @@ void run(Gpu& gpu, const Job& job) {
   const Index room = std::min(kMostBytes, gpu.available() - Scratch::least_bytes(solver_bytes(settings)));
   const Index most = std::clamp<Index>(room / unit_bytes, 1, all);
   const Array memory = gpu.allocate_bytes(most * unit_bytes);
-  const int threads = settings.ls.terms > 1 ? kWarp : kFftThreads;
+
   for (Index first = 0; first < all; first += most) {
     const auto count = static_cast<unsigned>(std::min(most, all - first));
     const Units<R> units{memory.as<Cell<R>>(), first, spans, grids};
-    launch(gpu.queue(), gather<R>, {dim3(kCells / kFftThreads, settings.multiples(), count), kFftThreads}, job, units);
-    launch(gpu.queue(), transform_rows<R>,
-           {dim3(kRadix, grids, count), kFftThreads, kPaddedCells * int{sizeof(Cell<R>)}}, job, units);
-    const Scratch scratch(gpu, solver_bytes(settings), count * (kSpan / threads));
-    launch(gpu.queue(), solve<R>, {scratch.blocks, static_cast<unsigned>(threads), scratch.shared_bytes}, job, units,
-           Taper<R>::get(), static_cast<int>(count), scratch.memory.as<std::byte>(), scratch.bytes);
+    launch(gpu.queue(), gather<R>,
+           {dim3(kCells / kFftThreads, settings.multiples(), count), kFftThreads, kStaged<R> * 5 * int{sizeof(R)}}, job,
+           units);
+    if constexpr (sizeof(R) == 4) {
+      launch(gpu.queue(), power_of_rows, {dim3(kRadix, count), kFftThreads, kSumsBytes}, job, units, Taper<R>::get());
+    } else {
+      launch(gpu.queue(), transform_rows<R>,
+             {dim3(kRadix, grids, count), kFftThreads, kPaddedCells * int{sizeof(Cell<R>)}}, job, units);
+      const unsigned threads = settings.ls.terms > 1 ? kWarp : kFftThreads;
+      const Scratch scratch(gpu, solver_bytes(settings), count * (kSpan / threads));
+      launch(gpu.queue(), solve<R>, {scratch.blocks, threads, scratch.shared_bytes}, job, units, Taper<R>::get(),
+             static_cast<int>(count), scratch.memory.as<std::byte>(), scratch.bytes);
+    }
   }
 }
 
