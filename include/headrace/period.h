@@ -55,6 +55,7 @@ enum class Status : std::uint8_t {
   uneven_weights,  ///< The weights span more than the method can sum to its tolerance.
   bad_grid,        ///< The grid does not suit this curve: a default one is empty, say, or phases are beyond float64.
   too_many_points,
+  out_of_range,  ///< The statistic has the units of chi-square or its root, which the precision cannot hold.
 };
 
 /// What a search learned of one curve.

@@ -178,9 +178,26 @@ struct Outcome {
 };
 
 void bind_outcome(nb::module_& module) {
+  using ReportParts = std::tuple<int, Index, Index, double, double, double, double>;
   constexpr auto kOwned = nb::rv_policy::automatic;
   nb::class_<Outcome>(module, "SearchOutcome")
       .def_ro("warnings", &Outcome::warnings)
+      // Python pickles the peaks and the grid itself.
+      .def("__getstate__",
+           [](const Outcome& outcome) {
+             std::vector<ReportParts> parts;
+             for (const auto& [status, points, dropped, t_ref, span, variance, largest, grid] : outcome.curves) {
+               parts.emplace_back(static_cast<int>(status), points, dropped, t_ref, span, variance, largest);
+             }
+             return std::tuple(parts);
+           })
+      .def("__setstate__",
+           [](Outcome& outcome, const std::tuple<std::vector<ReportParts>>& state) {
+             new (&outcome) Outcome();
+             for (const auto& [status, points, dropped, t_ref, span, variance, largest] : std::get<0>(state)) {
+               outcome.curves.push_back({static_cast<Status>(status), points, dropped, t_ref, span, variance, largest});
+             }
+           })
       .def("peaks", [](const Outcome& outcome) { return fields_of(outcome.peaks); })
       .def(
           "default_frequencies", [](const Outcome& outcome) { return to_vector(outcome.frequency); }, kOwned)

@@ -31,9 +31,10 @@ Axis::Axis(const Call& call, const Request& request, const Frequencies& frequenc
     call.fail("mask has {} entries, but {} has {}.", mask.size(), name, grid.n);
   examine(call, request, name);
   set_ranges(call, request);
-  if (request.search.peaks && !std::ranges::is_sorted(values)) {
+  if (!std::ranges::is_sorted(values)) {
     descending = std::ranges::adjacent_find(values, std::less_equal<>()) == values.end();
-    if (!descending) sort();
+    is_shuffled = !descending && !request.search.peaks;
+    if (!descending && request.search.peaks) sort();
   }
   if (lay_lattices(call, request)) return;
   call.fail("a period would have more than the limit of {} cells; {}.", kMostCells,
@@ -82,7 +83,7 @@ void Axis::examine(const Call& call, const Request& request, std::string_view na
       deviation = std::max(deviation, std::abs(grid.f0 + static_cast<double>(k) * grid.df - values[k]));
     }
   }
-  descending = grid.df < 0 && (values.empty() || !request.search.peaks);
+  descending = grid.df < 0 && values.empty();
 }
 
 void Axis::set_ranges(const Call& call, const Request& request) {
@@ -106,7 +107,7 @@ void Axis::set_ranges(const Call& call, const Request& request) {
 void Axis::sort() {
   order.resize(values.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](Index k) { return values[k]; });
+  std::ranges::sort(order, {}, [&](Index k) { return std::pair(values[k], k); });
   permute(values, own_.frequency, order);
   permute(qmin, own_.qmin, order);
   permute(qmax, own_.qmax, order);

@@ -27,6 +27,7 @@ class Axis {
   std::span<const double> values;
   double highest = 0;
   bool descending = false;
+  bool is_shuffled = false;
   /// Where each frequency was given, if they had to be sorted for peaks.
   std::vector<Index> order;
   std::span<const std::uint8_t> mask;

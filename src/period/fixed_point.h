@@ -22,7 +22,7 @@ struct Clock {
   }
 };
 
-/// One unit more or less in the weight of a point moves a box's power by up to d^2 units.
+/// A rounding of one `unit` in the weight of a point moves a box's power by up to d^2 units.
 struct Quantum {
   double unit, absolute, relative;
 
@@ -40,7 +40,7 @@ HR_CREW void fix_samples(const Crew& crew, const Settings& settings, const Prepa
   Sample<Long>* longs = data.longs + curve.first;
   const int n = curve.n;
 
-  const Quantum wide = settings.is_double ? Quantum{0x1p-64, 5e-10, 0} : Quantum{0x1p-64, 5e-7, 5e-5};
+  const Quantum wide = settings.is_double ? Quantum{0x1p-65, 8e-10, 0} : Quantum{0x1p-65, 5e-7, 5e-5};
   const Sums<int> harmed = sum_over(crew, n, [&](int j) {
     const Quantum narrow{0x1p-32, 1e-7, 3e-5};
     return Sums<int>{wide.harms(points[j]) ? 1 : 0, narrow.harms(points[j]) || points[j].w < 0x1p-24 ? 1 : 0};
@@ -60,7 +60,7 @@ HR_CREW void fix_samples(const Crew& crew, const Settings& settings, const Prepa
   heaviest = crew.reduce(heaviest, heavier);
   const Sums<Long> others = sum_over(crew, n, [&](int j) {
     if (j == heaviest) return Sums<Long>{};
-    longs[j] = {points[j].tau, static_cast<Long>(points[j].w * 0x1p64 + 1),
+    longs[j] = {points[j].tau, static_cast<Long>(fmax(points[j].w * 0x1p64 + 0.5, 1.0)),
                 static_cast<Long>(static_cast<Index>(rint(points[j].s * 0x1p63)))};
     return Sums<Long>{longs[j].w, longs[j].s};
   });

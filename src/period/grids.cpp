@@ -25,7 +25,7 @@ Sampling sampling_of(const Call& call, std::span<const double> t, const Bounds& 
 
 void require_any(const Call& call, Index frequencies, double most) {
   if (frequencies > 0) return;
-  call.fail("the grid is empty, or has over {} frequencies; change minimum_frequency or maximum_frequency.", most);
+  call.fail("the grid is empty, or has over {} frequencies; change its minimum or maximum.", most);
 }
 
 }  // namespace

@@ -116,18 +116,18 @@ HR_MATH double most_solution(const Settings& settings) {
   return sizeof(R) == 4 ? (errors_allowed - 1) / 4 : (errors_allowed - 1) / (4 * settings.ls.terms);
 }
 
-/// p within [0, 1]; or NaN, for `LeastSquares` to redo.
-template <class T>
+/// p, or NaN for `LeastSquares` to redo. Near 1 it is redone in float32 too, since false alarms go by 1 - p.
+template <class R, class T>
 HR_MATH T trusted(T p, T size, T limit) {
-  return select(size < limit, select(p < T(1.0), max(p, T(0.0)), T(1.0)), T(kNaN));
+  const T highest = sizeof(R) == 4 ? select(p < T(0.999), p, T(kNaN)) : select(p < T(1.0), p, T(1.0));
+  return select(size < limit, select(p < T(0.0), T(0.0), highest), T(kNaN));
 }
 
 /// One term's equations, which need no time shift.
-template <class T>
+template <class R, class T = R>
 struct OneTerm {
   T diagonal, mean, limit, least_eigenvalue;
 
-  template <class R>
   static HR_MATH OneTerm of(const Settings& settings) {
     return {T(0.5 + (settings.numbers != nullptr ? settings.numbers[0] : 0)), T(settings.ls.fit_mean ? -1.0 : 0.0),
             T(most_solution<R>(settings)), T(sizeof(R) == 4 ? 2e-4 : 1e-10)};
@@ -142,7 +142,7 @@ struct OneTerm {
     const T a = fma(ss, y.re, -(cs * y.im)) * inverse;
     const T b = fma(cc, y.im, -(cs * y.re)) * inverse;
     const T size = select(least_eigenvalue * max(cc + ss, least_eigenvalue) < determinant, fma(a, a, b * b), limit);
-    return trusted(fma(a, y.re, b * y.im), size, limit);
+    return trusted<R>(fma(a, y.re, b * y.im), size, limit);
   }
 };
 
@@ -186,7 +186,7 @@ HR_MATH T many_terms(const Settings& settings, const Cells<T>& cells) {
     x(i) = fma(-later, inverse(i), x(i));
     size = fma(x(i), x(i), size);
   }
-  return trusted(p, size, limit);
+  return trusted<double>(p, size, limit);
 }
 
 /// The standard power, from the sums in the cells.
@@ -195,7 +195,7 @@ HR_MATH T power_of(const Settings& settings, const Cells<T>& cells) {
   if constexpr (sizeof(R) == 8) {
     if (settings.ls.terms > 1) return many_terms(settings, cells);
   }
-  return OneTerm<T>::template of<R>(settings).power(cells.z(1), cells.z(2), cells.y(1));
+  return OneTerm<R, T>::of(settings).power(cells.z(1), cells.z(2), cells.y(1));
 }
 
 /// Lomb-Scargle, or the transform itself, by direct sums. Floor: a sine, a cosine and 12 operations a point.

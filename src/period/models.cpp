@@ -30,7 +30,7 @@ void check_transit(const Call& call, const Transit& transit) {
   if (!std::isfinite(transit.transit_time)) call.fail("transit_time is {}; it must be finite.", transit.transit_time);
 }
 
-double weight_of(const Series& curve, std::size_t j) { return curve.dy.empty() ? 1 : 1 / (curve.dy[j] * curve.dy[j]); }
+double error_of(const Series& curve, std::size_t j) { return curve.dy.empty() ? 1 : curve.dy[j]; }
 
 /// The sine and cosine of each harmonic in turn.
 Eigen::VectorXd columns_at(const Harmonics& model, Index terms, double t) {
@@ -49,32 +49,44 @@ bool is_in_transit(double t, const Transit& transit) {
   return is_within(t, transit.period, transit.duration, transit.transit_time);
 }
 
-/// A weighted mean, about the first value so that a large offset costs nothing.
+/// A weighted mean, about the first value and in units of the least uncertainty, so that nothing cancels or overflows.
 struct Level {
-  double weight = 0;
   double offset = 0;
+  double error = kInfinity;
 
   template <class Member>
   Level(const Series& curve, const Member& is_member) {
+    for (std::size_t j = 0; j < curve.t.size(); ++j)
+      error = is_member(curve.t[j]) ? std::min(error, error_of(curve, j)) : error;
+    if (is_empty()) return;
+    double total = 0;
     for (std::size_t j = 0; j < curve.t.size(); ++j) {
-      if (!is_member(curve.t[j])) continue;
-      weight += weight_of(curve, j);
-      offset += weight_of(curve, j) * (curve.y[j] - curve.y[0]);
+      const double weight = is_member(curve.t[j]) ? std::pow(error / error_of(curve, j), 2) : 0;
+      total += weight;
+      offset += weight * (curve.y[j] - curve.y[0]);
     }
-    offset = weight > 0 ? offset / weight : 0;
+    offset /= total;
+    error /= std::sqrt(total);
   }
+
+  bool is_empty() const { return error == kInfinity; }
 };
 
 std::array<double, 2> depth_of(const Level& inside, const Level& outside) {
-  if (inside.weight == 0 || outside.weight == 0) return {0, kInfinity};
-  return {outside.offset - inside.offset, std::sqrt(1 / inside.weight + 1 / outside.weight)};
+  if (inside.is_empty() || outside.is_empty()) return {0, kInfinity};
+  return {outside.offset - inside.offset, std::hypot(inside.error, outside.error)};
+}
+
+/// What point j's log-likelihood gains from one model to another.
+double gain_of(const Series& curve, std::size_t j, double from, double to) {
+  return (to - from) / error_of(curve, j) * ((curve.y[j] - from) + (curve.y[j] - to)) / error_of(curve, j) / 2;
 }
 
 /// Inside and outside. An empty side takes the other's level.
 std::array<double, 2> levels_of(const Series& curve, const Transit& transit) {
   const Level in(curve, [&](double t) { return is_in_transit(t, transit); });
   const Level out(curve, [&](double t) { return !is_in_transit(t, transit); });
-  return {curve.y[0] + (in.weight > 0 ? in : out).offset, curve.y[0] + (out.weight > 0 ? out : in).offset};
+  return {curve.y[0] + (in.is_empty() ? out : in).offset, curve.y[0] + (out.is_empty() ? in : out).offset};
 }
 
 void count_transits(const Call& call, const Series& curve, const Transit& transit, BoxStats& stats) {
@@ -99,8 +111,7 @@ void count_transits(const Call& call, const Series& curve, const Transit& transi
     if (!is_in_transit(curve.t[j], transit)) continue;
     const auto i = static_cast<std::size_t>(epoch_of(curve.t[j]) - first);
     ++stats.per_transit_count[i];
-    stats.per_transit_log_likelihood[i] +=
-        weight_of(curve, j) * (inside - outside) * ((curve.y[j] - inside) + (curve.y[j] - outside)) / 2;
+    stats.per_transit_log_likelihood[i] += gain_of(curve, j, outside, inside);
   }
 }
 
@@ -207,8 +218,7 @@ BoxStats box_stats(const Series& curve, const Transit& transit) {
   const std::vector<double> smooth = sinusoid.predict(curve.t);
   const std::vector<double> box = box_model(curve, transit, curve.t);
   for (std::size_t j = 0; j < curve.t.size(); ++j) {
-    stats.harmonic_delta_log_likelihood +=
-        weight_of(curve, j) * (std::pow(curve.y[j] - box[j], 2) - std::pow(curve.y[j] - smooth[j], 2)) / 2;
+    stats.harmonic_delta_log_likelihood += gain_of(curve, j, box[j], smooth[j]);
   }
   return stats;
 }

@@ -28,6 +28,8 @@ struct Picking {
   const std::uint8_t* mask = nullptr;
   const double* intervals = nullptr;  ///< Their ends, ascending.
   int interval_count = 0;
+  /// Then the grid is in no order, and only the best value is wanted.
+  bool is_shuffled = false;
 
   TileSummary* summaries = nullptr;
   Index tiles = 0;  ///< In each row of `summaries`.
@@ -94,12 +96,16 @@ class Picker {
   }
 
   HR_CREW bool is_candidate(Index k, double own) const {
+    if (picking_.is_shuffled) return own > -kInfinity;
     const int up = curve_.descending ? -1 : 1;
     return own > score(k - up) && own >= score(k + up);
   }
 
   HR_CREW bool beats(const Candidate& a, const Candidate& b) const {
-    return a.score > b.score || (a.score == b.score && (a.index < b.index) != curve_.descending);
+    if (a.score != b.score || a.score == -kInfinity) return a.score > b.score;
+    if (picking_.is_shuffled && job_.frequency[a.index] != job_.frequency[b.index])
+      return job_.frequency[a.index] < job_.frequency[b.index];
+    return (a.index < b.index) != curve_.descending;
   }
   HR_CREW Candidate best_of_crew(const Candidate& own) const {
     return crew_.reduce(own, [&](const Candidate& a, const Candidate& b) { return beats(a, b) ? a : b; });
@@ -167,14 +173,15 @@ class Picker {
       });
     }
     Candidate best = best_of_crew({highest, first + place});
-    if (count > 0 && !is_candidate(best.index, best.score)) best = best_in(tile, 0);
+    if (count > 0 && (picking_.is_shuffled || !is_candidate(best.index, best.score))) best = best_in(tile, 0);
     if (crew_.rank() == 0) summaries_[tile] = {best, static_cast<double>(count), shift + mean, squares};
   }
 
   /// Returns the tile that it lacks, or -1.
   HR_CREW Index take_peaks() const {
     const auto peaks = static_cast<int>(picking_.peaks);
-    for (int taken = bisect(0, peaks, [&](int i) { return field(kIndex, i) >= 0; }); taken < peaks; crew_.sync()) {
+    for (int taken = bisect(0, peaks, [&](int i) { return field(kIndex, i) >= 0; });
+         taken < peaks && !crew_.is_stopped(); crew_.sync()) {
       Candidate best;
       for (int tile = crew_.rank(); tile < tile_count(); tile += crew_.size()) {
         if (beats(summaries_[tile].best, best)) best = summaries_[tile].best;
@@ -211,6 +218,8 @@ class Picker {
       const TileSummary& summary = summaries_[tile];
       return summary.squares + summary.count * (summary.mean - mean) * (summary.mean - mean);
     });
+    // A flat spectrum has no deviation but its mean's rounding.
+    const double deviation = sqrt(squares / sums.w) > 1e-13 * fabs(mean) ? sqrt(squares / sums.w) : kNaN;
     crew_.each(static_cast<int>(picking_.peaks), [&](int i) {
       const auto k = static_cast<Index>(field(kIndex, i));
       if (k < 0) return;
@@ -219,7 +228,7 @@ class Picker {
       field(kFrequency, i) = job_.frequency_at(curve_, k);
       field(kStep, i) =
           fabs(job_.frequency_at(curve_, high) - job_.frequency_at(curve_, low)) / (high - low > 1 ? 2 : 1);
-      field(kSignificance, i) = (sign() * field(kValue, i) - mean) / sqrt(squares / sums.w);
+      field(kSignificance, i) = (sign() * field(kValue, i) - mean) / deviation;
     });
   }
 

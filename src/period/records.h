@@ -8,7 +8,7 @@
 #include "runtime/portable.h"
 
 // Marks code that a crew runs: a block of CUDA threads, or one CPU thread. A crew has `rank()`, `size()` and `sync()`,
-// and, each ending in a barrier, `each`, `reduce`, `scan` and `sort`.
+// and, each ending in a barrier, `each`, `reduce`, `scan` and `sort`. Long work gives up once it `is_stopped()`.
 #ifdef __CUDACC__
 #define HR_CREW __device__ __forceinline__
 #define HR_UNROLL _Pragma("unroll")

@@ -36,17 +36,27 @@ BoxPeak refine(const Series& curve, const BoxPeak& peak, double t_ref, double fd
     std::erase_if(boxes.q, [](double q) { return q >= 1; });
     std::vector<double> frequency = around(center.frequency, scale * 2 * peak.step, 25);
     std::erase_if(frequency, [](double f) { return f <= 0; });
-    const SearchOptions search{.frequency = {frequency},
-                               .fdot = {fdot},
-                               .t_ref = {t_ref},
-                               .precision = Precision::float64,
-                               .peaks = 1,
-                               .nan_policy = NanPolicy::omit};
-    Call call("period.refine", host);
-    const Peaks top = search_batch(call, request_for(call, boxes, search),
-                                   {view(curve.t), view(curve.y), curve.dy.empty() ? ArrayView() : view(curve.dy)})
-                          .peaks;
-    const auto only = [](const Array& array) { return *array.as<double>(); };
+    SearchOptions search{.frequency = {frequency},
+                         .fdot = {fdot},
+                         .t_ref = {t_ref},
+                         .precision = Precision::float64,
+                         .peaks = 1,
+                         .nan_policy = NanPolicy::omit,
+                         .errors = Errors::flag};
+    const auto run = [&] {
+      Call call("period.refine", host);
+      return search_batch(call, request_for(call, boxes, search),
+                          {view(curve.t), view(curve.y), curve.dy.empty() ? ArrayView() : view(curve.dy)});
+    };
+    Periodogram result = run();
+    if (result.curves[0].status != Status::ok) {
+      // Weights that are too uneven for float64's tolerance may have been searched to float32's.
+      search.precision = Precision::float32;
+      search.errors = Errors::raise;
+      result = run();
+    }
+    const Peaks& top = result.peaks;
+    const auto only = [](const Array& array) { return hr::Grid(array.flat())(0, 0); };
     return BoxPeak{only(top.frequency),
                    peak.step,
                    only(top.value),

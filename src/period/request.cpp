@@ -11,7 +11,7 @@ namespace {
 
 constexpr Index kMostPeaks = 10'000;
 constexpr Index kMostBins = 1'000'000;
-/// The exact search takes N^2 steps a frequency, which cannot be interrupted.
+/// The exact search takes N^2 steps a frequency, which a GPU cannot interrupt.
 constexpr int kMostExactPoints = 30'000;
 
 int in_range(const Call& call, std::string_view name, Index value, Index least, Index most) {

@@ -18,7 +18,7 @@ bool may_transform(const Call& call, const Request& request, const Axis& axis, c
   if (settings.ls.method == LombScargleOptions::Method::nufft &&
       axis.deviation > std::max(0x1p-22 / curve.span, 8 * rounding)) {
     call.fail(
-        "method=\"nufft\" needs an even grid, but a frequency is {:.3g} off one; use a Grid, or method=\"direct\".",
+        R"(method="nufft" needs an even grid, but a frequency is {:.3g} off one; use a Grid, or method="direct".)",
         axis.deviation);
   }
   const double tolerance = settings.method == Method::nufft ? request.eps / 20 - 1e-12
@@ -44,6 +44,18 @@ Route harmonic_route(const Call& call, const Request& request, const Axis& axis,
   return {may_narrow && is_quick, false};
 }
 
+/// Whether the output's type holds a statistic that is p, or its root, times chi-square, or its root.
+bool is_in_range(const Settings& settings, const Curve& curve) {
+  const bool has_chi2 = settings.ls.normalization == Normalization::psd ||
+                        settings.pdm.statistic == PdmOptions::Statistic::delta_chi2 ||
+                        settings.box.objective == BlsOptions::Objective::likelihood;
+  const double scale = has_chi2                                               ? curve.root_chi2 * curve.root_chi2
+                       : settings.box.objective == BlsOptions::Objective::snr ? curve.root_chi2
+                                                                              : 1;
+  const double most = settings.is_double ? 1e140 : 1e30;
+  return scale < most && scale > 1 / most;
+}
+
 std::string reason_for(const Request& request, const Curve& curve) {
   switch (curve.status) {
     case Status::too_few_points:
@@ -58,7 +70,19 @@ std::string reason_for(const Request& request, const Curve& curve) {
     case Status::uneven_weights:
       return "has uncertainties dy that span too many orders of magnitude for this search; drop the extreme points, or "
              "give dy a floor.";
+    case Status::out_of_range:
+      return fmt::format(
+          "has a chi-square of {:.3g}, which puts this statistic beyond the range of {}; rescale y, give dy, or raise "
+          "precision.",
+          curve.root_chi2 * curve.root_chi2, name_of(request.dtype()));
     default:
+      if (curve.count == 0 && request.boxes != nullptr && request.boxes->duration.empty() &&
+          !request.search.bounds.minimum_frequency) {
+        return fmt::format(
+            "has no default grid: that starts at two orbits in its span of {:.6g}, or where a transit would hold 5 of "
+            "its {} points. Give minimum_frequency, or frequency.",
+            curve.span, curve.n);
+      }
       return curve.count == 0
                  ? "has an empty default grid, or one that is too long; give frequency, or change minimum_frequency "
                    "and maximum_frequency."
@@ -77,6 +101,7 @@ void assign_grid(const Request& request, const Axis& axis, Curve& curve) {
   const double fdot = std::ranges::max(request.search.fdot, {}, [](double rate) { return std::abs(rate); });
   if (curve.status == Status::ok && !(curve.count > 0 && cycles_of(axis, curve, fdot) < 0x1p46))
     curve.status = Status::bad_grid;
+  if (curve.status == Status::ok && !is_in_range(request.settings, curve)) curve.status = Status::out_of_range;
 }
 
 Route route_for(const Call& call, const Request& request, const Axis& axis, const Curve& curve, double fdot,

@@ -215,6 +215,7 @@ Scanner::Scanner(Call& call, Engine& engine, const Request& request, const Axis&
   picking_.intervals = upload(std::span<const double>(intervals_));
   picking_.interval_count = static_cast<int>(intervals_.size() / 2);
   picking_.mask = upload(axis.mask);
+  picking_.is_shuffled = axis.is_shuffled;
   picking_.peaks = request.peaks();
   picking_.fields = request.record_fields();
 }

@@ -111,7 +111,7 @@ struct Binless {
       return job.settings.is_double ? tophat<double>(circle, dphi, i) : tophat<float>(circle, dphi, i);
     };
     const auto by_gauss = [&](int i) {
-      return explained(points[circle.point(i)], gauss(circle, points, curve.n, dphi, i));
+      return crew.is_stopped() ? 0 : explained(points[circle.point(i)], gauss(circle, points, curve.n, dphi, i));
     };
     const double p = job.settings.is_fixed() ? sum_over(crew, curve.n, by_tophat) : sum_over(crew, curve.n, by_gauss);
     if (crew.rank() == 0) job.store(index, slot, p);
@@ -197,7 +197,7 @@ struct FreeBoxes {
     };
     const auto edge = [&](int place) { return (circle.distance(0, place - 1) + circle.distance(0, place)) / 2; };
     Best best;
-    for (int begin = crew.rank(); begin < n; begin += crew.size()) {
+    for (int begin = crew.rank(); begin < n && !crew.is_stopped(); begin += crew.size()) {
       if (!is_edge(begin)) continue;
       const double left = edge(begin);
       for (int end = begin + 1; end < begin + n; ++end) {

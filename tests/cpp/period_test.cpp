@@ -15,7 +15,7 @@ struct Stars {
   std::vector<double> t, y, dy, frequencies;
   std::vector<Index> offsets{0};
 
-  explicit Stars(std::initializer_list<int> lengths) {
+  Stars(std::initializer_list<int> lengths) {
     std::mt19937 generator(lengths.size());
     std::uniform_real_distribution<double> draw;
     for (const int length : lengths) {

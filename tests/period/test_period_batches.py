@@ -192,6 +192,8 @@ def test_ctrl_c_stops_a_search_and_leaves_the_library_usable(main_device):
         t, y = rng.uniform(0, 100, 1000), rng.normal(size=(4096 if device == "cuda" else 16, 1000))
         settings = {"frequency": hr.period.Grid(0.1, 1e-4, 2**30), "peaks": 1, "device": device}
 
+        long, crowded = rng.uniform(0, 100, (2, 65_000)), hr.period.Grid(0, 1e-12, 2**26)
+
         def small():
             return hr.period.pdm(t, y[:2], frequency=[0.3, 0.4], device=device).power
 
@@ -201,6 +203,8 @@ def test_ctrl_c_stops_a_search_and_leaves_the_library_usable(main_device):
             lambda: hr.period.conditional_entropy(t, y, **settings),
             lambda: hr.period.pdm(t, y, kind="binless_tophat", **settings),
             lambda: hr.period.bls(t, y, **settings),
+            # Every frequency is redone in float64.
+            lambda: hr.period.lomb_scargle(*long, nterms=4, **settings | {"frequency": crowded}),
             lambda: next(hr.period.pdm(iter([[(t, row, None) for row in y]] * 3), **settings)),
         ):
             threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -211,4 +215,4 @@ def test_ctrl_c_stops_a_search_and_leaves_the_library_usable(main_device):
                 assert np.array_equal(small(), expected)
                 print(time.monotonic() - start < 3)
     """
-    assert run_python(script, main_device, timeout=30).split() == ["True"] * 5
+    assert run_python(script, main_device, timeout=30).split() == ["True"] * 6

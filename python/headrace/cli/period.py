@@ -89,6 +89,8 @@ def period(
         tell(
             "note", f"periods below {table.shortest:.3g} were not tried on every curve; to go lower, pass --min-period"
         )
+    if table.longest < np.inf:
+        tell("note", f"periods above {table.longest:.3g} were not tried on every curve; for more, pass --max-period")
     if json:
         counts = {"curves": table.curves, "failed": findings.failures, "rows": table.rows}
         places = {"output": str(output), "plots": None if plot is None else str(plot)}
@@ -128,6 +130,8 @@ class _PeakTable:
         self.first: list[tuple[str, str, str]] = []
         #: The largest of the curves' shortest default periods.
         self.shortest = 0.0
+        #: The least of their longest ones, where the number of points has set that.
+        self.longest = np.inf
         self._file, self._search, self._folder, self._findings = file, search, folder, findings
         self._progress = progress
 
@@ -144,6 +148,8 @@ class _PeakTable:
                     continue
                 self.curves += 1
                 self.shortest = max(self.shortest, self._search.default_shortest(curve.t))
+                if self._search.max_period is None:
+                    self.longest = min(self.longest, self._search.default_longest(curve.t))
                 if len(self.first) < _CURVES_SHOWN:
                     self.first.append((curve.id, f"{top.period[index, 0]:.8g}", f"{top.value[index, 0]:.4g}"))
                 if self._folder is not None:

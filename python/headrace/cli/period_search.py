@@ -62,6 +62,9 @@ class Search:
         if status == hr.period.Status.BAD_ERROR and curve.dy is not None:
             return f"{reason}; drop such rows with --missing {curve.dy.min()}, or pass --error none"
         if status == hr.period.Status.BAD_GRID:
+            longest = np.inf if self.max_period else self.default_longest(curve.t)
+            if longest < np.inf:
+                return f"with so few points its periods end at {longest:.3g} by default; pass --max-period"
             return f"{reason}; its times span {np.ptp(curve.t):g}, so check --min-period and --max-period"
         dropped = f", after {curve.n_dropped:,} dropped" if curve.n_dropped else ""
         return f"{reason} ({counted(len(curve.t), 'good row')}{dropped})"
@@ -69,6 +72,14 @@ class Search:
     def default_shortest(self, t: NDArray[np.float64]) -> float:
         """Where the default grid ends, if the sampling decides that: often at weeks, for a sparse survey. Else 0."""
         return 0.0 if self.method == "bls" else 2 * float(np.ptp(t)) / (_NYQUIST_FACTOR * len(t))
+
+    def default_longest(self, t: NDArray[np.float64]) -> float:
+        """Where `transit_grid` starts, if too few points would be in a transit of half the span. Else infinity."""
+        if self.method != "bls":
+            return np.inf
+        # So coarse a grid is little more than its first frequency.
+        first = float(hr.period.transit_grid(t, samples_per_peak=1e-9, maximum_frequency=1e9).frequency[0])
+        return 1 / first if first > 2 / np.ptp(t) else np.inf
 
     def figure(self, curve: Curve, peaks: NDArray[np.float64], t0: float | None = None) -> Figure:
         """The whole spectrum, on the grid that gave the frequencies `peaks`, and the curve folded at the first."""

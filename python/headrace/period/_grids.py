@@ -104,6 +104,8 @@ def autoperiod(
         if period is not None and not 0 < period < np.inf:
             raise ValueError(f"period.autoperiod: {name} is {period}; it must be positive and finite.")
         limits.append(period and 1 / period)
+    if limits[0] and limits[1] and limits[0] > limits[1]:
+        raise ValueError("period.autoperiod: minimum_period is above maximum_period; the grid would be empty.")
     factor = number("frequency_factor", frequency_factor)
     transits = _values.integer("minimum_n_transit", minimum_n_transit)
     return Grid(

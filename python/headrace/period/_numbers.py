@@ -18,6 +18,8 @@ PER_DAY = "1/day"
 
 def _bare(name: str, value: Any, unit: Any) -> Any:
     """Without its unit, in `unit` if that is given."""
+    if isinstance(value, list | tuple) and value and (hasattr(value[0], "jd1") or hasattr(value[0], "to_value")):
+        return [_bare(name, item, unit or getattr(value[0], "unit", None)) for item in value]
     if hasattr(value, "jd1"):
         return value.jd
     if getattr(value, "unit", None) is None or not hasattr(value, "to"):
@@ -45,9 +47,12 @@ def floats(name: str, value: Any, unit: Any = None, *, complex_too: bool = False
 
 
 def uncertainties(name: str, dy: Any, y: Any) -> AnyArray:
-    """In the unit of `y`. Those of a magnitude are plain magnitudes, whatever its zero point."""
+    """In the unit of `y`; one number serves for all. A magnitude's are plain magnitudes, whatever its zero point."""
+    if dy is None:
+        return None
     unit = getattr(y, "unit", None)
-    return None if dy is None else floats(name, dy, getattr(unit, "function_unit", unit))
+    errors = floats(name, dy, getattr(unit, "function_unit", unit))
+    return errors if errors.ndim else np.full(np.shape(y)[-1:], float(errors))
 
 
 def on_host(name: str, value: Any, unit: Any = None) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -79,8 +80,8 @@ def _masks(mask: Any) -> tuple[NDArray[np.uint8] | None, list[tuple[float, float
 @dataclass
 class Request:
     name: str
-    options: Any
-    """The core's, for this method."""
+    options: Callable[[], Any]
+    """Makes the core's options for this method, which themselves do not pickle."""
     label: str
     lower_is_better: bool = False
     normalization: int | None = None
@@ -164,5 +165,5 @@ class Request:
         call = Call(batch.model, [batch.t, batch.y, batch.dy, out], self.device, self.memory)
         search = getattr(_core, self.name)
         return search(
-            *call.arguments, batch.offsets, self.options, self.search_options(), call.context
+            *call.arguments, batch.offsets, self.options(), self.search_options(), call.context
         ), call.raw_results

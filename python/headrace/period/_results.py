@@ -43,6 +43,7 @@ class Status(enum.IntEnum):
     UNEVEN_WEIGHTS = 6
     BAD_GRID = 7
     TOO_MANY_POINTS = 8
+    OUT_OF_RANGE = 9
 
     @property
     def reason(self) -> str:
@@ -56,6 +57,7 @@ class Status(enum.IntEnum):
             "its uncertainties span too many orders of magnitude",
             "its grid is empty or too long, or its phases are beyond float64",
             "it has too many points for this search",
+            "its units put the statistic beyond the range of the precision",
         )[self]
 
 
@@ -70,6 +72,9 @@ class _Result(FalseAlarms):
         """The peaks, of shape (curves, fdots, peaks)."""
         fields: dict[str, NDArray[Any]] = self._outcome.peaks()
         return fields | {"index": fields["index"].view(np.int64)}  # Not C's long long, which prints its type.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_fields": self._fields}
 
     def _shaped(self, array: AnyArray) -> AnyArray:
         """Without the axes of curve and fdot that the call did not have."""
@@ -131,7 +136,7 @@ class _Result(FalseAlarms):
         f = number("f", f, PER_DAY)
         t_ref, fdot = float(self._outcome.t_ref()[index]), float(self._request.fdot.flat[self._fdot_index(index)])
         return Harmonics(
-            f, fdot, t_ref, _core.fit_harmonics(self._batch.curve(index), f, self._request.options, t_ref, fdot)
+            f, fdot, t_ref, _core.fit_harmonics(self._batch.curve(index), f, self._request.options(), t_ref, fdot)
         )
 
     def _repr(self, details: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Unpack
 
 from headrace import _arrays, _core, _values
@@ -124,7 +125,8 @@ def lomb_scargle(
            [2.5]])
     """
     scale = position("normalization", normalization, ("standard", "model", "log", "psd"))
-    options = _core.LombScargleOptions(
+    options = partial(
+        _core.LombScargleOptions,
         _values.integer("nterms", nterms),
         _values.flag("fit_mean", fit_mean),
         _values.flag("center_data", center_data),
@@ -201,7 +203,8 @@ def bls(
             if qmin is not None or qmax is not None:
                 raise ValueError("period.bls: a transit grid sets qmin and qmax; to change them, give its .frequency.")
             qmin, qmax = grid.qmin, grid.qmax
-    options = _core.BlsOptions(
+    options = partial(
+        _core.BlsOptions,
         position("search", search, ("binned", "ladder", "custom", "exact", "duration")),
         position("objective", objective, ("power", "snr", "likelihood")),
         position("sign", sign, ("both", "dip", "bump")),
@@ -257,7 +260,8 @@ def conditional_entropy(
     >>> round(hr.period.conditional_entropy(t, t / 0.7 % 1, mask=[(0.98, 1.02)]).best_period, 2)
     0.7
     """
-    options = _core.EntropyOptions(
+    options = partial(
+        _core.EntropyOptions,
         _values.integer("phase_bins", phase_bins),
         _values.integer("mag_bins", mag_bins),
         _values.integer("phase_overlap", phase_overlap),
@@ -302,7 +306,8 @@ def pdm(
     >>> round(hr.period.pdm(t, t / 0.7 % 1, kind="binned_step", statistic="theta").best_period, 2)
     0.7
     """
-    options = _core.PdmOptions(
+    options = partial(
+        _core.PdmOptions,
         position("kind", kind, ("binned_linterp", "binned_step", "binless_tophat", "binless_gauss")),
         _count("nbins", nbins),
         maybe("dphi", dphi),

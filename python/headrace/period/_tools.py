@@ -59,7 +59,7 @@ def find_peaks(
     >>> hr.period.find_peaks([1, 2, 3, 4, 5], [3, 1, 4, 1, 2], peaks=4).index
     array([ 2,  0,  4, -1])
     """
-    request = Request("find_peaks", None, "Score").with_common(
+    request = Request("find_peaks", tuple, "Score").with_common(
         {"frequency": frequency, "peaks": peaks, "separation": separation, "mask": mask}
     )
     scores = vector("score", score)
@@ -67,7 +67,7 @@ def find_peaks(
 
 
 def refine(top: Peaks, t: Any, y: AnyArray = None, dy: AnyArray = None) -> Peaks:
-    """Move the peaks of `bls` off its grids of frequency, width and phase. No fit gets worse.
+    """Move the peaks of `bls` off its grids of frequency, width and phase. No fit's p gets worse.
 
     The curves are given as they were to `bls`. The peaks keep their order, `index` and `significance`.
     This runs on the CPU.
@@ -91,7 +91,7 @@ def refine(top: Peaks, t: Any, y: AnyArray = None, dy: AnyArray = None) -> Peaks
     for index, rate, rank in np.argwhere(fields["index"] >= 0):
         peak = [float(fields[name][index, rate, rank]) for name in _REFINED]
         best = _core.refine_box(
-            batch.curve(index), peak, t_ref[index], request.fdot.flat[rate], request.options, context
+            batch.curve(index), peak, t_ref[index], request.fdot.flat[rate], request.options(), context
         )
         for name, value in zip(_REFINED, best, strict=True):
             fields[name][index, rate, rank] = value

@@ -3,9 +3,14 @@
 
 #include <algorithm>
 
+#include "runtime/cpu/dealing.h"
+
 namespace hr::period::cpu {
 
 struct Alone {
+  const Stop* stop = nullptr;
+
+  bool is_stopped() const { return stop != nullptr && (*stop)(); }
   static constexpr int rank() { return 0; }
   static constexpr int size() { return 1; }
   static void sync() {}

@@ -12,14 +12,22 @@ namespace hr::period {
 namespace cpu {
 namespace {
 
+/// A `Loop` that may take long enough to need stopping.
+using Piece = void(const Job& job, int index, Index begin, Index end, std::byte* memory, const Stop& stop);
+
+template <Loop Quick>
+void whole(const Job& job, int index, Index begin, Index end, std::byte* memory, const Stop& /*stop*/) {
+  Quick(job, index, begin, end, memory);
+}
+
 template <class Task>
-void each_slot(const Job& job, int index, Index begin, Index end, std::byte* memory) {
-  for (Index slot = begin; slot < end; ++slot) Task::run(Alone(), job, index, slot, memory);
+void each_slot(const Job& job, int index, Index begin, Index end, std::byte* memory, const Stop& stop) {
+  for (Index slot = begin; slot < end; ++slot) Task::run(Alone{&stop}, job, index, slot, memory);
 }
 
 /// `Quick`, and then `Task` wherever that has left a NaN.
 template <Loop Quick, class Task>
-void mended(const Job& job, int index, Index begin, Index end, std::byte* memory) {
+void mended(const Job& job, int index, Index begin, Index end, std::byte* memory, const Stop& stop) {
   Quick(job, index, begin, end, memory);
   const auto mend = [&](const auto* out) {
     constexpr Index kGlance = 64;
@@ -29,21 +37,21 @@ void mended(const Job& job, int index, Index begin, Index end, std::byte* memory
       int doubts = 0;
       for (Index slot = low; slot < high; ++slot) doubts += std::isnan(row[slot]) ? 1 : 0;
       for (Index slot = low; doubts > 0 && slot < high; ++slot) {
-        if (std::isnan(row[slot])) Task::run(Alone(), job, index, slot, memory);
+        if (std::isnan(row[slot]) && !stop()) Task::run(Alone{&stop}, job, index, slot, memory);
       }
     }
   };
   job.settings.is_double ? mend(static_cast<const double*>(job.out)) : mend(static_cast<const float*>(job.out));
 }
 
-Loop* loop_for(const Settings& settings, Route route) {
-  if (settings.method == Method::nufft) return route.spectral ? transform_tiles : turn_wheels;
+Piece* piece_for(const Settings& settings, Route route) {
+  if (settings.method == Method::nufft) return route.spectral ? whole<transform_tiles> : whole<turn_wheels>;
   if (settings.method == Method::lomb_scargle) {
     return route.spectral ? mended<transform_tiles, LeastSquares> : mended<turn_wheels, LeastSquares>;
   }
-  if (settings.method == Method::bls) return settings.is_on_lattice() ? search_lattices : each_slot<FreeBoxes>;
+  if (settings.method == Method::bls) return settings.is_on_lattice() ? whole<search_lattices> : each_slot<FreeBoxes>;
   if (settings.is_binless()) return route.spectral ? mended<turn_wheels, Binless> : each_slot<Binless>;
-  return turn_wheels;
+  return whole<turn_wheels>;
 }
 
 /// Enough for any route.
@@ -87,14 +95,14 @@ class CpuEngine final : public Engine {
     const Index parts = std::clamp<Index>(call_.host().available() / std::max<Index>(bytes, 1), 1,
                                           std::clamp<Index>(starts.back(), 1, threads_));
     const Array memory = call_.host().allocate_bytes(parts * bytes);
-    Loop* const loop = loop_for(job.settings, job.route);
-    deal(call_, static_cast<int>(parts), starts.back(), [&](int part, Index piece) {
+    Piece* const loop = piece_for(job.settings, job.route);
+    deal(call_, static_cast<int>(parts), starts.back(), [&](int part, Index piece, const Stop& stop) {
       const Index i = std::ranges::upper_bound(starts, piece) - starts.begin() - 1;
       const Curve& curve = mirror.curves[job.order[i]];
       const Index length = piece_length(job, curve, demand.extent);
       const Index begin = (piece - starts[i]) * length - job.first % length;
       const Index end = std::min(begin + length, job.slots(curve));
-      if (end > 0) loop(job, job.order[i], std::max<Index>(begin, 0), end, memory.as<std::byte>() + part * bytes);
+      if (end > 0) loop(job, job.order[i], std::max<Index>(begin, 0), end, memory.as<std::byte>() + part * bytes, stop);
     });
   }
 
@@ -108,8 +116,8 @@ class CpuEngine final : public Engine {
   }
 
   void pick(const Job& job, const Picking& picking, bool resumes) override {
-    deal(call_, threads_, job.curves, [&](int /*part*/, Index row) {
-      Picker(Alone(), job, picking, job.top + static_cast<int>(row)).pick(resumes);
+    deal(call_, threads_, job.curves, [&](int /*part*/, Index row, const Stop& stop) {
+      Picker(Alone{&stop}, job, picking, job.top + static_cast<int>(row)).pick(resumes);
     });
   }
 

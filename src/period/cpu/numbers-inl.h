@@ -28,7 +28,7 @@ using Words = hn::Vec<WordTag>;
 
 /// The vectors of float64 that have as many lanes as one of R.
 template <class R>
-constexpr int kParts = Pack<R>::kLanes / Doubles::kLanes;
+constexpr int kParts = Pack<R>::kLanes / Doubles::kLanes;  // NOLINT(misc-redundant-expression): for double
 
 HWY_INLINE Longs bits_of(Doubles x) { return hn::BitCast(LongTag(), x.lanes); }
 

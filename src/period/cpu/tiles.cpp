@@ -176,7 +176,7 @@ class Tiles {
     constexpr int kBlock = 32;
     const Settings& settings = job_.settings;
     const Cells<T> sums{reinterpret_cast<T*>(grid(grids_for(settings))), 1};
-    const auto one_term = OneTerm<T>::template of<R>(settings);
+    const auto one_term = OneTerm<R, T>::of(settings);
     for (int low = 0; low < cells_ / 2; low += kBlock) {
       R powers[kBlock][kLanes];
       R tapers[kBlock];

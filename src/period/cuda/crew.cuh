@@ -62,6 +62,7 @@ struct Block {
   static __device__ __forceinline__ int rank() { return static_cast<int>(threadIdx.x); }
   static __device__ __forceinline__ constexpr int size() { return Threads; }
   static __device__ __forceinline__ void sync() { __syncthreads(); }
+  static __device__ __forceinline__ constexpr bool is_stopped() { return false; }
   static __device__ __forceinline__ int increment(int& counter) { return atomicAdd(&counter, 1); }
 
   template <class Task>

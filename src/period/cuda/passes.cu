@@ -199,8 +199,7 @@ __global__ void __launch_bounds__(kFftThreads) solve(const __grid_constant__ Job
     if (settings.method == Method::nufft) {
       store_shifted(job, index, slot, sum(1).re, sum(1).im, sum(0).re, sum(0).im);
     } else if (terms == 1) {
-      job.store(index, slot,
-                normalized(settings, curve, OneTerm<R>::template of<R>(settings).power(sum(1), sum(2), sum(0))));
+      job.store(index, slot, normalized(settings, curve, OneTerm<R>::of(settings).power(sum(1), sum(2), sum(0))));
     } else {
       for (int m = 1; m <= 2 * terms; ++m) sums.set(2 * m - 2, sum(terms + m - 1));
       for (int m = 1; m <= terms; ++m) sums.set(2 * m - 1, sum(m - 1));

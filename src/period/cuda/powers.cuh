@@ -15,7 +15,7 @@ HR_MATH void store_powers(const Job& job, int index, const Taper<float>& taper,
                           const Complex<float> (&sums)[kSums][kKept], float scale, Index first, int offset) {
   constexpr int kSpan = Step * kTile;
   Curve& curve = job.data.curves[index];
-  const auto equations = OneTerm<float>::of<float>(job.settings);
+  const auto equations = OneTerm<float>::of(job.settings);
   const bool is_standard = job.settings.ls.normalization == Normalization::standard;
   float* out = static_cast<float*>(job.out) + (index - job.top) * job.stride + (first - job.first);
   const auto begin = static_cast<int>(max(job.first - first, Index{0}));

@@ -27,12 +27,20 @@ void deal(Call& call, int parts, Index count, const std::function<void(int, Inde
     }
     return stopped.load();
   };
+  std::atomic<int> busy = 0;
   parallel_team(parts > 1 ? call.host().threads() : 1, [&](int part) {
+    ++busy;
     for (int turn = 0; part < parts && turn < parts; ++turn) {
       const int owner = (part + turn) % parts;
       const Index first = count * owner / parts;
       const Index end = count * (owner + 1) / parts;
       for (Index k = 0; !stop() && (k = first + ranges[owner].taken++) < end;) task(part, k, stop);
+    }
+    --busy;
+    // The caller goes on listening while others work. It sleeps only once a late waking would cost little.
+    using namespace std::chrono_literals;
+    for (const auto start = std::chrono::steady_clock::now(); part == 0 && busy > 0 && !stop();) {
+      if (std::chrono::steady_clock::now() - start > 20ms) std::this_thread::sleep_for(200us);
     }
   });
   if (reason) std::rethrow_exception(reason);
