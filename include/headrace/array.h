@@ -16,16 +16,17 @@ namespace hr {
 
 using Index = std::int64_t;
 
-enum class DType : std::uint8_t { float32, float64, int64, int32, complex64, complex128 };
+enum class DType : std::uint8_t { float32, float64, int64, int32, complex64, complex128, uint8 };
 
 template <class T>
 concept Element = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, Index> ||
                   std::is_same_v<T, std::int32_t> || std::is_same_v<T, std::complex<float>> ||
-                  std::is_same_v<T, std::complex<double>>;
+                  std::is_same_v<T, std::complex<double>> || std::is_same_v<T, std::uint8_t>;
 
 template <Element T>
 inline constexpr DType dtype_of =
-    std::is_integral_v<T>         ? (sizeof(T) == 4 ? DType::int32 : DType::int64)
+    sizeof(T) == 1                ? DType::uint8
+    : std::is_integral_v<T>       ? (sizeof(T) == 4 ? DType::int32 : DType::int64)
     : std::is_floating_point_v<T> ? (sizeof(T) == 4 ? DType::float32 : DType::float64)
                                   : (sizeof(T) == 8 ? DType::complex64 : DType::complex128);
 
@@ -37,6 +38,7 @@ constexpr DType real_type(DType dtype) {
   return dtype == DType::complex64 ? DType::float32 : dtype == DType::complex128 ? DType::float64 : dtype;
 }
 constexpr Index size_of(DType dtype) {
+  if (dtype == DType::uint8) return 1;
   return dtype == DType::float32 || dtype == DType::int32 ? 4 : dtype == DType::complex128 ? 16 : 8;
 }
 std::string_view name_of(DType dtype);

@@ -26,6 +26,7 @@ DType dtype_from(nb::dlpack::dtype dtype) {
   if (dtype == nb::dtype<std::int32_t>()) return DType::int32;
   if (dtype == nb::dtype<std::complex<float>>()) return DType::complex64;
   if (dtype == nb::dtype<std::complex<double>>()) return DType::complex128;
+  if (dtype == nb::dtype<std::uint8_t>()) return DType::uint8;
   throw InputError("an array is not of float32, float64, complex64, complex128, int32 or int64; convert it.");
 }
 
@@ -68,7 +69,8 @@ nb::ndarray<Framework> lend(const Array& array) {
                           nb::dtype<Index>(),
                           nb::dtype<std::int32_t>(),
                           nb::dtype<std::complex<float>>(),
-                          nb::dtype<std::complex<double>>()};
+                          nb::dtype<std::complex<double>>(),
+                          nb::dtype<std::uint8_t>()};
   const std::vector<std::size_t> shape(array.shape.begin(), array.shape.end());
   const nb::capsule owner(new Array(array), [](void* held) noexcept { delete static_cast<Array*>(held); });
   return {array.data,

@@ -13,7 +13,8 @@
 namespace hr {
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array<std::string_view, 6> kNames{"float32", "float64", "int64", "int32", "complex64", "complex128"};
+  constexpr std::array<std::string_view, 7> kNames{"float32",   "float64",    "int64", "int32",
+                                                   "complex64", "complex128", "uint8"};
   return kNames.at(static_cast<std::size_t>(dtype));
 }
 

@@ -28,7 +28,7 @@ class Link : public Interface {
 
   virtual Array allocate_pinned(const Shape& shape, DType dtype) = 0;
   virtual bool is_pinned(const ArrayView& host) = 0;
-  /// Both arrays are alike, and contiguous in some order.
+  /// Both arrays are alike, and contiguous in some order; or they are matrices whose columns are contiguous.
   virtual void transfer(Lane lane, const ArrayView& from, const ArrayView& out) = 0;
   virtual void mark(Lane lane, int slot) = 0;
   /// Holds back `follower` until `leader` has passed its mark.

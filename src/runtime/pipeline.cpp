@@ -13,15 +13,19 @@ bool must_travel(const ArrayView& array, const Executor& device) { return array 
 /// One array's way to or from the device.
 class Channel {
  public:
-  /// Chunk k has the rows from `start(k)` up to `start(k + 1)`.
+  /// Chunk k has the rows from `start(k)` up to `start(k + 1)`. With `unpack`, `array` has a shape but no elements.
   Channel(Call& call, Executor& device, const ArrayView& array, Index chunks, std::function<Index(Index)> start,
-          int slots)
-      : call_(call), link_(device.link()), array_(array), start_(std::move(start)) {
+          int slots, Contiguous layout, decltype(Packed::unpack) unpack = {})
+      : call_(call), link_(device.link()), array_(array), start_(std::move(start)), unpack_(std::move(unpack)) {
     if (!must_travel(array, device)) return;
     Shape shape = array.shape;
     shape[0] = 1;
     for (Index chunk = 0; chunk < chunks; ++chunk) shape[0] = std::max(shape[0], start_(chunk + 1) - start_(chunk));
-    const bool staged = link_ != nullptr && !(array.size() > 0 && array.is_contiguous() && link_->is_pinned(array));
+    by_columns_ = layout == Contiguous::columns && array.ndim() == 2;
+    const bool regular =
+        by_columns_ ? array.strides[0] == 1 && array.strides[1] >= array.rows() : array.is_contiguous();
+    const bool staged = link_ != nullptr && (unpack_ || !(array.size() > 0 && regular && link_->is_pinned(array)));
+    if (by_columns_) std::swap(shape[0], shape[1]);
     for (int slot = 0; slot < slots; ++slot) {
       buffers_.push_back(device.allocate(shape, array.dtype));
       if (staged) pinned_.push_back(link_->allocate_pinned(shape, array.dtype));
@@ -51,20 +55,28 @@ class Channel {
 
   /// Follows `fetch`, once the download has ended.
   void deliver(Index chunk) const {
-    if (!pinned_.empty()) call_.host().copy(part(pinned_, chunk), at_home(chunk));
+    if (unpack_) {
+      unpack_(start_(chunk), part(pinned_, chunk));
+    } else if (!pinned_.empty()) {
+      call_.host().copy(part(pinned_, chunk), at_home(chunk));
+    }
   }
 
  private:
   ArrayView at_home(Index chunk) const { return array_.slice_rows(start_(chunk), start_(chunk + 1) - start_(chunk)); }
 
   ArrayView part(const std::vector<Array>& ring, Index chunk) const {
-    return ring.empty() ? at_home(chunk) : ring[chunk % std::ssize(ring)].slice_rows(0, at_home(chunk).rows());
+    if (ring.empty()) return at_home(chunk);
+    const ArrayView& buffer = ring[chunk % std::ssize(ring)];
+    return (by_columns_ ? buffer.transposed() : buffer).slice_rows(0, start_(chunk + 1) - start_(chunk));
   }
 
   Call& call_;
   Link* link_;
   ArrayView array_;
   std::function<Index(Index)> start_;
+  decltype(Packed::unpack) unpack_;
+  bool by_columns_ = false;
   std::vector<Array> buffers_;
   std::vector<Array> pinned_;
 };
@@ -87,7 +99,8 @@ Index Pipeline::preferred_rows(const std::vector<ArrayView>& arrays) const {
 }
 
 void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs,
-                   const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged) {
+                   const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged,
+                   const Packed& packed) {
   if (rows == 0) return;
   chunk_rows = std::min(chunk_rows, rows);
   const Index chunks = ceil_div(rows, chunk_rows);
@@ -97,11 +110,15 @@ void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& i
   const auto open = [&](const std::vector<ArrayView>& arrays, const std::function<Index(Index)>& start) {
     std::vector<Channel> channels;
     channels.reserve(arrays.size());
-    for (const ArrayView& array : arrays) channels.emplace_back(call_, device_, array, chunks, start, slots);
+    for (const ArrayView& array : arrays) channels.emplace_back(call_, device_, array, chunks, start, slots, layout_);
     return channels;
   };
   const std::vector<Channel> sources = open(inputs, first_row);
-  const std::vector<Channel> sinks = open(outputs, first_row);
+  std::vector<Channel> sinks = open(outputs, first_row);
+  if (packed.unpack) {
+    sinks.emplace_back(call_, device_, ArrayView(nullptr, packed.dtype, {rows, packed.cols}), chunks, first_row, slots,
+                       layout_, packed.unpack);
+  }
   const std::vector<Channel> uneven = open(ragged.arrays, [&](Index chunk) { return ragged.offset(first_row(chunk)); });
   const auto send = [](const std::vector<Channel>& channels, Index chunk) {
     std::vector<ArrayView> sent;
@@ -131,7 +148,8 @@ void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& i
     call_.poll();
     Chunk chunk{
         first_row(index), first_row(index + 1) - first_row(index), send(sources, index), {}, send(uneven, index)};
-    for (const Channel& sink : sinks) chunk.outputs.push_back(sink.on_device(index));
+    for (std::size_t k = 0; k < outputs.size(); ++k) chunk.outputs.push_back(sinks[k].on_device(index));
+    if (packed.unpack) chunk.packed = sinks.back().on_device(index);
     hand_over(Lane::upload, Lane::compute, index);
     body(chunk);
     hand_over(Lane::compute, Lane::download, index);

@@ -15,6 +15,7 @@ struct Chunk {
   std::vector<ArrayView> inputs;
   std::vector<ArrayView> outputs;
   std::vector<ArrayView> entries;  ///< Of the ragged inputs.
+  ArrayView packed;
 };
 
 /// Inputs whose rows have any lengths, one after another.
@@ -23,13 +24,24 @@ struct Ragged {
   std::function<Index(Index row)> offset;
 };
 
+/// A matrix that a GPU writes in place of a larger one, and that the host unpacks where it arrives.
+struct Packed {
+  Index cols = 0;
+  DType dtype = DType::float64;
+  std::function<void(Index first, const ArrayView& rows)> unpack;
+};
+
+/// What is contiguous in the chunk of a matrix that has travelled.
+enum class Contiguous : std::uint8_t { rows, columns };
+
 /// Arrays that are on the device already are sliced in place. The others go through a ring of buffers: on a GPU,
 /// staging into pinned memory, upload, computation and download then all overlap.
 class Pipeline {
  public:
   using Body = std::function<void(const Chunk&)>;
 
-  Pipeline(Call& call, Executor& device) : call_(call), device_(device) {}
+  Pipeline(Call& call, Executor& device, Contiguous layout = Contiguous::rows)
+      : call_(call), device_(device), layout_(layout) {}
 
   /// The working memory that each row of a chunk of `arrays` takes.
   Index bytes_per_row(const std::vector<ArrayView>& arrays) const;
@@ -38,13 +50,14 @@ class Pipeline {
 
   /// Calls `body` on each chunk of `rows` rows, in order. Outputs on the host are complete on return.
   void run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs, const std::vector<ArrayView>& outputs,
-           const Body& body, const Ragged& ragged = {});
+           const Body& body, const Ragged& ragged = {}, const Packed& packed = {});
 
  private:
   int depth() const { return device_.link() != nullptr ? call_.context().streams : 1; }
 
   Call& call_;
   Executor& device_;
+  Contiguous layout_;
 };
 
 /// Shows `inputs` to the host, chunk by chunk, wherever they lie. The first must be present.

@@ -46,6 +46,7 @@ struct Grid {
     if (dtype == DType::float32) return static_cast<const float*>(data)[at];
     if (dtype == DType::float64) return static_cast<const double*>(data)[at];
     if (dtype == DType::int32) return static_cast<const std::int32_t*>(data)[at];
+    if (dtype == DType::uint8) return static_cast<const std::uint8_t*>(data)[at];
     return static_cast<double>(static_cast<const Index*>(data)[at]);
   }
 
@@ -64,6 +65,8 @@ struct Grid {
       static_cast<double*>(data)[at] = value;
     } else if (dtype == DType::int32) {
       static_cast<std::int32_t*>(data)[at] = static_cast<std::int32_t>(value);
+    } else if (dtype == DType::uint8) {
+      static_cast<std::uint8_t*>(data)[at] = static_cast<std::uint8_t>(value);
     } else {
       static_cast<Index*>(data)[at] = static_cast<Index>(value);
     }

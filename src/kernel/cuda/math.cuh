@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/profile.h"
+#include "runtime/cuda/quick.cuh"
 
 #define HR_MATH __device__ __forceinline__
 
@@ -11,15 +12,8 @@ using ::abs;
 using ::fma;
 using ::tanh;
 
-HR_MATH float exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-HR_MATH float sqrt(float x) {
-  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
+HR_MATH float exp2(float x) { return quick_exp2(x); }
+HR_MATH float sqrt(float x) { return quick_sqrt(x); }
 
 #include "runtime/exp2_math-inl.h"
 

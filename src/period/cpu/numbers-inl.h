@@ -60,7 +60,6 @@ HWY_INLINE Pack<R> less_nearest(Pack<R> x) {
   return x - Pack<R>(hn::Round(x.lanes));
 }
 HWY_INLINE Doubles floor(Doubles x) { return Doubles(hn::Floor(x.lanes)); }
-HWY_INLINE Doubles min(Doubles a, Doubles b) { return Doubles(hn::Min(a.lanes, b.lanes)); }
 
 /// The fallback target's own multiply-add rounds twice.
 HWY_INLINE Doubles exact_fma(Doubles a, Doubles b, Doubles c) {

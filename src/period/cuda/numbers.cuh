@@ -4,6 +4,7 @@
 #include "period/cuda/crew.cuh"
 #include "period/layout.h"
 #include "period/least_squares.h"
+#include "runtime/cuda/quick.cuh"
 
 #ifndef HR_MATH
 #define HR_MATH __device__ __forceinline__
@@ -16,21 +17,6 @@ HR_MATH T select(bool condition, T yes, T no) {
   return condition ? yes : no;
 }
 
-HR_MATH float quick_sqrt(float x) {
-  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-HR_MATH float quick_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-HR_MATH float quick_log2(float x) {
-  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-HR_MATH double quick_sqrt(double x) { return sqrt(x); }
-HR_MATH double quick_exp2(double x) { return exp2(x); }
-HR_MATH double quick_log2(double x) { return log2(x); }
 template <class R>
 HR_MATH R quick_reciprocal(R x) {
   return reciprocal(x);

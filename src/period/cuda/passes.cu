@@ -119,7 +119,7 @@ HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int 
           if (const int j = i * kFftThreads + threadIdx.x; j < count) stage(j, loaded[i], corner + row * kCells);
         }
         __syncthreads();
-        // Both ends are found together, so that the loop between them has no test to wait for.
+
         int low = 0;
         int high = 0;
         for (int step = 1 << (31 - __clz(count)); step > 0; step /= 2) {
@@ -128,11 +128,18 @@ HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int 
         }
         Complex<R> weight;
         Complex<R> value;
+        // At each step a thread takes its point whose index is that step, modulo one length for the warp. Neighbours,
+        // whose runs overlap, then read the same point at once, and so do not meet in a bank.
+        const int length = __reduce_max_sync(kAllLanes, high - low) | 1;
+        const int end = low + length;
+        int i = end - 1 - (end - 1) % length;
 #pragma unroll 4
-        for (int i = low; i < high; ++i) {
-          const R share = spread_weight<R>(static_cast<R>(places[i] - own) * R(1 / Place<R>::kCell));
-          weight = multiply_add(Cell<R>(strengths[i]), share, weight);
-          if (WithValues) value = multiply_add(Cell<R>(strengths[kStaged<R> + i]), share, value);
+        for (int step = 0; step < length; ++step, i = i + 1 == end ? low : i + 1) {
+          const int j = min(i, count - 1);
+          const R near = spread_weight<R>(static_cast<R>(places[j] - own) * R(1 / Place<R>::kCell));
+          const R share = i < high ? near : R(0);
+          weight = multiply_add(Cell<R>(strengths[j]), share, weight);
+          if (WithValues) value = multiply_add(Cell<R>(strengths[kStaged<R> + j]), share, value);
         }
         weights[row] = weights[row] + weight;
         if (WithValues) values[row] = values[row] + value;

@@ -25,6 +25,8 @@ void with_element_type(DType dtype, const Function& function) {
     function(double{});
   } else if (dtype == DType::int32) {
     function(std::int32_t{});
+  } else if (dtype == DType::uint8) {
+    function(std::uint8_t{});
   } else {
     function(Index{});
   }

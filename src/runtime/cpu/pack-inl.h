@@ -67,6 +67,10 @@ HWY_INLINE typename Pack<T>::Mask operator<(Pack<T> a, Pack<T> b) {
   return hn::Lt(a.lanes, b.lanes);
 }
 template <class T>
+HWY_INLINE typename Pack<T>::Mask operator<=(Pack<T> a, Pack<T> b) {
+  return hn::Le(a.lanes, b.lanes);
+}
+template <class T>
 HWY_INLINE Pack<T> select(typename Pack<T>::Mask mask, Pack<T> yes, Pack<T> no) {
   return Pack<T>(hn::IfThenElse(mask, yes.lanes, no.lanes));
 }
@@ -77,6 +81,10 @@ HWY_INLINE Pack<T> fma(Pack<T> a, Pack<T> b, Pack<T> c) {
 template <class T>
 HWY_INLINE Pack<T> max(Pack<T> a, Pack<T> b) {
   return Pack<T>(hn::Max(a.lanes, b.lanes));
+}
+template <class T>
+HWY_INLINE Pack<T> min(Pack<T> a, Pack<T> b) {
+  return Pack<T>(hn::Min(a.lanes, b.lanes));
 }
 template <class T>
 HWY_INLINE Pack<T> abs(Pack<T> a) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <limits>
 
 #include "headrace/error.h"
 #include "runtime/cuda/elementwise.h"
@@ -164,7 +165,9 @@ bool CudaExecutor::is_pinned(const ArrayView& host) {
     check(cudaPointerGetAttributes(&attributes, byte));
     return attributes.type == cudaMemoryTypeHost;
   };
-  return pinned_at(host.as<char>()) && pinned_at(host.as<char>() + host.bytes() - 1);
+  Index last = 0;
+  for (int axis = 0; axis < host.ndim(); ++axis) last += (host.shape[axis] - 1) * host.strides[axis];
+  return pinned_at(host.as<char>()) && pinned_at(host.as<char>() + (last + 1) * size_of(host.dtype) - 1);
 }
 
 cudaStream_t CudaExecutor::stream_of(Lane lane) const {
@@ -173,7 +176,24 @@ cudaStream_t CudaExecutor::stream_of(Lane lane) const {
 }
 
 void CudaExecutor::transfer(Lane lane, const ArrayView& from, const ArrayView& out) {
-  check(cudaMemcpyAsync(out.data, from.data, out.bytes(), cudaMemcpyDefault, stream_of(lane)));
+  const auto pitch = [](const ArrayView& array) { return array.strides[1] * size_of(array.dtype); };
+  const auto has_gaps = [](const ArrayView& array) {
+    return array.ndim() == 2 && !array.is_contiguous() && !array.transposed().is_contiguous();
+  };
+  if (!has_gaps(from) && !has_gaps(out)) {
+    check(cudaMemcpyAsync(out.data, from.data, out.bytes(), cudaMemcpyDefault, stream_of(lane)));
+    return;
+  }
+  const Index column = out.rows() * size_of(out.dtype);
+  if (std::max(pitch(from), pitch(out)) <= std::numeric_limits<int>::max()) {  // The copy engine's limit.
+    check(cudaMemcpy2DAsync(out.data, pitch(out), from.data, pitch(from), column, out.cols(), cudaMemcpyDefault,
+                            stream_of(lane)));
+    return;
+  }
+  for (Index j = 0; j < out.cols(); ++j) {
+    check(cudaMemcpyAsync(out.slice_cols(j, 1).data, from.slice_cols(j, 1).data, column, cudaMemcpyDefault,
+                          stream_of(lane)));
+  }
 }
 
 void CudaExecutor::mark(Lane lane, int slot) { check(cudaEventRecord(lanes_->mark(lane, slot), stream_of(lane))); }
