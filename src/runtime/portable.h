@@ -23,8 +23,9 @@ constexpr double largest_of(DType dtype) {
   return dtype == DType::float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }
 
-/// A matrix of any element type, read and written as float64; or one number that stands for every element.
-/// An axis of extent one repeats, as in NumPy's broadcasting.
+/// A matrix of floats or integers, read and written as float64; or one number that stands for every element.
+/// An axis of extent one repeats, as in NumPy's broadcasting. Bytes are left out: with a fifth type, nvcc takes half an
+/// hour over kernels that read several of these in an unrolled loop.
 struct Grid {
   void* data = nullptr;
   Index row_stride = 0;
@@ -46,7 +47,6 @@ struct Grid {
     if (dtype == DType::float32) return static_cast<const float*>(data)[at];
     if (dtype == DType::float64) return static_cast<const double*>(data)[at];
     if (dtype == DType::int32) return static_cast<const std::int32_t*>(data)[at];
-    if (dtype == DType::uint8) return static_cast<const std::uint8_t*>(data)[at];
     return static_cast<double>(static_cast<const Index*>(data)[at]);
   }
 
@@ -65,8 +65,6 @@ struct Grid {
       static_cast<double*>(data)[at] = value;
     } else if (dtype == DType::int32) {
       static_cast<std::int32_t*>(data)[at] = static_cast<std::int32_t>(value);
-    } else if (dtype == DType::uint8) {
-      static_cast<std::uint8_t*>(data)[at] = static_cast<std::uint8_t>(value);
     } else {
       static_cast<Index*>(data)[at] = static_cast<Index>(value);
     }

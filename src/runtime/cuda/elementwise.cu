@@ -36,6 +36,12 @@ void for_part(Queue queue, const ArrayView& matrix, Part part, const Task& task)
 
 void assign(Queue queue, const ArrayView& out, const Formula& formula) {
   const Grid target(out);
+  if (out.dtype == DType::uint8) {  // Bytes are only ever copied.
+    return for_each(queue, out.rows(), out.cols(), [target, from = formula.a] __device__(Index i, Index j) {
+      static_cast<char*>(target.data)[i * target.row_stride + j * target.col_stride] =
+          static_cast<const char*>(from.data)[i * from.row_stride + j * from.col_stride];
+    });
+  }
   for_each(queue, out.rows(), out.cols(), [=] __device__(Index i, Index j) { target.set(i, j, formula(i, j)); });
 }
 
