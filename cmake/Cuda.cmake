@@ -36,14 +36,35 @@ endif()
 
 file(GLOB cuda_sources CONFIGURE_DEPENDS src/*/cuda/*.cu src/*/cuda/*.cpp src/*/*/cuda/*.cu src/*/*/cuda/*.cpp)
 add_library(headrace_cuda MODULE ${cuda_sources})
-target_include_directories(headrace_cuda PRIVATE src)
+target_include_directories(headrace_cuda PRIVATE src ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(headrace_cuda SYSTEM PRIVATE ${HEADRACE_CUDA_INCLUDE})
 target_compile_options(headrace_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>"
                                              "$<$<COMPILE_LANGUAGE:CXX>:${HEADRACE_WARNINGS}>")
+# Without contraction, a cell's nodes have the bits that the CPU gives.
+file(GLOB uncontracted src/moments/cuda/*.cu)
+set_source_files_properties(${uncontracted} PROPERTIES COMPILE_OPTIONS --fmad=false)
+
+# Writes the initialisers of an array of names and texts, for headers that NVRTC includes at run time.
+function(embed_headers output)
+  set(entries "")
+  foreach(path IN LISTS ARGN)
+    file(READ ${path} text)
+    string(REGEX REPLACE "^(include|src)/" "" name ${path})
+    string(APPEND entries "{\"${name}\", R\"header(${text})header\"},\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  endforeach()
+  file(WRITE ${PROJECT_BINARY_DIR}/generated/${output}.new "${entries}")
+  file(COPY_FILE ${PROJECT_BINARY_DIR}/generated/${output}.new ${PROJECT_BINARY_DIR}/generated/${output} ONLY_IF_DIFFERENT)
+endfunction()
+embed_headers(moments_headers.inc include/headrace/moments_cell.h include/headrace/moments_status.h
+              include/headrace/detail/moments_scalars.h include/headrace/detail/moments_math-inl.h src/moments/jobs.h
+              src/moments/balance_job.h src/moments/course.h src/moments/wheeler_math-inl.h
+              src/moments/balance_math-inl.h src/moments/cuda/balances.cuh)
+
 if("90a" IN_LIST HEADRACE_CUDA_ARCHITECTURES)
   target_compile_definitions(headrace_cuda PRIVATE HEADRACE_HOPPER)
 endif()
-target_link_libraries(headrace_cuda PRIVATE headrace fmt::fmt-header-only ${HEADRACE_CUBLAS})
+target_link_libraries(headrace_cuda PRIVATE headrace fmt::fmt-header-only ${HEADRACE_CUBLAS} ${CMAKE_DL_LIBS})
 target_link_options(headrace_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 # cuBLAS comes from the [cuda13] extra if that is installed, and otherwise from the toolkit or the system.
 set_target_properties(headrace_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static

@@ -13,5 +13,6 @@
 #include "headrace/matrix.h"
 #include "headrace/memory.h"
 #include "headrace/model_file.h"
+#include "headrace/moments_evolve.h"
 #include "headrace/period.h"
 #include "headrace/period_models.h"

@@ -54,5 +54,6 @@ void bind_eigh(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_estimators(nb::module_& module);
 void bind_period(nb::module_& module);
+void bind_moments(nb::module_& module);
 
 }  // namespace hr::python

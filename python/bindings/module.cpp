@@ -11,4 +11,5 @@ NB_MODULE(_core, module) {
   hr::python::bind_kernel(module);
   hr::python::bind_estimators(module);
   hr::python::bind_period(module);
+  hr::python::bind_moments(module);
 }

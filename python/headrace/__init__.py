@@ -7,7 +7,7 @@ Examples
 array([[1.   , 0.607]])
 """
 
-from headrace import _core, kernel, linalg, period
+from headrace import _core, kernel, linalg, moments, period
 from headrace._config import config
 from headrace._estimator import ConvergenceWarning
 from headrace._info import Gpu, Info, info
@@ -28,6 +28,7 @@ __all__ = [
     "linalg",
     "load",
     "memory_usage",
+    "moments",
     "period",
     "pinned_empty",
 ]

@@ -142,18 +142,18 @@ def floats(name: str, value: AnyArray, *, complex_too: bool = False) -> AnyArray
     return convert(value, _float_type(name, dtype_name(value), complex_too))
 
 
-def writable(name: str, value: AnyArray) -> AnyArray:
-    """A float32 or float64 array for the core to change in place."""
+def writable(name: str, value: AnyArray, dtypes: tuple[str, ...] = ("float32", "float64")) -> AnyArray:
+    """An array of one of these types for the core to change in place."""
     library = library_of(value)
     if library == "jax" or is_sparse(value) or (library == "numpy" and not isinstance(value, np.ndarray)):
         raise ValueError(f"{name} is a {type(value).__name__}, which cannot be written in place.")
-    if dtype_name(value) not in ("float32", "float64"):
-        raise ValueError(f"{name} is {value.dtype}; it must be float32 or float64.")
+    if dtype_name(value) not in dtypes:
+        raise ValueError(f"{name} is {value.dtype}; it must be {' or '.join(dtypes)}.")
     if library == "torch" and value.is_neg():
         raise ValueError(f"{name} is a negated view, which cannot be written in place.")
     if on_gpu(value):
         return value.detach() if library == "torch" else value
-    array = _host_floats(name, value) if isinstance(value, np.ma.MaskedArray) else to_numpy(value)
+    array = _host_floats(name, value) if np.ma.is_masked(value) else to_numpy(value)
     if not (array.flags.writeable and is_regular(array)):
         raise ValueError(f"{name} is read-only or misaligned; give a writable array.")
     return array

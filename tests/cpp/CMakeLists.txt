@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
-add_executable(headrace_tests eigh_test.cpp kernel_test.cpp linalg_test.cpp period_test.cpp runtime_test.cpp)
+add_executable(headrace_tests eigh_test.cpp kernel_test.cpp linalg_test.cpp moments_test.cpp period_test.cpp
+                              runtime_test.cpp)
 target_include_directories(headrace_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(headrace_tests PRIVATE ${HEADRACE_WARNINGS})
 target_link_libraries(headrace_tests PRIVATE headrace fmt::fmt-header-only GTest::gtest_main)
@@ -10,6 +11,19 @@ add_executable(fit_surface ${PROJECT_SOURCE_DIR}/examples/kernel/fit_surface.cpp
 target_compile_options(fit_surface PRIVATE ${HEADRACE_WARNINGS})
 target_link_libraries(fit_surface PRIVATE headrace::headrace)
 add_test(NAME example COMMAND fit_surface)
+
+if(TARGET headrace_cuda)
+  add_executable(invert_in_kernel ${PROJECT_SOURCE_DIR}/examples/moments/invert_in_kernel.cu)
+  target_include_directories(invert_in_kernel PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_compile_options(invert_in_kernel PRIVATE -arch=sm_80)
+  set_target_properties(invert_in_kernel PROPERTIES CUDA_STANDARD 17)
+  add_test(NAME example_kernel COMMAND invert_in_kernel)
+
+  # NVRTC needs no card, so the kernels that are compiled at run time can be checked anywhere.
+  target_sources(headrace_tests PRIVATE compiled_test.cpp)
+  target_link_libraries(headrace_tests PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(headrace_tests headrace_cuda)
+endif()
 
 # The example again, as a user would build it: outside this project, against an installed copy.
 if(NOT HEADRACE_SANITIZE)

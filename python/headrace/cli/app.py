@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import headrace as hr
-from headrace.cli import bench, demo, eigh_study, fit, info, period, predict
+from headrace.cli import bench, demo, eigh_study, fit, info, moments, period, predict
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(fit.fit)
@@ -14,6 +14,7 @@ app.command()(period.period)
 app.command()(demo.demo)
 app.command()(info.info)
 app.add_typer(bench.app, name="bench")
+app.add_typer(moments.app, name="moments")
 
 eigh = typer.Typer(help="Eigendecompositions of batches of symmetric matrices.")
 eigh.command()(eigh_study.study)

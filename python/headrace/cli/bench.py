@@ -46,6 +46,7 @@ _add_command("kernel", 3, "Time kernel products and kernel ridge fits.")
 _add_command("linalg", 3, "Time Cholesky and LAUUM of matrices larger than the memory budget.")
 _add_command("eigh", 5, "Time eigendecompositions of batches of symmetric matrices.")
 _add_command("period", 5, "Time period searches of batches of light curves.")
+_add_command("moments", 5, "Time moment inversion, kinetic flow and population balances.")
 
 
 def _names(shapes: str | None) -> list[str] | None:

@@ -1,7 +1,16 @@
 """Pictures of results. matplotlib is imported when one is drawn, and needs no display."""
 
 from headrace.plot.eigh_study import error_against_time, time_over_settings
+from headrace.plot.moments import plot_evolution, plot_flow, plot_sweep
 from headrace.plot.period import periodogram_figure
 from headrace.plot.regression import predicted_against_actual
 
-__all__ = ["error_against_time", "periodogram_figure", "predicted_against_actual", "time_over_settings"]
+__all__ = [
+    "error_against_time",
+    "periodogram_figure",
+    "plot_evolution",
+    "plot_flow",
+    "plot_sweep",
+    "predicted_against_actual",
+    "time_over_settings",
+]

@@ -146,11 +146,6 @@ double operations_for(Index order, bool jacobi) {
   return n * n * (6 * n + 200) * (jacobi ? 12 : 1);
 }
 
-bool may_leave_running(Call& call, const ArrayView& array) {
-  return array.device.is_gpu() && call.team().size() == 1 && call.device().device() == array.device &&
-         !call.context().wait;
-}
-
 void run(Call& call, const Batch& batch, bool waits) {
   if (batch.count == 0 || batch.operations == 0) return;
   Team& team = call.team();

@@ -24,9 +24,6 @@ struct Batch {
 /// About the multiply-adds that a CPU core does in the time of one decomposition.
 double operations_for(Index order, bool jacobi);
 
-/// Whether the call's only worker is the GPU that holds `array`, and need not be waited for.
-bool may_leave_running(Call& call, const ArrayView& array);
-
 /// With `waits`, Ctrl-C is heard between a GPU's chunks.
 void run(Call& call, const Batch& batch, bool waits);
 

@@ -7,6 +7,7 @@
 
 #include "linalg/eigh/batch.h"
 #include "linalg/eigh/mapping.h"
+#include "runtime/queueing.h"
 
 namespace hr::linalg {
 namespace {
@@ -107,14 +108,7 @@ class Decomposition {
     const Shape shape = leading(a_.shape, axes());
     count_ = ArrayView(a_.data, a_.dtype, leading(shape, axes(), {1})).size();
     call_.place({a_}, static_cast<double>(count_) * operations());
-    waits_ = options_.errors == Errors::raise || !spectral::may_leave_running(call_, a_);
-    if (a_.device.is_gpu()) {
-      Link& link = *call_.at(a_).link();
-      if (waits_ && link.is_captured()) {
-        call_.fail(R"(a CUDA graph is being captured; pass errors="flag", and leave device out.)");
-      }
-      if (!waits_) link.leave_running();
-    }
+    waits_ = settle_waiting(call_, a_, options_.errors);
     EighReport report{call_.result(shape, DType::int32, a_.device)};
     if (options_.report) {
       report.sweeps = call_.result(shape, DType::int32, a_.device);
@@ -302,7 +296,7 @@ Array eigh_backward(const ArrayView& w, const ArrayView& v, const ArrayView& gra
   const Index count = n > 0 ? w.size() / n : 0;
   const double operations = spectral::operations_for(n, false) / 2;
   call.place({v}, static_cast<double>(count) * operations);
-  const bool waits = !spectral::may_leave_running(call, v);
+  const bool waits = !may_leave_running(call, v);
   if (!waits) call.device().link()->leave_running();
   Array result = call.result(v.shape, v.dtype, v.device);
   Batch batch{count, operations, {v, as_row(w, axes), as_row(grad_w, axes), grad_v}, {result}};

@@ -1,0 +1,271 @@
+#include "moments/cells.h"
+
+#include <fmt/ranges.h>
+
+#include <atomic>
+#include <numeric>
+
+#include "moments/cpu/engine.h"
+#include "runtime/gpu.h"
+#include "runtime/pipeline.h"
+#include "runtime/team.h"
+
+namespace hr::moments {
+namespace {
+
+/// (cells, rows), for a field whose cells have one stride.
+ArrayView matrix_of(const Field& field, Index first, Index count) {
+  ArrayView matrix = field.first_row;
+  matrix.shape = {field.cells(), field.rows};
+  matrix.strides = {field.axes().stride[0], field.rows > 1 ? field.pitch : field.cells()};
+  return matrix.slice_rows(first, count);
+}
+
+Table table_of(const ArrayView& matrix) { return matrix ? Table{matrix.data, matrix.strides[1]} : Table(); }
+
+/// Between a field and a matrix (rows, cells) beside it.
+void regroup(Call& call, const Field& field, Index first, const ArrayView& matrix, bool gathers) {
+  make_engine(call, call.at(field.first_row))
+      ->regroup({field.axes(),
+                 {field.first_row.data, field.pitch},
+                 {matrix.data, matrix.strides[0]},
+                 field.rows,
+                 first,
+                 matrix.cols(),
+                 size_of(matrix.dtype),
+                 gathers});
+}
+
+void move_cells(Call& call, const Field& field, Index first, const ArrayView& matrix, bool reads) {
+  if (matrix.size() == 0) return;
+  if (field.device() == matrix.device) return regroup(call, field, first, matrix, reads);
+  constexpr Index kPieceBytes = Index{8} << 20;
+  const Index room = std::min(kPieceBytes, call.device().available() / 2);
+  const Index most = std::clamp<Index>(room / field.cell_bytes(), 1, matrix.cols());
+  const bool direct = field.axes().count == 1;
+  const Array buffer = direct ? Array() : call.at(field.first_row).allocate({field.rows, most}, matrix.dtype);
+  for (Index done = 0; done < matrix.cols(); done += most) {
+    call.poll();
+    const ArrayView far = matrix.slice_cols(done, most);
+    const ArrayView near =
+        direct ? matrix_of(field, first + done, far.cols()).transposed() : buffer.slice_cols(0, far.cols());
+    if (reads && !direct) regroup(call, field, first + done, near, true);
+    call.copy(reads ? near : far, reads ? far : near);
+    if (!reads && !direct) regroup(call, field, first + done, near, false);
+  }
+}
+
+/// One worker's way through its cells. A field that neither the pipeline nor a loop can address is regrouped beside
+/// itself, a block at a time.
+class Share {
+ public:
+  Share(Call& call, Executor& device, const Pass& pass, Index count)
+      : call_(call), device_(device), pass_(pass), pipeline_(call, device, Contiguous::columns), fields_(pass.inputs) {
+    fields_.insert(fields_.end(), pass.outputs.begin(), pass.outputs.end());
+    plan(count);
+    for (const Field& field : fields_) {
+      buffers_.push_back(
+          is_direct(field) ? Array() : call.at(field.first_row).allocate({field.rows, chunk_}, field.first_row.dtype));
+    }
+    if (pass.has_flag && device.link() != nullptr) pinned_flag_ = device.link()->allocate_pinned({1}, DType::int32);
+    if (pass.has_flag) flag_ = pinned_flag_ ? pinned_flag_.as<int>() : &host_flag_;
+    if (pass.has_flag) *flag_ = 0;
+  }
+  Share(const Share&) = delete;
+  Share& operator=(const Share&) = delete;
+  ~Share() {
+    if (pinned_flag_) device_.link()->drain();  // After a failure, kernels may still be running.
+  }
+
+  bool run(Index first, Index count) {
+    const std::size_t inputs = pass_.inputs.size();
+    const Index most = regroups_ || !travels_ ? chunk_ : count;
+    for (Index done = 0; done < count; done += most) {
+      const Index start = first + done;
+      const Index cells = std::min(most, count - done);
+      std::vector<ArrayView> matrices;
+      for (std::size_t k = 0; k < fields_.size(); ++k) {
+        if (buffers_[k] && k < inputs) read_cells(call_, fields_[k], start, buffers_[k].slice_cols(0, cells));
+        matrices.push_back(buffers_[k]           ? buffers_[k].slice_cols(0, cells).transposed()
+                           : fields_[k].rows > 0 ? matrix_of(fields_[k], start, cells)
+                                                 : ArrayView());
+      }
+      const auto split = matrices.begin() + std::ssize(pass_.inputs);
+      stream({.rows = cells, .inputs = {matrices.begin(), split}, .outputs = {split, matrices.end()}}, start,
+             [&](Index reached) { call_.report("cells", done + reached, count); });
+      for (std::size_t k = inputs; k < fields_.size(); ++k) {
+        if (buffers_[k]) write_cells(call_, buffers_[k].slice_cols(0, cells), fields_[k], start);
+      }
+    }
+    if (flag_ == nullptr) return false;
+    device_.synchronize();
+    const bool flagged = *flag_ != 0;
+    pinned_flag_ = {};
+    return flagged;
+  }
+
+ private:
+  bool is_direct(const Field& field) const {
+    return field.rows == 0 || field.is_table_on(device_.device()) ||
+           (field.device() != device_.device() && field.axes().count == 1);
+  }
+
+  void plan(Index count) {
+    constexpr Index kLeastCells = 64;
+    // Half a millisecond on the link; and about a second of a core, between reports.
+    constexpr Index kChunkBytes = Index{24} << 20;
+    constexpr double kChunkOperations = 1e11;
+
+    std::vector<ArrayView> rows;
+    Index local = pass_.scratch_bytes;
+    Index moved = 0;
+    for (const Field& field : fields_) {
+      if (field.rows == 0) continue;
+      rows.emplace_back(nullptr, field.first_row.dtype, Shape{1, field.rows}, field.device());
+      regroups_ |= !is_direct(field);
+      if (!is_direct(field)) local += field.cell_bytes();
+      if (field.device() != device_.device()) moved += field.cell_bytes();
+    }
+    if (pass_.unpack) {
+      rows.emplace_back(nullptr, rows[0].dtype, Shape{1, pass_.packed_rows});
+      moved += rows.back().bytes();
+    }
+    travels_ = moved > 0;
+    chunk_ = std::clamp<Index>(static_cast<Index>(kChunkOperations / pass_.operations), 1, count);
+    if (device_.link() != nullptr) chunk_ = std::max(chunk_, std::min<Index>(count, 1 << 18));  // Enough to fill it.
+    if (local > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, block_bytes(call_, device_) / local));
+    if (moved > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, kChunkBytes / moved));
+    if (const Index bytes = local + pipeline_.bytes_per_row(rows); bytes > 0) {
+      call_.require_memory(bytes * std::min(count, kLeastCells));
+      chunk_ = std::min(chunk_, call_.device().available() / bytes);
+    }
+    if (kLeastCells < chunk_ && chunk_ < count) chunk_ -= chunk_ % kLeastCells;  // The buffers' rows are then aligned.
+  }
+
+  void stream(const Chunk& whole, Index start, const std::function<void(Index)>& report) {
+    const auto body = [&](const Chunk& chunk) {
+      Block block{device_, *engine_, start + chunk.first, chunk.rows, {}, {}, table_of(chunk.packed), flag_};
+      for (const ArrayView& matrix : chunk.inputs) block.inputs.push_back(table_of(matrix));
+      for (const ArrayView& matrix : chunk.outputs) block.outputs.push_back(table_of(matrix));
+      pass_.work(block);
+      report(chunk.first + chunk.rows);
+    };
+    if (!travels_) return body(whole);  // The pipeline would wait for the device.
+    Packed packed{pass_.packed_rows, fields_[0].first_row.dtype};
+    if (pass_.unpack) {
+      packed.unpack = [&](Index first, const ArrayView& rows) {
+        pass_.unpack(start + first, rows.rows(), table_of(rows));
+      };
+    }
+    pipeline_.run(whole.rows, chunk_, whole.inputs, whole.outputs, body, {}, packed);
+  }
+
+  Call& call_;
+  Executor& device_;
+  const Pass& pass_;
+  std::unique_ptr<Engine> engine_ = make_engine(call_, device_);
+  Pipeline pipeline_;
+  std::vector<Field> fields_;  // The inputs, and then the outputs.
+  std::vector<Array> buffers_;
+  Index chunk_ = 0;
+  bool regroups_ = false;
+  bool travels_ = false;
+  Array pinned_flag_;
+  int host_flag_ = 0;
+  int* flag_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_engine(Call& call, Executor& device) {
+  if (!device.device().is_gpu()) return std::make_unique<CpuEngine>(call);
+  static auto* const open = gpu_function<decltype(headrace_cuda_moments)>("headrace_cuda_moments");
+  return std::unique_ptr<Engine>(open(call, device));
+}
+
+Shape joined(std::initializer_list<Index> lead, const Shape& shape, int first) {
+  std::vector<Index> extents(lead);
+  extents.insert(extents.end(), shape.begin() + first, shape.end());
+  return Shape(extents);
+}
+
+ArrayView part_of(const ArrayView& array, Index index) {
+  ArrayView part = array;
+  part.data = array.as<char>() + index * array.strides[0] * size_of(array.dtype);
+  part.shape = joined({}, array.shape, 1);
+  part.strides = joined({}, array.strides, 1);
+  return part;
+}
+
+Field Field::of_rows(const ArrayView& array) {
+  return array ? Field{part_of(array, 0), array.shape[0], array.strides[0]} : Field();
+}
+
+Index Field::cells() const {
+  return std::accumulate(first_row.shape.begin(), first_row.shape.end(), Index{1}, std::multiplies());
+}
+
+Axes Field::axes() const {
+  Axes axes;
+  for (int axis = 0; axis < first_row.ndim(); ++axis) {
+    const Index extent = first_row.shape[axis];
+    if (extent == 1) continue;
+    const bool merges = axes.count > 0 && axes.stride[axes.count - 1] == extent * first_row.strides[axis];
+    if (!merges) axes.extent[axes.count++] = 1;
+    axes.extent[axes.count - 1] *= extent;
+    axes.stride[axes.count - 1] = first_row.strides[axis];
+  }
+  return axes.count > 0 ? axes : Axes{1, {1}, {1}};
+}
+
+bool Field::is_table_on(Device device) const {
+  const Axes merged = axes();
+  return first_row.device == device && merged.count == 1 && merged.stride[0] == 1;
+}
+
+Table Field::table(Index first) const { return {first_row.as<char>() + first * size_of(first_row.dtype), pitch}; }
+
+std::string Field::name_of_cell(std::string_view name, Index cell) const {
+  std::vector<Index> place(first_row.ndim());
+  for (int axis = first_row.ndim() - 1; axis >= 0; cell /= first_row.shape[axis--]) {
+    place[axis] = cell % first_row.shape[axis];
+  }
+  if (place.empty()) return std::string(name);
+  return fmt::format("{}[{}{}]", name, rows > 1 ? ":, " : "", fmt::join(place, ", "));
+}
+
+void read_cells(Call& call, const Field& field, Index first, const ArrayView& out) {
+  move_cells(call, field, first, out, true);
+}
+
+void write_cells(Call& call, const ArrayView& from, const Field& field, Index first) {
+  move_cells(call, field, first, from, false);
+}
+
+Index block_bytes(Call& call, const Executor& device) {
+  return device.device().is_gpu() ? Index{256} << 20 : Index{call.host().threads()} << 20;
+}
+
+bool run_share(Call& call, Executor& device, const Pass& pass, Index first, Index count) {
+  return count > 0 && Share(call, device, pass, count).run(first, count);
+}
+
+bool run_pass(Call& call, Index cells, const std::function<Pass(Call&)>& pass_for) {
+  std::atomic<bool> flagged = false;
+  call.team().over_rows(cells, [&](int /*worker*/, Call& worker, Index first, Index count) {
+    if (run_share(worker, worker.device(), pass_for(worker), first, count)) flagged = true;
+  });
+  return flagged;
+}
+
+void inspect(Call& call, const Field& field, const std::function<void(Index, const Grid&, Index)>& look) {
+  Pass pass{.inputs = {field}};
+  pass.work = [&](const Block& block) {
+    ArrayView values(block.inputs[0].data, field.first_row.dtype, {field.rows, block.cells});
+    values.strides[0] = block.inputs[0].pitch;
+    look(block.first, values, block.cells);
+  };
+  run_share(call, call.host(), pass, 0, field.cells());
+}
+
+}  // namespace hr::moments

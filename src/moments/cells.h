@@ -1,0 +1,91 @@
+// Work on every cell of some arrays, wherever they lie and whatever their strides, within the budget.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "moments/engine.h"
+#include "runtime/call.h"
+
+namespace hr::moments {
+
+/// `lead`, and then the axes of `shape` from `first` on.
+Shape joined(std::initializer_list<Index> lead, const Shape& shape, int first = 0);
+/// array[index].
+ArrayView part_of(const ArrayView& array, Index index);
+
+/// An array as some numbers for each cell. One without rows is absent.
+struct Field {
+  ArrayView first_row;
+  Index rows = 0;
+  Index pitch = 0;
+
+  /// For (rows, cells...), and for (cells...).
+  static Field of_rows(const ArrayView& array);
+  static Field of_cells(const ArrayView& array) { return {array, array ? 1 : 0}; }
+
+  Index cells() const;
+  Index cell_bytes() const { return rows * size_of(first_row.dtype); }
+  Device device() const { return first_row.device; }
+  Axes axes() const;
+  /// Whether a loop on `device` can use it where it lies.
+  bool is_table_on(Device device) const;
+  /// For such a field, from a cell on.
+  Table table(Index first = 0) const;
+  /// As in "m[:, 4, 8]".
+  std::string name_of_cell(std::string_view name, Index cell) const;
+};
+
+/// Cells `first` and on of a field, into a matrix (rows, cells) whose rows are contiguous, or back. Any devices.
+void read_cells(Call& call, const Field& field, Index first, const ArrayView& out);
+void write_cells(Call& call, const ArrayView& from, const Field& field, Index first);
+
+/// Some cells of a pass's fields, on the device.
+struct Block {
+  Executor& device;
+  Engine& engine;
+  Index first = 0;
+  Index cells = 0;
+  std::vector<Table> inputs;
+  std::vector<Table> outputs;
+  Table packed;
+  int* flag = nullptr;
+};
+
+struct Pass {
+  double operations = 1;  ///< For each cell, as is `scratch_bytes`, which `work` may allocate.
+  std::vector<Field> inputs;
+  std::vector<Field> outputs;
+  Index scratch_bytes = 0;
+  bool has_flag = false;
+  std::function<void(const Block&)> work;
+  /// For a GPU and outputs on the host: `work` writes so many rows like the first input's in their place, and the
+  /// host unpacks them.
+  Index packed_rows = 0;
+  std::function<void(Index first, Index cells, const Table& packed)> unpack;
+};
+
+/// The pass over `count` cells from `first` on, on one of the call's executors. Says whether the flag was set.
+bool run_share(Call& call, Executor& device, const Pass& pass, Index first, Index count);
+
+/// Shares the cells among the call's workers, each of which asks `pass_for` what to do. Says whether any flag was set.
+bool run_pass(Call& call, Index cells, const std::function<Pass(Call& worker)>& pass_for);
+
+/// Shows a field of floats to the host, in order: `look(first, values, cells)`, with the values as (rows, cells).
+void inspect(Call& call, const Field& field, const std::function<void(Index, const Grid&, Index)>& look);
+
+/// The cells that have some fault.
+struct Census {
+  Index count = 0;
+  Index first = 0;
+
+  void note(bool faulty, Index cell) {
+    if (faulty && count++ == 0) first = cell;
+  }
+};
+
+/// Blocks that are copied on their own device stay within this: a CPU's stay in its caches.
+Index block_bytes(Call& call, const Executor& device);
+
+}  // namespace hr::moments

@@ -1,0 +1,74 @@
+// The start of a system's course, its outputs and its end: rare events, which are dealt with a system at a time.
+// NVRTC reads this too, so it has no standard header.
+#pragma once
+
+#include "headrace/moments_cell.h"
+#include "moments/balance_job.h"
+
+namespace hr::moments::cell {
+
+/// Writes the outputs that a system has reached, and all its results if it has ended. Says whether it goes on.
+HR_CELL bool attend(const Integration& job, int count, Index system, double* course) {
+  const double* state = course + Course::kState;
+  const bool invalid = course[Course::kStop] == static_cast<int>(Stop::invalid);
+  if (job.rate_only) {
+    if (!invalid && course[Course::kTime] < course[Course::kTarget]) return true;
+    if (invalid && job.flag != nullptr) *job.flag = 1;
+    HR_UNROLL
+    for (int a = 0; a < count; ++a) {
+      const double rate = invalid ? not_a_number<double>() : state[a];
+      if (job.m.single) {
+        job.final.row<float>(a)[system] = static_cast<float>(rate);
+      } else {
+        job.final.row<double>(a)[system] = rate;
+      }
+    }
+    return false;
+  }
+
+  const double slack = job.adapts ? 0 : 1e-9 * job.first_step;
+  auto output = static_cast<Index>(course[Course::kOutput]);
+  for (; output < job.outputs && !invalid && job.times[output] - course[Course::kTime] <= slack; ++output) {
+    course[Course::kTime] = job.times[output];
+    HR_UNROLL
+    for (int a = 0; a < count; ++a) job.moments.row<double>(output * count + a)[system] = state[a];
+  }
+  if (output == job.outputs && !invalid) course[Course::kStop] = 0;
+  if (output < job.outputs && course[Course::kStop] == 0) {
+    course[Course::kOutput] = static_cast<double>(output);
+    course[Course::kTarget] = job.times[output];
+    return true;
+  }
+
+  for (Index row = output * count; row < job.outputs * count; ++row) {
+    job.moments.row<double>(row)[system] = not_a_number<double>();
+  }
+  HR_UNROLL
+  for (int a = 0; a < count; ++a) job.final.row<double>(a)[system] = invalid ? not_a_number<double>() : state[a];
+  job.status[system] = static_cast<unsigned char>(course[Course::kStop]);
+  job.t_end[system] = course[Course::kTime];
+  job.next_step[system] = course[Course::kStep];
+  job.steps[system] = static_cast<Index>(course[Course::kSteps]);
+  job.evaluations[system] = static_cast<Index>(course[Course::kEvaluations]);
+  if (course[Course::kStop] > 0 && job.flag != nullptr) *job.flag = 1;
+  return false;
+}
+
+/// Starts a system's course, which then needs attention.
+HR_CELL void set_out(const Integration& job, int count, Index system, double* course) {
+  HR_UNROLL
+  for (int field = 0; field < Course::kState; ++field) course[field] = 0;
+  course[Course::kTime] = job.start;
+  course[Course::kTarget] = job.rate_only ? kLargest<double> : job.start;
+  course[Course::kStep] = job.first_step;
+  double poison = 0;
+  HR_UNROLL
+  for (int a = 0; a < count; ++a) {
+    course[Course::kState + a] = job.m[a * job.m_pitch + system];
+    poison += 0 * course[Course::kState + a];
+  }
+  const bool sound = -max(job.closure.min_mass, kLeastMass<double>) <= course[Course::kState] + poison;
+  course[Course::kStop] = static_cast<int>(!sound ? Stop::invalid : job.max_steps > 0 ? Stop::none : Stop::max_steps);
+}
+
+}  // namespace hr::moments::cell

@@ -1,0 +1,161 @@
+// A system in each lane, with its whole course in the cache. A lane whose system has ended takes the next one.
+#include <atomic>
+
+#include "moments/course.h"
+#include "runtime/cpu/dealing.h"
+#include "runtime/cpu/simd.h"
+#include "runtime/cpu/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "moments/cpu/balances.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each target.
+#include "moments/cpu/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hr::moments::HWY_NAMESPACE {
+
+#include "moments/balance_math-inl.h"
+
+using V = Pack<double>;
+
+class Law {
+ public:
+  explicit Law(const expr::Program& program) : program_(program), registers_(program.registers() * V::kLanes) {}
+
+  double& at(int variable, int lane) { return registers_[variable * V::kLanes + lane]; }
+  HWY_INLINE void set(int variable, V value) { value.store(&at(variable, 0)); }
+  template <int Stage>
+  HWY_INLINE void run() {
+    program_.run(Stage, registers_.data(), V::kLanes);
+  }
+  template <int K>
+  HWY_INLINE V output() {
+    return V::load(&at(program_.output(K), 0));
+  }
+
+ private:
+  const expr::Program& program_;
+  std::vector<double> registers_;
+};
+
+/// Steps until some lane needs attention, and a while at most. `lanes` has each field's lanes side by side.
+template <class Equations>
+HWY_NOINLINE void advance(const Integration& job, Law& law, double* lanes) {
+  constexpr int kMostAttempts = 64;
+  const int fields = Course::kState + Equations::count(job.closure);
+  V course[Course::kState + Equations::kCapacity];
+  for (int field = 0; field < fields; ++field) course[field] = V::load(lanes + field * V::kLanes);
+  for (int k = 0; k < kMostAttempts && !any(needs_attention(course)); ++k) {
+    attempt<Equations>(job, job.closure, job.formulas, law, course);
+  }
+  for (int field = 0; field < fields; ++field) course[field].store(lanes + field * V::kLanes);
+}
+
+using Advance = void (*)(const Integration&, Law&, double*);
+
+Advance advance_for(const Closure& closure) {
+  if (closure.wheeler) return advance<GaussEquations<V, kMaxGaussNodes, false>>;
+  if (closure.nodes == 2) return advance<FactoredEquations<V, 1, 2>>;
+  if (closure.nodes == 3) return advance<FactoredEquations<V, 1, 3>>;
+  return closure.nodes == 4 ? advance<FactoredEquations<V, 2, 2>> : advance<FactoredEquations<V, 2, 3>>;
+}
+
+/// One thread's lanes.
+class Runner {
+ public:
+  Runner(const Integration& job, const expr::Program& program, std::atomic<Index>& next)
+      : job_(job), law_(program), next_(next), fields_(Course::kState + job.closure.moments) {
+    std::fill_n(systems_, V::kLanes, kIdle);
+  }
+
+  void run(const hr::Stop& stop) {
+    const Advance advance = advance_for(job_.closure);
+    for (int round = 1; round % 16 != 0 || !stop(); ++round) {
+      fresh_ = false;
+      for (int lane = 0; lane < V::kLanes; ++lane) attend(lane);
+      const auto busy = std::ranges::find_if(systems_, [](Index system) { return system != kIdle; }) - systems_;
+      if (busy == V::kLanes) return;
+      for (int lane = 0; lane < V::kLanes; ++lane) {
+        if (systems_[lane] == kIdle) mirror(static_cast<int>(busy), lane);
+      }
+      if (fresh_) law_.run<Formulas::kOfSystem>();
+      advance(job_, law_, lanes_);
+    }
+  }
+
+ private:
+  static constexpr Index kIdle = -1;
+  static constexpr int kMaxFields = Course::kState + 2 * kMaxGaussNodes;
+
+  double& at(int field, int lane) { return lanes_[field * V::kLanes + lane]; }
+
+  void attend(int lane) {
+    Index& system = systems_[lane];
+    if (system != kIdle && at(Course::kTime, lane) < at(Course::kTarget, lane) && at(Course::kStop, lane) == 0) return;
+    double course[kMaxFields];
+    for (int field = 0; field < fields_; ++field) course[field] = at(field, lane);
+    while (system == kIdle || !cell::attend(job_, job_.closure.moments, system, course)) {
+      system = take();
+      if (system == kIdle) return;
+      cell::set_out(job_, job_.closure.moments, system, course);
+      for (int k = 0; k < job_.formulas.parameters; ++k)
+        law_.at(Formulas::kParameters + k, lane) = job_.parameters[k][system];
+      fresh_ = true;
+    }
+    for (int field = 0; field < fields_; ++field) at(field, lane) = course[field];
+  }
+
+  /// Systems are taken a cache line of results at a time.
+  Index take() {
+    constexpr Index kBatch = 8;
+    if (taken_ % kBatch == 0 && taken_ < job_.systems) taken_ = next_.fetch_add(kBatch);
+    return taken_ < job_.systems ? taken_++ : kIdle;
+  }
+
+  /// An idle lane repeats a busy one, so that it never asks for attention by itself.
+  void mirror(int busy, int lane) {
+    for (int field = 0; field < fields_; ++field) at(field, lane) = at(field, busy);
+    for (int k = 0; k < job_.formulas.parameters; ++k) {
+      law_.at(Formulas::kParameters + k, lane) = law_.at(Formulas::kParameters + k, busy);
+    }
+    fresh_ = true;
+  }
+
+  const Integration& job_;
+  Law law_;
+  std::atomic<Index>& next_;
+  int fields_;
+  Index taken_ = 0;
+  bool fresh_ = false;
+  Index systems_[V::kLanes] = {};
+  double lanes_[kMaxFields * V::kLanes] = {};
+};
+
+void run_systems(const Integration& job, const expr::Program& program, std::atomic<Index>& next, const hr::Stop& stop) {
+  Runner(job, program, next).run(stop);
+}
+
+}  // namespace hr::moments::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hr::moments {
+
+HWY_EXPORT(run_systems);
+
+void CpuEngine::evolve(const Integration& job, const expr::Program& program) {
+  const auto threads =
+      static_cast<int>(std::min<Index>(call_.host().threads(), ceil_div(job.systems, job.rate_only ? 1024 : 8)));
+  std::vector<int> flags(threads);
+  std::atomic<Index> next = 0;
+  deal(call_, threads, threads, [&](int /*part*/, Index k, const hr::Stop& stop) {
+    Integration own = job;
+    own.flag = &flags[k];
+    HWY_DYNAMIC_DISPATCH(run_systems)(own, program, next, stop);
+  });
+  if (job.flag != nullptr && std::ranges::max(flags) != 0) *job.flag = 1;
+}
+
+}  // namespace hr::moments
+#endif

@@ -1,0 +1,238 @@
+// The public calls on batches of population balances.
+#include <cmath>
+
+#include "headrace/moments_cell.h"
+#include "moments/closure.h"
+#include "moments/model.h"
+#include "runtime/checks.h"
+
+namespace hr::moments {
+namespace {
+
+/// The field with these cells, repeated as in NumPy's broadcasting.
+Field broadcast(Field field, const Shape& cells) {
+  ArrayView& row = field.first_row;
+  Shape strides = cells;
+  for (int axis = 0; axis < cells.size(); ++axis) {
+    const int own = axis - (cells.size() - row.ndim());
+    strides[axis] = own >= 0 && row.shape[own] == cells[axis] ? row.strides[own] : 0;
+  }
+  row.shape = cells;
+  row.strides = strides;
+  return field;
+}
+
+std::optional<Shape> broadcast(const Shape& a, const Shape& b) {
+  Shape both = a.size() > b.size() ? a : b;
+  const Shape& shorter = a.size() > b.size() ? b : a;
+  for (int axis = 0; axis < shorter.size(); ++axis) {
+    Index& extent = both[axis + both.size() - shorter.size()];
+    if (extent == 1) extent = shorter[axis];
+    if (shorter[axis] != extent && shorter[axis] != 1) return {};
+  }
+  return both;
+}
+
+void require_in_range(Call& call, const Model::Input& input) {
+  const auto check = [&](double value, const auto& name) {
+    if (input.range == Model::Range::positive && !(value > 0 && std::isfinite(value)))
+      require_positive(call, name(), value);
+    if (input.range == Model::Range::not_negative && value < 0) require_not_negative(call, name(), value);
+    if (!std::isfinite(value)) call.fail("{} is {}; it must be finite.", name(), value);
+  };
+  const auto* array = std::get_if<ArrayView>(&input.value);
+  if (array == nullptr) return check(std::get<double>(input.value), [&] { return input.name; });
+  const Field field = Field::of_cells(*array);
+  inspect(call, field, [&](Index first, const Grid& values, Index cells) {
+    for (Index i = 0; i < cells; ++i) check(values(0, i), [&] { return field.name_of_cell(input.name, first + i); });
+  });
+}
+
+/// A balance with its initial moments and parameters, as a batch of systems.
+class Systems {
+ public:
+  Systems(Call& call, const Balance& balance, const ArrayView& m)
+      : call_(call),
+        closure_(closure_for(call, m, balance.method, balance.inversion)),
+        model_(call, balance, closure_),
+        m_(m),
+        shape_(joined({}, m.shape, 1)),
+        raises_(balance.inversion.errors == Errors::raise) {
+    for (const Model::Input& input : model_.inputs) {
+      const auto* array = std::get_if<ArrayView>(&input.value);
+      if (array == nullptr) continue;
+      require_floats(call, input.name, *array, 0, Shape::kMaxAxes - 2, "a number, or one for each system");
+      const std::optional<Shape> both = broadcast(shape_, array->shape);
+      if (!both) {
+        call.fail("{} has shape {}, but the systems have {}; give a number, or one for each.", input.name,
+                  array->shape.text(), shape_.text());
+      }
+      shape_ = *both;
+      if (array->device.is_gpu()) on_gpu_ = *array;
+    }
+  }
+
+  Integration plan() const { return {.closure = closure_, .formulas = model_.formulas}; }
+
+  /// For so many right-hand sides of each system.
+  void place(double evaluations) {
+    operations_ = evaluations * operations_of(plan(), model_.program);
+    // Compiling for a GPU takes about as long as this does on a core.
+    constexpr double kCompilation = 4e10;
+    call_.place({m_, on_gpu_}, std::max(0.0, operations_ * static_cast<double>(moments().cells()) - kCompilation));
+    for (const Model::Input& input : model_.inputs) require_in_range(call_, input);
+  }
+
+  Array result(std::initializer_list<Index> lead, DType dtype) const {
+    return call_.result(joined(lead, shape_), dtype, m_.device);
+  }
+
+  /// `attach` points a block's job at its outputs. Says whether the call must raise, for a system that has stopped.
+  bool run(const Integration& plan, std::span<const double> times, const std::vector<Field>& outputs,
+           const std::function<void(const std::vector<Table>&, Integration&)>& attach) {
+    Pass pass{.operations = operations_, .inputs = {moments()}, .outputs = outputs, .has_flag = raises_};
+    for (const Model::Input& input : model_.inputs) {
+      const auto* array = std::get_if<ArrayView>(&input.value);
+      pass.inputs.push_back(array == nullptr ? Field() : broadcast(Field::of_cells(*array), shape_));
+    }
+    const bool flagged = run_pass(call_, moments().cells(), [&](Call& worker) {
+      worker.require_memory(std::ssize(times) * 8);
+      Pass own = pass;
+      own.scratch_bytes = worker.device().device().is_gpu() ? course_bytes(closure_) : 0;
+      own.work = [&, on_device = times.empty() ? Array() : worker.device().row(times)](const Block& block) {
+        Integration job = plan;
+        job.systems = block.cells;
+        job.m = {block.inputs[0].data, 0, m_.dtype == DType::float32};
+        job.m_pitch = block.inputs[0].pitch;
+        for (int k = 0; k < job.formulas.parameters; ++k) {
+          const auto* number = std::get_if<double>(&model_.inputs[k].value);
+          job.parameters[k] = {block.inputs[1 + k].data, number != nullptr ? *number : 0,
+                               pass.inputs[1 + k].first_row.dtype == DType::float32};
+        }
+        job.times = on_device.as<double>();
+        job.outputs = std::ssize(times);
+        job.flag = block.flag;
+        attach(block.outputs, job);
+        block.engine.evolve(job, model_.program);
+      };
+      return own;
+    });
+    call_.synchronize();
+    if (flagged) refuse_invalid(call_, Field::of_rows(m_), closure_);
+    return flagged;
+  }
+
+ private:
+  Field moments() const { return broadcast(Field::of_rows(m_), shape_); }
+
+  Call& call_;
+  Closure closure_;
+  Model model_;
+  const ArrayView& m_;
+  Shape shape_;
+  bool raises_;
+  ArrayView on_gpu_;
+  double operations_ = 0;
+};
+
+void require_options(const Call& call, const EvolveOptions& options) {
+  if (!std::isfinite(options.start)) call.fail("start is {}; it must be finite.", options.start);
+  if (options.dt.has_value() == (options.scheme == Scheme::rk23)) {
+    call.fail("dt is {}", options.dt
+                              ? "given, but rk23 chooses its steps; pass first_step, or a scheme with fixed ones."
+                              : "missing; a scheme with fixed steps needs it.");
+  }
+  require_positive(call, "dt", options.dt.value_or(1));
+  require_positive(call, "first_step", options.first_step);
+  require_not_negative(call, "rtol", options.rtol);
+  require_not_negative(call, "atol", options.atol);
+  if (options.rtol == 0 && options.atol == 0) call.fail("rtol and atol are both 0, which no step can meet.");
+  if (options.max_steps < 0) call.fail("max_steps is {}; it must be zero or more.", options.max_steps);
+}
+
+[[noreturn]] void refuse_stopped(Call& call, const Evolution& result) {
+  const Field statuses = Field::of_cells(result.status);
+  std::vector<std::uint8_t> stops(statuses.cells());
+  const auto flat = [&](const Array& array) {
+    return ArrayView(array.data, array.dtype, {statuses.cells()}, array.device);
+  };
+  call.copy(flat(result.status), ArrayView(stops.data(), {statuses.cells()}));
+  Census census;
+  for (Index i = 0; i < std::ssize(stops); ++i) census.note(stops[i] != 0, i);
+  double t_end = 0;
+  call.copy(flat(result.t_end).slice_rows(census.first, 1), ArrayView(&t_end, {1}));
+  const auto stop = static_cast<Stop>(stops[census.first]);
+  call.fail<NumericalError>(
+      R"({} of {} systems stopped early, the first being {} at t = {}: {}. Pass errors="flag" to get the other results.)",
+      census.count, statuses.cells(), statuses.name_of_cell("system", census.first), t_end,
+      stop == Stop::max_steps        ? "it reached max_steps"
+      : stop == Stop::step_too_small ? "its step is lost in rounding, as where a solution blows up"
+                                     : "its rates are not finite, or a radius is not positive");
+}
+
+}  // namespace
+
+Array evolve_rhs(const Balance& balance, const ArrayView& m, double t, const Context& context) {
+  Call call("moments.evolve_rhs", context);
+  Systems systems(call, balance, m);
+  if (!std::isfinite(t)) call.fail("t is {}; it must be finite.", t);
+  systems.place(1);
+  Integration plan = systems.plan();
+  plan.rate_only = true;
+  plan.start = t;
+  plan.max_steps = 1;
+  if (plan.closure.single) plan.closure.min_mass = std::max(plan.closure.min_mass, cell::kLeastMass<float>);
+  Array rate = systems.result({m.shape[0]}, m.dtype);
+  systems.run(plan, {}, {Field::of_rows(rate)}, [](const auto& outputs, Integration& job) { job.final = outputs[0]; });
+  return rate;
+}
+
+Evolution evolve(const Balance& balance, const ArrayView& m, std::span<const double> times,
+                 const EvolveOptions& options, const Context& context) {
+  constexpr double kUsualSteps = 500;
+  Call call("moments.evolve", context);
+  Systems systems(call, balance, m);
+  require_options(call, options);
+  require_times(call, times, options.start);
+
+  Integration plan = systems.plan();
+  plan.closure.single = false;
+  plan.adapts = options.scheme == Scheme::rk23;
+  plan.projects = options.project;
+  plan.stages = options.scheme == Scheme::euler ? 1 : options.scheme == Scheme::ssprk2 ? 2 : 3;
+  plan.start = options.start;
+  plan.first_step = options.dt.value_or(options.first_step);
+  plan.rtol = options.rtol;
+  plan.atol = options.atol;
+  plan.max_steps = static_cast<double>(options.max_steps);
+  const double steps = options.dt && !times.empty() ? (times.back() - options.start) / *options.dt : kUsualSteps;
+  systems.place(plan.stages * std::max(1.0, std::min(steps, plan.max_steps)));
+
+  const Index count = m.shape[0];
+  Evolution result{systems.result({std::ssize(times), count}, DType::float64),
+                   systems.result({count}, DType::float64),
+                   systems.result({}, DType::uint8),
+                   systems.result({}, DType::float64),
+                   systems.result({}, DType::float64),
+                   systems.result({}, DType::int64),
+                   systems.result({}, DType::int64)};
+  const ArrayView rows(result.moments.data, DType::float64, joined({std::ssize(times) * count}, result.final.shape, 1),
+                       m.device);
+  std::vector<Field> outputs{Field::of_rows(rows), Field::of_rows(result.final)};
+  for (const Array* array : {&result.status, &result.t_end, &result.next_step, &result.steps, &result.evaluations}) {
+    outputs.push_back(Field::of_cells(*array));
+  }
+  const auto attach = [](const std::vector<Table>& tables, Integration& job) {
+    job.moments = tables[0];
+    job.final = tables[1];
+    job.status = tables[2].row<std::uint8_t>(0);
+    job.t_end = tables[3].row<double>(0);
+    job.next_step = tables[4].row<double>(0);
+    job.steps = tables[5].row<Index>(0);
+    job.evaluations = tables[6].row<Index>(0);
+  };
+  if (systems.run(plan, times, outputs, attach)) refuse_stopped(call, result);
+  return result;
+}
+
+}  // namespace hr::moments
