@@ -17,7 +17,7 @@ import headrace as hr
 GAMMA = 1.4
 PRESSURE = 1 / 0.7
 SPREAD = 0.2  # Of the logarithm of the rest radius.
-SIZES = 31
+SIZES = 101  # With fewer, they fall into step again and the cloud seems to revive.
 
 # What a model of bubbly flow needs. The last is the gas pressure, times the volume, for a rest radius of 1.
 WANTED = {"R^3": [3, 0], "R^2 V": [2, 1], "R^3 V^2": [3, 2], "R^(3-3 gamma)": [3 * (1 - GAMMA), 0]}

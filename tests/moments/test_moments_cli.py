@@ -128,7 +128,7 @@ def test_the_bubble_example(cli, main_device, monkeypatch):
     runpy.run_path(str(EXAMPLES / "bubbles.py"), run_name="__main__")
     times, volume = np.loadtxt(cli.capture.readouterr().out.splitlines()[1:])[:, :2].T
 
-    rules = [np.polynomial.hermite_e.hermegauss(points) for points in (31, 3, 3)]
+    rules = [np.polynomial.hermite_e.hermegauss(points) for points in (101, 3, 3)]
     (size, radius, speed), shares = (np.reshape(np.meshgrid(*part), (3, -1)) for part in zip(*rules, strict=True))
     r0, share = np.exp(0.2 * size), shares.prod(axis=0)
 
@@ -138,7 +138,7 @@ def test_the_bubble_example(cli, main_device, monkeypatch):
 
     start = np.append(r0 * (1 + 0.02 * radius), 0.02 * speed)
     r = scipy.integrate.solve_ivp(rate, (0, 12), start, "DOP853", times, rtol=1e-9, atol=1e-9).y[: len(r0)]
-    np.testing.assert_allclose(volume, share @ r**3 / share.sum(), rtol=1e-2)  # The closure's error.
+    np.testing.assert_allclose(volume, share @ r**3 / share.sum(), rtol=1e-3)  # The closure's error.
     assert np.ptp(volume) > 0.3 and is_png("bubbles.png")
 
 

@@ -219,6 +219,13 @@ def test_progress_rises_to_the_end():
     assert calls == [("stepping", done, 100) for done in (0, 25, 50, 75, 100)]
 
 
+def test_a_flow_without_records_between_its_ends_shows_progress():
+    calls = []
+    with hr.config(progress=lambda *call: calls.append(call)):
+        run_config(JETS)
+    assert len(calls) > 2 and calls[-1] == ("stepping", 100, 100)
+
+
 SPELLINGS = {
     "exponent": TEXT.replace("0.1", "1e-1"),
     "quoted": TEXT.replace("0.1", "'0.1'").replace(": 2", ': "2"'),
@@ -289,6 +296,7 @@ def test_a_dictionary_may_hold_numpy_values_and_paths():
         ('"-x"', "open('made', 'w')", "governing_dynamics cannot be used"),
         ('"-x"', "!!python/object/apply:os.mkdir [made]", "line 5: the tag !!python/object/apply:os.mkdir is not read"),
         ('"-x"', '"-x', "not valid YAML.*on line 5"),
+        ("  mu", "\tmu", "not valid YAML .line 2 is indented with a tab"),
         ('"-x"', "-x\x07", "line 5: YAML allows no control characters"),
         ('"-x"', "&self [*self]", r"governing_dynamics is \[\[\]\]"),
         pytest.param('"-x"', "[" * 5000, "nested too deeply", id="deep"),

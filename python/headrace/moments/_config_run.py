@@ -136,7 +136,9 @@ def run_config(
                 check_output(path, inputs=[] if isinstance(config, Mapping) else [Path(config)])
             for note in settings.notes:
                 warnings.warn(note, stacklevel=2)
-            with recording(settings) as write:
+            # A run without records between its ends is a single call, and only that call knows its progress.
+            inner = progress if settings.steps_per_record >= settings.most_steps else False
+            with recording(settings) as write, _config.config(progress=inner):
                 run = _run(settings, series, write, progress, picture)
                 if picture is not None:
                     progress("drawing", 0, 0)

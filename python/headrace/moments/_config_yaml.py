@@ -58,21 +58,24 @@ def _text(path: Path) -> str:
         text = to_utf8(data, []).decode()
     except ValueError:  # Its advice is about tables.
         raise ValueError(f"{path}: the file is not text; give a configuration in YAML, saved as UTF-8.") from None
-    # PyYAML refuses tabs even where YAML allows them. No-break spaces come with text copied from a web page.
-    return text.expandtabs().replace("\N{NO-BREAK SPACE}", " ")
+    return text.replace("\N{NO-BREAK SPACE}", " ")  # They come with text copied from a web page.
 
 
 def _parse(path: Path, text: str) -> Any:
     import yaml
 
+    spaced = text.expandtabs()  # PyYAML refuses tabs even where YAML allows them.
     try:
-        return yaml.compose(text, yaml.SafeLoader)
+        return yaml.compose(spaced, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         begun = f" on line {error.context_mark.line + 1}" if error.context_mark else ""
         problem = f"{error.context}{begun}, {error.problem}" if error.context else error.problem
+        if (tab := text.find("\n\t")) >= 0 and "\n " in text:
+            line = text.count("\n", 0, tab) + 2
+            problem = f"line {line} is indented with a tab and others with spaces; {problem}"
         raise ValueError(f"{path}, line {error.problem_mark.line + 1}: this is not valid YAML ({problem}).") from None
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        line = spaced.count("\n", 0, error.position) + 1
         raise ValueError(f"{path}, line {line}: YAML allows no control characters; delete the one here.") from None
     except (ValueError, OverflowError, RecursionError):
         raise ValueError(f"{path}: the YAML is nested too deeply, or has an escape that is no character.") from None
