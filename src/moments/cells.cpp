@@ -112,6 +112,7 @@ class Share {
 
   void plan(Index count) {
     constexpr Index kLeastCells = 64;
+    constexpr Index kSlack = 64;  // For flags, and what else does not grow with the cells.
     // Half a millisecond on the link; and about a second of a core, between reports.
     constexpr Index kChunkBytes = Index{24} << 20;
     constexpr double kChunkOperations = 1e11;
@@ -136,8 +137,8 @@ class Share {
     if (local > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, block_bytes(call_, device_) / local));
     if (moved > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, kChunkBytes / moved));
     if (const Index bytes = local + pipeline_.bytes_per_row(rows); bytes > 0) {
-      call_.require_memory(bytes * std::min(count, kLeastCells));
-      chunk_ = std::min(chunk_, call_.device().available() / bytes);
+      call_.require_memory(kSlack + bytes * std::min(count, kLeastCells));
+      chunk_ = std::min(chunk_, (call_.device().available() - kSlack) / bytes);
     }
     if (kLeastCells < chunk_ && chunk_ < count) chunk_ -= chunk_ % kLeastCells;  // The buffers' rows are then aligned.
   }
@@ -256,6 +257,16 @@ bool run_pass(Call& call, Index cells, const std::function<Pass(Call&)>& pass_fo
     if (run_share(worker, worker.device(), pass_for(worker), first, count)) flagged = true;
   });
   return flagged;
+}
+
+Extremes extremes_of(Call& call, const Field& field) {
+  Extremes all;
+  Pass pass{.inputs = {field}};
+  pass.work = [&](const Block& block) {
+    all.merge(block.engine.extremes(block.inputs[0], block.cells, field.first_row.dtype == DType::float32));
+  };
+  run_share(call, call.at(field.first_row), pass, 0, field.cells());
+  return all;
 }
 
 void inspect(Call& call, const Field& field, const std::function<void(Index, const Grid&, Index)>& look) {

@@ -72,6 +72,9 @@ bool run_share(Call& call, Executor& device, const Pass& pass, Index first, Inde
 /// Shares the cells among the call's workers, each of which asks `pass_for` what to do. Says whether any flag was set.
 bool run_pass(Call& call, Index cells, const std::function<Pass(Call& worker)>& pass_for);
 
+/// Of a field of floats with one row, found where it lies.
+Extremes extremes_of(Call& call, const Field& field);
+
 /// Shows a field of floats to the host, in order: `look(first, values, cells)`, with the values as (rows, cells).
 void inspect(Call& call, const Field& field, const std::function<void(Index, const Grid&, Index)>& look);
 

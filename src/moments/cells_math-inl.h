@@ -31,45 +31,55 @@ HR_CELL T invert_by_recurrence(const Inversion& job, int n, const Io& io, T& use
   return rule.status;
 }
 
-/// `factor` x^exponent, by multiplication if the exponent is whole.
-template <class T>
-HR_CELL T times_power(T factor, T x, double exponent) {
+/// Multiplies each term by its x^exponent: by products, if the exponent is whole.
+template <class T, int N>
+HR_CELL void raise(T (&terms)[N], const T (&x)[N], double exponent) {
   constexpr double kLargestWhole = 1 << 20;
   const int whole = abs(exponent) <= kLargestWhole ? static_cast<int>(exponent) : 0;
-  if (whole != exponent) return factor * pow(x, T(exponent));
-  if (whole < 0) x = inverse(x);
-  for (int rest = whole < 0 ? -whole : whole; rest > 0; rest /= 2) {
-    if (rest % 2 == 1) factor = factor * x;
-    x = x * x;
+  if (whole != exponent) {
+    for (int n = 0; n < N; ++n) terms[n] = terms[n] * pow(x[n], T(exponent));
+    return;
   }
-  return factor;
+  T square[N];
+  for (int n = 0; n < N; ++n) square[n] = x[n];
+  if (whole < 0) {
+    for (T& base : square) base = inverse(base);
+  }
+  for (int rest = whole < 0 ? -whole : whole; rest > 0; rest /= 2) {
+    if (rest % 2 == 1) {
+      for (int n = 0; n < N; ++n) terms[n] = terms[n] * square[n];
+    }
+    for (T& base : square) base = base * base;
+  }
 }
 
+/// A few nodes at a time share each decision about an exponent, and a group of sums shares each reading of the nodes.
 template <class T, class Io>
 HR_CELL void project_nodes(const Projection& job, const Io& io) {
-  constexpr int kGroup = 8;  // The sums that share one reading of the nodes.
+  constexpr int kNodes = 9;
+  constexpr int kGroup = 16;
   for (Index first = 0; first < job.count; first += kGroup) {
     const int count = job.count - first < kGroup ? static_cast<int>(job.count - first) : kGroup;
-    const double* exponents = job.exponents + first * job.dims;
     T sums[kGroup];
     for (T& sum : sums) sum = T(0);
-    for (Index node = 0; node < job.nodes; ++node) {
-      const T weight = io.load(job.weights, node);
-      T terms[kGroup];
-      for (T& term : terms) term = weight;
-      for (int i = 0; i < job.dims; ++i) {
-        const T x = select(abs(weight) <= T(0), T(1), io.load(job.abscissas[i], node));
-        HR_UNROLL
-        for (int k = 0; k < kGroup; ++k) {
-          if (k < count) terms[k] = times_power(terms[k], x, exponents[k * job.dims + i]);
+    for (Index node = 0; node < job.nodes; node += kNodes) {
+      T w[kNodes];
+      T x[kMaxCoordinates][kNodes];
+      for (int n = 0; n < kNodes; ++n) {
+        const bool exists = node + n < job.nodes;
+        w[n] = exists ? io.load(job.weights, node + n) : T(0);
+        for (int i = 0; i < job.dims; ++i) {
+          x[i][n] = exists ? select(abs(w[n]) <= T(0), T(1), io.load(job.abscissas[i], node + n)) : T(1);
         }
       }
-      for (int k = 0; k < kGroup; ++k) sums[k] = sums[k] + terms[k];
+      for (int k = 0; k < count; ++k) {
+        T terms[kNodes];
+        for (int n = 0; n < kNodes; ++n) terms[n] = w[n];
+        for (int i = 0; i < job.dims; ++i) raise(terms, x[i], job.exponents[(first + k) * job.dims + i]);
+        for (const T& term : terms) sums[k] = sums[k] + term;
+      }
     }
-    HR_UNROLL
-    for (int k = 0; k < kGroup; ++k) {
-      if (k < count) io.store(job.out, first + k, sums[k]);
-    }
+    for (int k = 0; k < count; ++k) io.store(job.out, first + k, sums[k]);
   }
 }
 

@@ -84,12 +84,7 @@ void Domain::survey(Call& call) {
   double densest = 0;
   if (!options_.min_mass) {
     for (const auto& [axis, state] : inflows) densest = std::max(densest, state->front());
-    call.require_memory(kSweepBytes);
-    Pass pass{.inputs = {Field::of_cells(m_.first_row)}};
-    pass.work = [&](const Block& block) {
-      densest = std::max(densest, block.engine.densest(block.inputs[0], block.cells, closure_.single));
-    };
-    run_share(call, call.at(m_.first_row), pass, 0, m_.cells());
+    densest = std::max(densest, extremes_of(call, Field::of_cells(m_.first_row)).most[Extremes::kLargestFinite]);
   }
   closure_.min_mass = options_.min_mass.value_or(kVacuumShare * densest);
   for (const auto& [axis, state] : inflows) {

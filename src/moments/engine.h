@@ -22,13 +22,13 @@ class Engine : public Interface {
   virtual void regroup(const Regrouping& job) = 0;
   virtual void invert(const Inversion& job) = 0;
   virtual void project(const Projection& job) = 0;
-  /// The largest finite number of a row, or zero if that is more. Waits for the answer.
-  virtual double densest(const Table& mass, Index cells, bool single) = 0;
+  /// Waits for the answer.
+  virtual Extremes extremes(const Table& row, Index cells, bool single) = 0;
   virtual void sweep(const Sweep& job) = 0;
   virtual void evolve(const Integration& job, const expr::Program& program) = 0;
 };
 
-/// The most working memory that `densest` and `sweep` take.
+/// The most working memory that `sweep` takes.
 constexpr Index kSweepBytes = Index{128} << 10;
 /// What `evolve` takes on a GPU, for each system.
 constexpr Index course_bytes(const Closure& closure) { return 8 * (Course::kState + closure.moments); }

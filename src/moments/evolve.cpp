@@ -43,6 +43,9 @@ void require_in_range(Call& call, const Model::Input& input) {
   const auto* array = std::get_if<ArrayView>(&input.value);
   if (array == nullptr) return check(std::get<double>(input.value), [&] { return input.name; });
   const Field field = Field::of_cells(*array);
+  const Extremes found = extremes_of(call, field);
+  const int last_fault = Extremes::kNotFinite + static_cast<int>(input.range);
+  if (*std::max_element(found.most + Extremes::kNotFinite, found.most + last_fault + 1) == 0) return;
   inspect(call, field, [&](Index first, const Grid& values, Index cells) {
     for (Index i = 0; i < cells; ++i) check(values(0, i), [&] { return field.name_of_cell(input.name, first + i); });
   });

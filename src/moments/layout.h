@@ -1,6 +1,8 @@
 // The cells of an array with any strides.
 #pragma once
 
+#include <algorithm>
+
 #include "moments/jobs.h"
 #include "runtime/portable.h"
 
@@ -37,6 +39,21 @@ struct Regrouping {
     } else {
       array.row<T>(row)[offset] = table.row<T>(row)[cell];
     }
+  }
+};
+
+/// What some numbers have, as maxima that start from zero.
+struct Extremes {
+  enum Kind : std::uint8_t { kLargestFinite, kNotFinite, kNegative, kZero, kKinds };
+  double most[kKinds] = {};
+
+  template <class T>
+  static HR_PORTABLE T of(int kind, T value) {
+    const bool finite = value - value == 0;
+    return kind == kLargestFinite ? (finite ? value : 0) : kind == kNotFinite ? !finite : kind == kNegative ? value < 0 : value == 0;
+  }
+  void merge(const Extremes& other) {
+    for (int kind = 0; kind < kKinds; ++kind) most[kind] = std::max(most[kind], other.most[kind]);
   }
 };
 

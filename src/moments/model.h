@@ -7,6 +7,7 @@
 namespace hr::moments {
 
 struct Model {
+  /// Each excludes one more of the faults that `Extremes` finds.
   enum class Range : std::uint8_t { finite, not_negative, positive };
   struct Input {
     std::string name;  ///< As a message has it.

@@ -10,7 +10,7 @@ from support import run_python
 
 NAN, INF = np.nan, np.inf
 NINE, FOUR, SIZES = CHYQMOM9.cells(8), CHYQMOM4.cells(8), qmom(3).cells(8)
-W, X, STATUS = np.empty((9, 8)), np.empty((2, 9, 8)), np.empty(8, np.uint8)
+W, X, STATUS = np.zeros((9, 8)), np.zeros((2, 9, 8)), np.zeros(8, np.uint8)
 SPRING = {"dynamics": "-k*x", "m": FOUR, "method": "chyqmom", "parameters": {"k": 1}}
 SOUND_CALLS = {
     "invert": {"m": NINE, "method": "chyqmom"},

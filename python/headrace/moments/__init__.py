@@ -11,15 +11,16 @@ Examples
 """
 
 from headrace.moments._bubbles import KellerMiksis, LinearBubble, RayleighPlesset
-from headrace.moments._config_run import run_config
+from headrace.moments._config_run import ConfigRun, run_config
 from headrace.moments._evolve import evolve, evolve_rhs
 from headrace.moments._flow import ClippingWarning, crossing_jets, flow, flow_rhs
 from headrace.moments._inversion import gaussian_moments, indices, invert, project, realize, wave_speeds
 from headrace.moments._results import Evolution, Flow, Quadrature, Status, Stop
-from headrace.moments._sweep import sweep
+from headrace.moments._sweep import Sweep, SweepRow, sweep
 
 __all__ = [
     "ClippingWarning",
+    "ConfigRun",
     "Evolution",
     "Flow",
     "KellerMiksis",
@@ -28,6 +29,8 @@ __all__ = [
     "RayleighPlesset",
     "Status",
     "Stop",
+    "Sweep",
+    "SweepRow",
     "crossing_jets",
     "evolve",
     "evolve_rhs",

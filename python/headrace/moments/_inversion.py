@@ -181,7 +181,7 @@ def indices(method: str, nodes: int) -> NDArray[np.int64]:
     """
     with Naming("indices"):
         number, count = method_number(method), small_integer("nodes", nodes)
-    return np.asarray(_core.moment_indices(number, count))
+    return _core.moment_indices(number, count).view(np.int64)  # Not C's long long, which prints its type.
 
 
 def gaussian_moments(

@@ -17,7 +17,7 @@ namespace hr::moments::HWY_NAMESPACE {
 
 #include "moments/balance_math-inl.h"
 
-using V = Pack<double>;
+using V = Wide<double>;
 
 class Law {
  public:

@@ -1,4 +1,6 @@
 // The recurrence and the projections, in float64 whatever the arrays hold. Both are bound by arithmetic.
+#include <utility>
+
 #include "runtime/cpu/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -21,12 +23,11 @@ struct Lanes {
   Index end;
 
   HWY_INLINE V load(const Table& table, Index row) const {
-    if (!single) return load_lanes(table.row<double>(row) + first, end - first);
-    const hn::Rebind<float, V::Tag> narrow;
+    if (!single) return load_lanes<V>(table.row<double>(row) + first, end - first);
     const float* from = table.row<float>(row) + first;
-    float padded[V::kLanes] = {};
-    if (HWY_UNLIKELY(end - first < V::kLanes)) from = static_cast<float*>(std::memcpy(padded, from, (end - first) * 4));
-    return V(hn::PromoteTo(V::Tag(), hn::LoadU(narrow, from)));
+    float padded[V::kLanes];
+    if (HWY_UNLIKELY(end - first < V::kLanes)) copy_few(std::exchange(from, padded), end - first, padded, V::kLanes);
+    return V(hn::PromoteTo(V::Tag(), hn::LoadU(hn::Rebind<float, V::Tag>(), from)));
   }
 
   HWY_NOINLINE void store(const Table& table, Index row, const V& values) const {

@@ -10,19 +10,20 @@ namespace hr::moments {
 namespace {
 
 template <class T>
-double largest_finite(const T* values, Index count) {
+Extremes extremes_of(const T* values, Index count) {
   constexpr int kAbreast = 16;  // Independent maxima, which the compiler may keep in vectors.
-  std::array<T, kAbreast> most{};
+  Extremes found;
+  T most[Extremes::kKinds][kAbreast] = {};
   const auto meet = [&](int lane, T value) {
-    value = value <= std::numeric_limits<T>::max() ? value : 0;
-    most[lane] = most[lane] < value ? value : most[lane];
+    for (int kind = 0; kind < Extremes::kKinds; ++kind) most[kind][lane] = std::max(most[kind][lane], Extremes::of(kind, value));
   };
   const Index whole = count / kAbreast * kAbreast;
   for (Index i = 0; i < whole; i += kAbreast) {
     for (int lane = 0; lane < kAbreast; ++lane) meet(lane, values[i + lane]);
   }
   for (Index i = whole; i < count; ++i) meet(0, values[i]);
-  return std::ranges::max(most);
+  for (int kind = 0; kind < Extremes::kKinds; ++kind) found.most[kind] = std::ranges::max(most[kind]);
+  return found;
 }
 
 }  // namespace
@@ -58,17 +59,16 @@ void CpuEngine::regroup(const Regrouping& job) {
   });
 }
 
-double CpuEngine::densest(const Table& mass, Index cells, bool single) {
-  double most = 0;
+Extremes CpuEngine::extremes(const Table& row, Index cells, bool single) {
+  Extremes all;
   std::mutex mutex;
   over_cells(cells, 16, [&](Index first, Index count) {
-    const double own =
-        single ? largest_finite(mass.row<float>(0) + first, count) : largest_finite(mass.row<double>(0) + first, count);
+    const Extremes own = single ? extremes_of(row.row<float>(0) + first, count) : extremes_of(row.row<double>(0) + first, count);
     const std::scoped_lock lock(mutex);
-    most = std::max(most, own);
+    all.merge(own);
     return false;
   });
-  return most;
+  return all;
 }
 
 }  // namespace hr::moments

@@ -13,7 +13,7 @@ class CpuEngine final : public Engine {
   void regroup(const Regrouping& job) override;
   void invert(const Inversion& job) override;
   void project(const Projection& job) override;
-  double densest(const Table& mass, Index cells, bool single) override;
+  Extremes extremes(const Table& row, Index cells, bool single) override;
   void sweep(const Sweep& job) override;
   void evolve(const Integration& job, const expr::Program& program) override;
 

@@ -39,10 +39,13 @@ class Tiles {
 
  private:
   using V = Pack<T>;
+  using W = Wide<T>;
   using Places = Order<D, P>;
   static constexpr int kLine = 64 / sizeof(T);
-  static constexpr int kCells = 32 * kLine;
+  static constexpr int kCells = 33 * kLine;
   static constexpr int kPitch = kCells + kLine;
+  static constexpr int kAhead = 8 * kLine;
+  static_assert(kPitch % W::kLanes == 0);
 
   struct Rule {
     const T* cells;
@@ -50,19 +53,22 @@ class Tiles {
   };
 
   HWY_NOINLINE bool fill(Index cells) {
-    const Thresholds<V> thresholds(job_.closure.max_skewness, job_.closure.min_mass);
+    const Thresholds<W> thresholds(job_.closure.max_skewness, job_.closure.min_mass);
     const Product product = job_.product;
     const Table from = job_.m;
-    V worst(0);
-    for (Index i = 0; i < cells; i += V::kLanes) {
+    W worst(0);
+    for (Index i = 0; i < cells; i += W::kLanes) {
       const Index cell = first_ + done_ + i;
-      V m[Places::kMoments];
-      for (int a = 0; a < Places::kMoments; ++a) m[a] = load_lanes(from.row<T>(a) + cell, cells - i);
+      W m[Places::kMoments];
+      for (int a = 0; a < Places::kMoments; ++a) m[a] = load_lanes<W>(from.row<T>(a) + cell, cells - i);
+      for (int a = 0; a < Places::kMoments; ++a) {
+        for (int lane = 0; lane < W::kLanes; lane += kLine) hwy::Prefetch(from.row<T>(a) + cell + kAhead + lane);
+      }
       if (product != Product::expanded) {
-        const Factors<V, D, P> factors(m, thresholds);
-        V status = factors.status();
+        const Factors<W, D, P> factors(m, thresholds);
+        W status = factors.status();
         if (product == Product::realized) {
-          status = select(realize_in_range(factors, m, m), V(Status::kInvalid), status);
+          status = select(realize_in_range(factors, m, m), W(Status::kInvalid), status);
         } else {
           factors.write(m);
         }
@@ -72,7 +78,7 @@ class Tiles {
       for (int a = 0; a < Places::kMoments; ++a) m[a].store(rules_ + a * kPitch + i);
     }
     if (product == Product::nodes || product == Product::expanded) complete(cells);
-    return any(V(Status::kInvalid) <= worst);
+    return any(W(Status::kInvalid) <= worst);
   }
 
   HWY_INLINE void complete(Index cells) {
@@ -94,7 +100,7 @@ class Tiles {
   }
 
   template <class Value>
-  HWY_INLINE void write(const Table& table, int row, const Value& value) {
+  HWY_NOINLINE void write(const Table& table, int row, Value value) {
     T* out = table.row<T>(row) + first_ + done_;
     const auto shift = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(out) % 64 / sizeof(T));
     const Index end = std::min(count_ - done_, kCells + shift);

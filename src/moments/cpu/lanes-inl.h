@@ -7,7 +7,6 @@
 #endif
 
 #include <algorithm>
-#include <cstring>
 
 #include "moments/cpu/engine.h"
 #include "runtime/cpu/functions-inl.h"
@@ -71,28 +70,51 @@ HWY_INLINE Pack<T> inverse_of_power(Pack<T> p) {
   return Pack<T>(hn::BitCast(typename Pack<T>::Tag(), hn::Sub(twice_bias, hn::BitCast(bits, p.lanes))));
 }
 
+#include "moments/cpu/twin-inl.h"
+// The formulas see only what is declared before them.
 #include "headrace/detail/moments_math-inl.h"
 #include "moments/wheeler_math-inl.h"
 
+/// Out of line, since it is rare and would be repeated for every row.
+template <class T, class Out>
+HWY_NOINLINE void copy_few(const T* from, Index count, Out* out, Index room) {
+  for (Index i = 0; i < room; ++i) out[i] = i < count ? static_cast<Out>(from[i]) : 0;
+}
+
 /// Up to `count` numbers. Further lanes are zero, which is a vacuum.
-template <class T>
-HWY_INLINE Pack<T> load_lanes(const T* from, Index count) {
-  if (HWY_LIKELY(count >= Pack<T>::kLanes)) return Pack<T>::load(from);
-  T padded[Pack<T>::kLanes] = {};
-  std::memcpy(padded, from, count * sizeof(T));
-  return Pack<T>::load(padded);
+template <class V, class T>
+HWY_INLINE V load_lanes(const T* from, Index count) {
+  if (HWY_LIKELY(count >= V::kLanes)) return V::load(from);
+  T padded[V::kLanes];
+  copy_few(from, count, padded, V::kLanes);
+  return V::load(padded);
 }
 
 /// The first `count` lanes, converted.
 template <class T, class Out>
 HWY_INLINE void store_lanes(Pack<T> values, Out* out, Index count) {
   T lanes[Pack<T>::kLanes];
-  values.store(lanes);
-  if (HWY_LIKELY(count >= Pack<T>::kLanes)) {
-    for (int lane = 0; lane < Pack<T>::kLanes; ++lane) out[lane] = static_cast<Out>(lanes[lane]);
-  } else {
-    for (Index lane = 0; lane < count; ++lane) out[lane] = static_cast<Out>(lanes[lane]);
+  if (HWY_UNLIKELY(count < Pack<T>::kLanes)) {
+    values.store(lanes);
+    return copy_few(lanes, count, out, count);
   }
+  const hn::Rebind<Out, typename Pack<T>::Tag> narrow;
+  const hn::Rebind<std::int32_t, typename Pack<T>::Tag> whole;
+  if constexpr (std::is_same_v<T, Out>) {
+    values.store(out);
+  } else if constexpr (sizeof(Out) > 1) {
+    hn::StoreU(hn::DemoteTo(narrow, values.lanes), narrow, out);
+  } else if constexpr (kSingle<T>) {
+    hn::StoreU(hn::DemoteTo(narrow, hn::ConvertTo(whole, values.lanes)), narrow, out);
+  } else {
+    hn::StoreU(hn::DemoteTo(narrow, hn::DemoteTo(whole, values.lanes)), narrow, out);
+  }
+}
+
+template <class Part, class Out>
+HWY_INLINE void store_lanes(Twin<Part> values, Out* out, Index count) {
+  store_lanes(values.low, out, count);
+  store_lanes(values.high, out + Part::kLanes, count - Part::kLanes);
 }
 
 }  // namespace hr::moments::HWY_NAMESPACE

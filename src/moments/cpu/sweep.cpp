@@ -17,32 +17,32 @@ namespace hr::moments::HWY_NAMESPACE {
 #include "moments/flow_math-inl.h"
 
 /// Consecutive slots of the padded lines, with `width` cells of the inner axis side by side in each.
-template <class T, int D, int P>
+template <class T>
 class Tile {
  public:
   HWY_INLINE Tile(const Sweep& job, double step) : job_(job), tiling_(job), pace_(job, step) {}
 
-  void run(Index tile, Tally& tally) {
+  template <int D, int P>
+  HWY_NOINLINE void run(Index tile, Tally& tally) {
     locate(tile);
     load();
     for (int stage = 0; stage < job_.stages; ++stage) {
       fill_ghosts();
-      ship(stage, tally);
+      ship<D, P>(stage, tally);
       update(stage);
     }
-    survey(tally);
+    survey<D, P>(tally);
     if (job_.to[0] != nullptr) store();
   }
 
  private:
   using V = Pack<T>;
-  static constexpr int kMoments = Order<D, P>::kMoments;
   static constexpr int kMargin = Tiling::kLineBytes / sizeof(T);
   static constexpr int kPitch = Tiling::kRowBytes / sizeof(T) + kMargin;
 
   /// A neighbor of the first or the last slot is in the margin, and its value does not matter.
   struct Rows {
-    alignas(64) T data[kMargin + kMoments * kPitch] = {};
+    alignas(64) T data[kMargin + kMaxFlowMoments * kPitch] = {};
     HWY_INLINE T* operator[](int a) { return data + kMargin + a * kPitch; }
   };
 
@@ -55,7 +55,7 @@ class Tile {
     bool written;
   };
 
-  void locate(Index tile) {
+  HWY_NOINLINE void locate(Index tile) {
     const Index first = tile / tiling_.across * tiling_.advance;
     const Index column = tile % tiling_.across * tiling_.width;
     const auto slots = static_cast<int>(std::min<Index>(tiling_.slots, job_.outer * job_.padded() - first));
@@ -85,30 +85,30 @@ class Tile {
     for (; i < count; ++i) out[i] = from[i];
   }
 
-  void load() {
+  HWY_NOINLINE void load() {
     std::fill_n(written_, kPitch, T(0));
     for (const Run& run : runs_) {
       each_piece(run, [&](int cell, Index source, int count) HWY_ATTR {
         std::fill_n(written_ + cell, count, T(run.written));
-        for (int a = 0; a < kMoments; ++a) copy(static_cast<const T*>(job_.from[a]) + source, state_[a] + cell, count);
+        for (int a = 0; a < moments_; ++a) copy(static_cast<const T*>(job_.from[a]) + source, state_[a] + cell, count);
       });
     }
   }
 
-  void store() {
+  HWY_NOINLINE void store() {
     for (const Run& run : runs_) {
       if (!run.written) continue;
       each_piece(run, [&](int cell, Index source, int count) HWY_ATTR {
-        for (int a = 0; a < kMoments; ++a) copy(state_[a] + cell, static_cast<T*>(job_.to[a]) + source, count);
+        for (int a = 0; a < moments_; ++a) copy(state_[a] + cell, static_cast<T*>(job_.to[a]) + source, count);
       });
     }
   }
 
-  void fill_ghosts() {
+  HWY_NOINLINE void fill_ghosts() {
     const int width = tiling_.width;
     for (const Run& run : runs_) {
       if (run.ghost_side < 0) continue;
-      for (int a = 0; a < kMoments; ++a) {
+      for (int a = 0; a < moments_; ++a) {
         T* ghost = state_[a] + run.slot * width;
         if (job_.ends[run.ghost_side] == End::inflow) {
           std::fill_n(ghost, width, static_cast<T>(job_.inflow[run.ghost_side][a]));
@@ -119,7 +119,9 @@ class Tile {
     }
   }
 
+  template <int D, int P>
   HWY_NOINLINE void ship(int stage, Tally& tally) {
+    constexpr int kMoments = Order<D, P>::kMoments;
     const Pace<V> pace = pace_;
     const bool projects = job_.base == Base::realized;
     V sums[Tally::kKinds];
@@ -143,7 +145,7 @@ class Tile {
     if (job_.base > Base::moments) start_from_output();
     const V share(stage_share(stage, job_.stages));
     const int width = tiling_.width;
-    for (int a = 0; a < kMoments; ++a) {
+    for (int a = 0; a < moments_; ++a) {
       for (int i = 0; i < cells_; i += V::kLanes) {
         const V gain = net_gain(V::load(right_[a] + i - width), V::load(left_[a] + i), V::load(right_[a] + i),
                                 V::load(left_[a] + i + width));
@@ -153,17 +155,19 @@ class Tile {
     }
   }
 
-  void start_from_output() {
+  HWY_NOINLINE void start_from_output() {
     start_ = {};
     for (const Run& run : runs_) {
       if (job_.base == Base::nothing || !run.written) continue;
       each_piece(run, [&](int cell, Index source, int count) HWY_ATTR {
-        for (int a = 0; a < kMoments; ++a) copy(static_cast<const T*>(job_.to[a]) + source, start_[a] + cell, count);
+        for (int a = 0; a < moments_; ++a) copy(static_cast<const T*>(job_.to[a]) + source, start_[a] + cell, count);
       });
     }
   }
 
+  template <int D, int P>
   HWY_NOINLINE void survey(Tally& tally) {
+    constexpr int kMoments = Order<D, P>::kMoments;
     V fastest[D];
     for (int i = 0; i < cells_; i += V::kLanes) {
       const auto written = V(0) < V::load(written_ + i);
@@ -181,6 +185,7 @@ class Tile {
   }
 
   const Sweep& job_;
+  int moments_ = job_.closure.moments;
   Tiling tiling_;
   Pace<V> pace_;
   std::vector<Run> runs_;
@@ -190,16 +195,16 @@ class Tile {
   alignas(64) T written_[kPitch] = {};
 };
 
-template <class T, int D, int P>
+template <class T>
 HWY_NOINLINE void sweep_range(const Sweep& job, double step, Index first, Index end, Tally& tally) {
-  Tile<T, D, P> tile(job, step);
-  for (Index k = first; k < end; ++k) tile.run(k, tally);
+  Tile<T> tile(job, step);
+  with_family(job.closure, [&]<int D, int P>(Family<D, P>) HWY_ATTR {
+    for (Index k = first; k < end; ++k) tile.template run<D, P>(k, tally);
+  });
 }
 
 void sweep_tiles(const Sweep& job, double step, Index first, Index end, Tally& tally) {
-  with_family(job.closure, [&]<int D, int P>(Family<D, P>) HWY_ATTR {
-    (job.closure.single ? sweep_range<float, D, P> : sweep_range<double, D, P>)(job, step, first, end, tally);
-  });
+  (job.closure.single ? sweep_range<float> : sweep_range<double>)(job, step, first, end, tally);
 }
 
 }  // namespace hr::moments::HWY_NAMESPACE

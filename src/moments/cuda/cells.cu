@@ -66,17 +66,19 @@ __global__ void regroup_cells(const __grid_constant__ Regrouping job) {
 }
 
 template <class T>
-__global__ void find_largest(const T* values, Index count, double* most) {
-  T own = 0;
+__global__ void raise_extremes(const T* values, Index count, double* most) {
+  T own[Extremes::kKinds] = {};
 #pragma unroll 8
   for (Index at = blockIdx.x * Index{blockDim.x} + threadIdx.x; at < count; at += Index{gridDim.x} * blockDim.x) {
-    if (values[at] <= T(cell::kLargest<T>)) own = fmax(own, values[at]);
+    for (int kind = 0; kind < Extremes::kKinds; ++kind) own[kind] = fmax(own[kind], Extremes::of(kind, values[at]));
   }
-  for (int step = 1; step < hr::cuda::kWarp; step *= 2)
-    own = fmax(own, __shfl_xor_sync(hr::cuda::kAllLanes, own, step));
-  // Numbers that are not negative are in the order of their bits.
-  if (threadIdx.x % hr::cuda::kWarp == 0 && own > *most)
-    atomicMax(reinterpret_cast<long long*>(most), __double_as_longlong(own));
+  for (int kind = 0; kind < Extremes::kKinds; ++kind) {
+    T value = own[kind];
+    for (int k = 1; k < hr::cuda::kWarp; k *= 2) value = fmax(value, __shfl_xor_sync(hr::cuda::kAllLanes, value, k));
+    if (threadIdx.x % hr::cuda::kWarp > 0 || value <= most[kind]) continue;
+    // Numbers that are not negative are in the order of their bits.
+    atomicMax(reinterpret_cast<long long*>(most + kind), __double_as_longlong(value));
+  }
 }
 
 }  // namespace
@@ -96,10 +98,10 @@ void regroup(Queue queue, const Regrouping& job) {
             [&]<class T>(T /*tag*/) { launch(queue, regroup_cells<T>, thread_for_each(job.cells), job); });
 }
 
-void find_densest(Queue queue, const Table& mass, Index cells, bool single, double* most) {
+void find_extremes(Queue queue, const Table& row, Index cells, bool single, double* most) {
   const hr::cuda::Geometry geometry = thread_for_each(std::min<Index>(cells, 8 * kThreads * queue.multiprocessors));
-  if (single) return launch(queue, find_largest<float>, geometry, mass.row<float>(0), cells, most);
-  launch(queue, find_largest<double>, geometry, mass.row<double>(0), cells, most);
+  if (single) return launch(queue, raise_extremes<float>, geometry, row.row<float>(0), cells, most);
+  launch(queue, raise_extremes<double>, geometry, row.row<double>(0), cells, most);
 }
 
 }  // namespace hr::moments::cuda

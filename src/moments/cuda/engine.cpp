@@ -41,12 +41,12 @@ class CudaEngine final : public Engine {
     (job.closure.wheeler ? cuda::invert_by_recurrence : cuda::invert_factored)(queue_, job);
   }
 
-  double densest(const Table& mass, Index cells, bool single) override {
-    const Array on_device = device_.zeros({1});
-    cuda::find_densest(queue_, mass, cells, single, on_device.as<double>());
-    double most = 0;
-    device_.copy(on_device, ArrayView(&most, {1}));
-    return most;
+  Extremes extremes(const Table& row, Index cells, bool single) override {
+    const Array on_device = device_.zeros({Extremes::kKinds});
+    cuda::find_extremes(queue_, row, cells, single, on_device.as<double>());
+    Extremes found;
+    device_.copy(on_device, ArrayView(found.most, on_device.shape));
+    return found;
   }
 
   void sweep(const Sweep& job) override {

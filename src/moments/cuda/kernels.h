@@ -12,8 +12,8 @@ void regroup(Queue queue, const Regrouping& job);
 void invert_factored(Queue queue, const Inversion& job);
 void invert_by_recurrence(Queue queue, const Inversion& job);
 void project(Queue queue, const Projection& job);
-/// Raises `*most`, which is not negative.
-void find_densest(Queue queue, const Table& mass, Index cells, bool single, double* most);
+/// Raises the `Extremes` at `most`.
+void find_extremes(Queue queue, const Table& row, Index cells, bool single, double* most);
 
 constexpr int kMaxSweepBlocks = 1024;
 static_assert(kMaxSweepBlocks * sizeof(Tally) + 1024 <= kSweepBytes);

@@ -1,13 +1,26 @@
 // All stages of a step along one axis. A warp holds 32 slots of the padded lines in registers and passes fluxes by
 // shuffles; each stage costs it one slot at either end. Floor: 128 bytes for a float32 cell of 27 nodes and a whole
 // step, but about 800 instructions for each stage, which take longer.
-#include "headrace/moments_cell.h"
 #include "moments/cuda/kernels.h"
 #include "runtime/cuda/launch.cuh"
+#include "runtime/cuda/quick.cuh"
 
-namespace hr::moments::cell {
+// Roots and reciprocals to an ulp or two have no slow path to branch round. Their arguments are scaled to be normal.
+namespace hr::moments::quick {
+using namespace scalars;
+template <class T>
+__device__ __forceinline__ T root(T a) {
+  return quick_sqrt(a);
+}
+template <class T>
+__device__ __forceinline__ T inverse(T a) {
+  return quick_inverse(a);
+}
+#undef HR_CELL
+#define HR_CELL __device__ __forceinline__
+#include "headrace/detail/moments_math-inl.h"
 #include "moments/flow_math-inl.h"
-}  // namespace hr::moments::cell
+}  // namespace hr::moments::quick
 
 namespace hr::moments::cuda {
 namespace {
@@ -44,13 +57,13 @@ struct Slot {
 
 template <class T, int D, int P>
 __global__ void __launch_bounds__(kThreads<T>, 2) sweep_units(const __grid_constant__ Sweep job, Tally* tallies) {
-  constexpr int kMoments = cell::Order<D, P>::kMoments;
+  constexpr int kMoments = quick::Order<D, P>::kMoments;
   constexpr int kPitch = kWarp + kWarp / kWarps<T>;  // Free of bank conflicts both ways.
   __shared__ T turned[kMoments][kWarps<T>][kPitch];
   __shared__ T sums[Tally::kSize][kThreads<T>];
   const double step = job.clock != nullptr ? job.clock->step : job.step;
   if (job.clock != nullptr && step == 0) return;
-  const cell::Pace<T> pace(job, step);
+  const quick::Pace<T> pace(job, step);
   const int lane = threadIdx.x % kWarp;
   const int warp = threadIdx.x / kWarp;
   const bool turns = job.inner > 1;
@@ -82,19 +95,19 @@ __global__ void __launch_bounds__(kThreads<T>, 2) sweep_units(const __grid_const
     T start[kMoments];
 #pragma unroll 1
     for (int stage = 0; stage < job.stages; ++stage) {
-      const cell::Shipment<T, D, P> shipment(m, pace, job.base == Base::realized && side < 0);
+      const quick::Shipment<T, D, P> shipment(m, pace, job.base == Base::realized && side < 0);
       for (int kind = 0; kind < Tally::kKinds && own.written; ++kind) {
         sums[stage * Tally::kKinds + kind][threadIdx.x] += shipment.sums[kind];
       }
       T gain[kMoments];
       for (int a = 0; a < kMoments; ++a) {
-        gain[a] = cell::net_gain(__shfl_sync(kAllLanes, shipment.right[a], on_left), shipment.left[a],
+        gain[a] = quick::net_gain(__shfl_sync(kAllLanes, shipment.right[a], on_left), shipment.left[a],
                                  shipment.right[a], __shfl_sync(kAllLanes, shipment.left[a], on_right));
       }
       if (!moves) continue;
       if (stage > 0) {
         const auto share = static_cast<T>(stage_share(stage, job.stages));
-        for (int a = 0; a < kMoments; ++a) m[a] = cell::blend(start[a], m[a], gain[a], share);
+        for (int a = 0; a < kMoments; ++a) m[a] = quick::blend(start[a], m[a], gain[a], share);
       } else if (job.base > Base::moments) {
         for (int a = 0; a < kMoments; ++a) m[a] = gain[a];
       } else {
@@ -105,7 +118,7 @@ __global__ void __launch_bounds__(kThreads<T>, 2) sweep_units(const __grid_const
     for (int d = 0; d < D; ++d) {
       if (d >= job.timed_directions || !own.written) break;
       T& fastest = sums[Tally::kFastest + d][threadIdx.x];
-      fastest = fmax(fastest, cell::fastest_node<D, P>(m, d, pace.thresholds));
+      fastest = fmax(fastest, quick::fastest_node<D, P>(m, d, pace.thresholds));
     }
 
     if (turns) {
@@ -117,7 +130,7 @@ __global__ void __launch_bounds__(kThreads<T>, 2) sweep_units(const __grid_const
     if (job.base == Base::output) {
       for (int a = 0; a < kMoments; ++a) m[a] += static_cast<const T*>(job.to[a])[near.cell];
     }
-    if (cell::probe(m, kMoments) != 0) sums[Tally::kFaults][threadIdx.x] = 1;
+    if (quick::probe(m, kMoments) != 0) sums[Tally::kFaults][threadIdx.x] = 1;
     if (job.to[0] == nullptr) continue;
     for (int a = 0; a < kMoments; ++a) static_cast<T*>(job.to[a])[near.cell] = m[a];
   }

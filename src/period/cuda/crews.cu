@@ -19,7 +19,8 @@ constexpr int kMenders = 61;  // For each multiprocessor. A prime spreads a band
 
 template <class Task, int Threads, bool Shared>
 __global__ void __launch_bounds__(Threads)
-    by_frequency(const __grid_constant__ Job job, std::byte* memory, Index bytes, int stretch, bool mends) {
+    by_frequency(const __grid_constant__ Job job, std::byte* memory, Index bytes, int stretch, bool mends,
+                 const volatile int* called_off) {
   std::byte* const own = Shared ? shared_memory<std::byte>() : memory + blockIdx.x * bytes;
   const Index stretches = ceil_div(job.width, stretch);
   for (Index item = blockIdx.x; item < job.curves * stretches; item += gridDim.x) {
@@ -37,7 +38,9 @@ __global__ void __launch_bounds__(Threads)
       const Index high = min(low + kWarp, end);
       if (mends && !any_doubt(low, high)) continue;
       for (Index slot = low; slot < high; ++slot) {
-        if (!mends || any_doubt(slot, slot + 1)) Task::run(Block<Threads>(), job, index, slot, own);
+        if (mends && !any_doubt(slot, slot + 1)) continue;
+        if (called_off != nullptr && __syncthreads_or(threadIdx.x == 0 && *called_off != 0)) return;
+        Task::run(Block<Threads>(), job, index, slot, own);
         __syncthreads();
       }
     }
@@ -45,7 +48,7 @@ __global__ void __launch_bounds__(Threads)
 }
 
 template <class Task>
-void run(Gpu& gpu, const Job& job, const Mirror& mirror, bool mends) {
+void run(Gpu& gpu, const Job& job, const Mirror& mirror, bool mends, const int* called_off) {
   // Short curves are launched apart from long ones, so that more of their blocks share a multiprocessor.
   const auto size_class = [&](const Curve& curve) {
     constexpr std::uint64_t kSlight = 6 << 10;
@@ -65,7 +68,7 @@ void run(Gpu& gpu, const Job& job, const Mirror& mirror, bool mends) {
            : scratch.memory         ? by_frequency<Task, kMostThreads, false>
                                     : by_frequency<Task, kMostThreads, true>,
            {scratch.blocks, threads, scratch.shared_bytes}, part, scratch.memory.as<std::byte>(), scratch.bytes,
-           stretch, mends);
+           stretch, mends, called_off);
   });
 }
 
@@ -76,11 +79,11 @@ Index crew_bytes(const Settings& settings, int points) {
   return settings.is_binless() || settings.method == Method::bls ? Scratch::least_bytes(Circle::bytes(points)) : 0;
 }
 
-void run_crews(Gpu& gpu, const Job& job, const Mirror& mirror, bool mends) {
+void run_crews(Gpu& gpu, const Job& job, const Mirror& mirror, bool mends, const int* called_off) {
   const Method method = job.settings.method;
   (method == Method::bls   ? run<FreeBoxes>
    : method == Method::pdm ? run<Binless>
-                           : run<LeastSquares>)(gpu, job, mirror, mends);
+                           : run<LeastSquares>)(gpu, job, mirror, mends, called_off);
 }
 
 }  // namespace hr::period::cuda

@@ -27,7 +27,6 @@ class GpuEngine final : public Engine {
 
   /// In waves of a fraction of a second, between which Ctrl-C is heard.
   void score(const Job& job, const Mirror& mirror) override {
-    constexpr double kWave = 2e11;
     constexpr Index kLeastWidth = 1024;
     const int extent = mirror.extents.largest;
     double steps = 0;
@@ -56,6 +55,8 @@ class GpuEngine final : public Engine {
   void pick(const Job& job, const Picking& picking, bool resumes) override { cuda::pick(gpu_, job, picking, resumes); }
 
  private:
+  static constexpr double kWave = 2e11;
+
   void launch(const Job& job, const Mirror& mirror) {
     const Settings& settings = job.settings;
     if (settings.is_on_lattice()) {
@@ -71,7 +72,27 @@ class GpuEngine final : public Engine {
     } else {
       turn_wheels(gpu_, job, mirror);
     }
-    if (settings.method == Method::lomb_scargle || settings.is_binless()) run_crews(gpu_, job, mirror, true);
+    if (settings.method == Method::lomb_scargle || settings.is_binless()) mend(job, mirror);
+  }
+
+  /// Doubts are few as a rule, but a window that is full of them could take hours. So the host waits beside such a
+  /// kernel, to call it off at Ctrl-C.
+  void mend(const Job& job, const Mirror& mirror) {
+    constexpr double kStepsOfAPoint = 30;
+    const double points = static_cast<double>(job.curves * job.width) * mirror.longest().n;
+    if (kStepsOfAPoint * points * job.settings.ls.terms < kWave) return run_crews(gpu_, job, mirror, true);
+    const Array flag = gpu_.link()->allocate_pinned({1}, DType::int32);
+    volatile int& called_off = *flag.as<int>() = 0;
+    try {
+      run_crews(gpu_, job, mirror, true, flag.as<int>());
+      while (cudaStreamQuery(gpu_.queue().stream) == cudaErrorNotReady) call_.poll();
+      gpu_.synchronize();
+    } catch (...) {
+      called_off = 1;
+      gpu_.link()->drain();
+      throw;
+    }
+    queued_ = 0;
   }
 
   Call& call_;

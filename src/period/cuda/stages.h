@@ -31,7 +31,8 @@ void search_lattices(Gpu& gpu, const Job& job, const Mirror& mirror);
 
 /// A frequency for each block: `LeastSquares`, `Binless` or `FreeBoxes`. With `mends`, only where the result is NaN.
 Index crew_bytes(const Settings& settings, int points);
-void run_crews(Gpu& gpu, const Job& job, const Mirror& mirror, bool mends);
+/// The kernel ends early once `*called_off`, in pinned memory, is set.
+void run_crews(Gpu& gpu, const Job& job, const Mirror& mirror, bool mends, const int* called_off = nullptr);
 
 /// Calls `launch(job, mirror)` on each run of a job's curves that are alike in `key`.
 template <class Key, class Launch>
