@@ -182,7 +182,7 @@ HR_CELL void attempt(const Integration& job, const Closure& closure, const Formu
   T y[Equations::kCapacity];
   HR_UNROLL
   for (int a = 0; a < count; ++a) y[a] = course[Course::kState + a];
-  MaskOf<T> hopeless = zero < zero;
+  MaskOf<T> hopeless = T(1) < zero;
   for (int stage = 0; stage < job.stages; ++stage) {
     law.set(Formulas::kTime, fma(T(stage == 2 ? 0.5 : stage), h, t));
     law.template run<Formulas::kOfTime>();

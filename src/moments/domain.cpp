@@ -83,7 +83,7 @@ void Domain::survey(Call& call) {
   }
   double densest = 0;
   if (!options_.min_mass) {
-    for (const auto& [axis, state] : inflows) densest = std::max(densest, state->front());
+    for (const auto& inflow : inflows) densest = std::max(densest, inflow.second->front());
     densest = std::max(densest, extremes_of(call, Field::of_cells(m_.first_row)).most[Extremes::kLargestFinite]);
   }
   closure_.min_mass = options_.min_mass.value_or(kVacuumShare * densest);

@@ -141,8 +141,8 @@ class Stepper {
     const double operations =
         kOperationsOfAStage * stages_ * domain_.axes() * static_cast<double>(domain_.moments().cells());
     const double affordable = kSecondsBetweenPolls * call_.device().flops_per_second() / operations;
-    const double steps =
-        std::min({std::ceil((clock_.end - clock_.t) / clock_.step), std::ceil(affordable), kMostSteps});
+    const double steps = std::min({std::ceil((clock_.end - clock_.t) / clock_.step), std::ceil(affordable), kMostSteps,
+                                   static_cast<double>(clock_.max_steps - clock_.steps)});
 
     const Index first = clock_.steps;
     const ArrayView on_host(reinterpret_cast<double*>(&clock_), {kClockWords});

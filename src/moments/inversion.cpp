@@ -53,7 +53,7 @@ Pass pass_for(Call& worker, const Inversion& plan, const Field& m, const Results
 /// Chooses the devices, and says whether the call must wait for them.
 bool start(Call& call, const ArrayView& m, const Closure& closure, Errors errors) {
   // The factored methods run at the speed of memory, which no link has.
-  call.place({m}, closure.wheeler ? operations_of(closure) * static_cast<double>(m.size() / m.shape[0]) : 0);
+  call.place({m}, closure.wheeler ? operations_of(closure) * static_cast<double>(Field::of_rows(m).cells()) : 0);
   return settle_waiting(call, m, errors);
 }
 

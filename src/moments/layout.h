@@ -49,8 +49,11 @@ struct Extremes {
 
   template <class T>
   static HR_PORTABLE T of(int kind, T value) {
-    const bool finite = value - value == 0;
-    return kind == kLargestFinite ? (finite ? value : 0) : kind == kNotFinite ? !finite : kind == kNegative ? value < 0 : value == 0;
+    const bool finite = value * 0 == 0;
+    return kind == kLargestFinite ? (finite ? value : 0)
+           : kind == kNotFinite   ? !finite
+           : kind == kNegative    ? value < 0
+                                  : value == 0;
   }
   void merge(const Extremes& other) {
     for (int kind = 0; kind < kKinds; ++kind) most[kind] = std::max(most[kind], other.most[kind]);

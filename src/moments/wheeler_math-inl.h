@@ -173,7 +173,7 @@ struct Gauss {
     T ratio = m[1];
     T over_pivot(1);
     T sum = a[0];
-    MaskOf<T> lost = zero < zero;
+    MaskOf<T> lost = T(1) < zero;
     HR_UNROLL
     for (int k = 1; k < n; ++k) {
       HR_UNROLL

@@ -81,7 +81,7 @@ struct Factors {
   HR_CELL Factors(const T* m, const Thresholds<T>& thresholds) : mass(m[0]) {
     const T zero(0);
     const T tau(32 * kEpsilon<T>);
-    degenerate = covariance = shape = capped = zero < zero;
+    degenerate = covariance = shape = capped = T(1) < zero;
 
     const T mass_root = root_binade(mass);
     const T over_mass_root = inverse_of_power(mass_root);

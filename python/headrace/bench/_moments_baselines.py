@@ -33,7 +33,8 @@ def invert(xp: Any, m: Array, max_skewness: float = 30) -> tuple[Array, Array]:
     points: list[tuple[Any, ...]] = []
     weights, abscissas = [m[0]], []
     for i in range(dims):
-        u, row = moment(i), []
+        u = moment(i)
+        row: list[Array] = []
         rest = variance = moment(i, i) - u * u
         for j in range(i):
             mixed = moment(i, j) - u * moment(j)
@@ -87,7 +88,7 @@ def wheeler(xp: Any, m: Array) -> tuple[Array, Array]:
     """QMOM's weights (K, cells) and abscissas (1, K, cells), by the library's batched `eigh`."""
     count, zero = len(m) // 2, xp.zeros_like(m[0])
     a, b, before, sigma = m[1] / m[0], zero, xp.zeros_like(m), m
-    entries = {(0, 0): a}
+    entries: dict[tuple[int, ...], Array] = {(0, 0): a}
     for k in range(1, count):  # Row l of `sigma` is that of order k + l.
         before, sigma = sigma, sigma[2:] - a * sigma[1:-1] - b * before[2 : len(sigma)]
         a, b = sigma[1] / sigma[0] - before[1] / before[0], sigma[0] / before[0]

@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 
 # After NumPy's last matrix product its BLAS threads spin for a tenth of a second, on the cores about to be timed.
 SETTLE_SECONDS = 0.2
+_WARM_UP_SECONDS = 0.05
+_LONG_CALL_SECONDS = 0.1
 
 
 def installed(name: str) -> ModuleType | None:
@@ -102,10 +104,15 @@ class Processor:
         hr.empty_cache()
 
     def time(self, call: Callable[[], Result], repeats: int) -> tuple[float, Result]:
-        """Return the median time of `repeats` calls that follow an untimed one, and the last result."""
+        """Return the median time of `repeats` calls that follow a warm-up, and the last result."""
         if not self.on_gpu:
             time.sleep(SETTLE_SECONDS)
-        result = call()
+        seconds, result = self.time_once(call)
+        # A call of a millisecond on a GPU needs several runs to settle, and the first may be far longer than the rest.
+        warmed = 0.0
+        while self.on_gpu and seconds < _LONG_CALL_SECONDS and warmed < _WARM_UP_SECONDS:
+            seconds, result = self.time_once(call)
+            warmed += seconds
         times = []
         for _ in range(repeats):
             seconds, result = self.time_once(call)

@@ -222,7 +222,7 @@ def run(
     memory : str, optional
         The budget of our calls.
     repeats : int
-        Each time is the median of this many calls, after an untimed one.
+        Each time is the median of this many calls, after a warm-up.
     baseline : bool
         Whether to time the baselines too.
 

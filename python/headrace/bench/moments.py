@@ -63,7 +63,7 @@ def run(
     memory : str, optional
         The budget of our calls.
     repeats : int
-        Each time is the median of this many, after an untimed one.
+        Each time is the median of this many, after a warm-up.
     baseline : bool
         Whether to time the array code too. Ceilings are always measured.
 

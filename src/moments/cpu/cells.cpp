@@ -1,6 +1,4 @@
 // The recurrence and the projections, in float64 whatever the arrays hold. Both are bound by arithmetic.
-#include <utility>
-
 #include "runtime/cpu/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,9 +12,8 @@ namespace hr::moments::HWY_NAMESPACE {
 
 #include "moments/cells_math-inl.h"
 
-using V = Pack<double>;
-
 /// The cells from `first` on, up to `end`.
+template <class V>
 struct Lanes {
   bool single;
   Index first;
@@ -24,10 +21,17 @@ struct Lanes {
 
   HWY_INLINE V load(const Table& table, Index row) const {
     if (!single) return load_lanes<V>(table.row<double>(row) + first, end - first);
+    double wide[V::kLanes];
     const float* from = table.row<float>(row) + first;
-    float padded[V::kLanes];
-    if (HWY_UNLIKELY(end - first < V::kLanes)) copy_few(std::exchange(from, padded), end - first, padded, V::kLanes);
-    return V(hn::PromoteTo(V::Tag(), hn::LoadU(hn::Rebind<float, V::Tag>(), from)));
+    if (HWY_UNLIKELY(end - first < V::kLanes)) {
+      copy_few(from, end - first, wide, V::kLanes);
+      return V::load(wide);
+    }
+    const Pack<double>::Tag tag;
+    for (int lane = 0; lane < V::kLanes; lane += Pack<double>::kLanes) {
+      hn::StoreU(hn::PromoteTo(tag, hn::LoadU(hn::Rebind<float, decltype(tag)>(), from + lane)), tag, wide + lane);
+    }
+    return V::load(wide);
   }
 
   HWY_NOINLINE void store(const Table& table, Index row, const V& values) const {
@@ -38,11 +42,12 @@ struct Lanes {
 
 template <int N>
 HWY_NOINLINE bool invert_range(const Inversion& job, Index first, Index end) {
+  using V = Wide<double>;
   V worst(0);
   for (Index cell = first; cell < end; cell += V::kLanes) {
     V used;
     const V status = invert_by_recurrence<V, N>(job, N < kMaxGaussNodes ? N : job.closure.nodes,
-                                                Lanes{job.closure.single, cell, end}, used);
+                                                Lanes<V>{job.closure.single, cell, end}, used);
     worst = max(worst, status);
     if (job.status != nullptr) store_lanes(status, job.status + cell, end - cell);
     if (job.used != nullptr) store_lanes(used, job.used + cell, end - cell);
@@ -57,12 +62,13 @@ bool invert_cells(const Inversion& job, Index first, Index end) {
 }
 
 bool project_cells(const Projection& job, Index first, Index end) {
+  using V = Pack<double>;
   bool sound = true;
   for (Index cell = first; cell < end; cell += V::kLanes) {
     if (job.gaussian) {
-      sound &= project_gaussians<V>(job, Lanes{job.single, cell, end});
+      sound &= project_gaussians<V>(job, Lanes<V>{job.single, cell, end});
     } else {
-      project_nodes<V>(job, Lanes{job.single, cell, end});
+      project_nodes<V>(job, Lanes<V>{job.single, cell, end});
     }
   }
   return !sound;

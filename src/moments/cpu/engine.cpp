@@ -15,7 +15,8 @@ Extremes extremes_of(const T* values, Index count) {
   Extremes found;
   T most[Extremes::kKinds][kAbreast] = {};
   const auto meet = [&](int lane, T value) {
-    for (int kind = 0; kind < Extremes::kKinds; ++kind) most[kind][lane] = std::max(most[kind][lane], Extremes::of(kind, value));
+    for (int kind = 0; kind < Extremes::kKinds; ++kind)
+      most[kind][lane] = std::max(most[kind][lane], Extremes::of(kind, value));
   };
   const Index whole = count / kAbreast * kAbreast;
   for (Index i = 0; i < whole; i += kAbreast) {
@@ -63,7 +64,8 @@ Extremes CpuEngine::extremes(const Table& row, Index cells, bool single) {
   Extremes all;
   std::mutex mutex;
   over_cells(cells, 16, [&](Index first, Index count) {
-    const Extremes own = single ? extremes_of(row.row<float>(0) + first, count) : extremes_of(row.row<double>(0) + first, count);
+    const Extremes own =
+        single ? extremes_of(row.row<float>(0) + first, count) : extremes_of(row.row<double>(0) + first, count);
     const std::scoped_lock lock(mutex);
     all.merge(own);
     return false;

@@ -11,7 +11,9 @@ struct Twin {
   HWY_INLINE Twin() {}  // NOLINT(modernize-use-equals-default): an implicit one would lack the SIMD target
   HWY_INLINE Twin(Part low, Part high) : low(low), high(high) {}
   HWY_INLINE explicit Twin(double value) : low(value), high(value) {}
-  static HWY_INLINE Twin load(const typename Part::Lane* from) { return {Part::load(from), Part::load(from + Part::kLanes)}; }
+  static HWY_INLINE Twin load(const typename Part::Lane* from) {
+    return {Part::load(from), Part::load(from + Part::kLanes)};
+  }
   HWY_INLINE void store(typename Part::Lane* out) const {
     low.store(out);
     high.store(out + Part::kLanes);
@@ -27,9 +29,9 @@ struct TwinMask {
 template <class Part>
 inline constexpr bool kSingle<Twin<Part>> = kSingle<Part>;
 
-#define HR_FOR_BOTH(name)                            \
-  template <class Part, class... Rest>               \
-  HWY_INLINE Twin<Part> name(Twin<Part> a, Twin<Rest>... rest) { \
+#define HR_FOR_BOTH(name)                                          \
+  template <class Part, class... Rest>                             \
+  HWY_INLINE Twin<Part> name(Twin<Part> a, Twin<Rest>... rest) {   \
     return {name(a.low, rest.low...), name(a.high, rest.high...)}; \
   }
 HR_FOR_BOTH(fma)
@@ -46,10 +48,10 @@ HR_FOR_BOTH(log)
 HR_FOR_BOTH(pow)
 #undef HR_FOR_BOTH
 
-#define HR_FOR_BOTH(symbol, Result)                                   \
-  template <class Part>                                               \
-  HWY_INLINE Result operator symbol(Twin<Part> a, Twin<Part> b) {     \
-    return {a.low symbol b.low, a.high symbol b.high};                \
+#define HR_FOR_BOTH(symbol, Result)                               \
+  template <class Part>                                           \
+  HWY_INLINE Result operator symbol(Twin<Part> a, Twin<Part> b) { \
+    return {a.low symbol b.low, a.high symbol b.high};            \
   }
 HR_FOR_BOTH(+, Twin<Part>)
 HR_FOR_BOTH(-, Twin<Part>)

@@ -12,53 +12,77 @@ namespace {
 using hr::cuda::kWarp;
 
 constexpr unsigned kThreads = 128;
+constexpr int kSector = 32;
 
 /// Eight bytes a thread: with four, a hundred rows at once get only three quarters of the bandwidth.
 template <class T>
 constexpr int kAbreast = 8 / sizeof(T);
 
-/// A thread's cells: a pair if all rows are aligned for that, and otherwise cells that are a warp apart.
-template <class T, bool Paired>
-struct Access {
-  Index at;
-  Index end;
-  int mode;
+/// A thread's cells, where every row of the result starts with a sector of memory.
+template <class T>
+struct Aligned {
+  static constexpr int kAdvance = kWarp * kAbreast<T>;
+  static constexpr int kLead = 0;
 
-  __device__ Access(Index cells, int mode) : end(cells), mode(mode) {
-    const Index thread = blockIdx.x * Index{kThreads} + threadIdx.x;
-    at = thread * kAbreast<T> - (Paired ? 0 : threadIdx.x % kWarp * (kAbreast<T> - 1));
-  }
+  Index at = (blockIdx.x * Index{kThreads} + threadIdx.x) * kAbreast<T>;
+
+  __device__ explicit Aligned(Index /*cells*/) {}
 
   template <class Take>
   __device__ void load(const T* row, const Take& take) const {
-    if constexpr (Paired) {
+    if constexpr (kAbreast<T> == 1) {
+      take(0) = __ldcs(row + at);
+    } else {
       const float2 pair = __ldcs(reinterpret_cast<const float2*>(row + at));
       take(0) = pair.x;
       take(1) = pair.y;
-    } else {
-      for (int c = 0; c < kAbreast<T>; ++c) take(c) = c == 0 || at + c * kWarp < end ? __ldcs(row + at + c * kWarp) : 0;
     }
   }
 
   template <class Out, class Value>
   __device__ void store(Out* row, const Value& value) const {
-    if constexpr (Paired) {
+    if constexpr (kAbreast<T> == 1) {
+      __stcs(row + at, value(0));
+    } else {
       using Pair = std::conditional_t<sizeof(Out) == 1, uchar2, float2>;
       __stcs(reinterpret_cast<Pair*>(row + at), Pair{value(0), value(1)});
-    } else {
-      for (int c = 0; c < kAbreast<T>; ++c) {
-        if (c == 0 || at + c * kWarp < end) {
-          if (mode == 0) __stcs(row + at + c * kWarp, value(c)); else row[at + c * kWarp] = value(c);
-        }
-      }
     }
   }
 };
 
-template <class T, int D, int P, bool Paired, bool HasNodes>
-__global__ void __launch_bounds__(kThreads) invert_cells(const Inversion job, const cell::Thresholds<T> thresholds, int mode) {
+/// For rows that start anywhere. A sector that two warps each write in part costs a third of the bandwidth. So warps
+/// overlap by a sector's cells, and each writes the whole sectors that it has of a row.
+template <class T, int Sector = kSector>
+struct Overlapping {
+  static constexpr int kLead = Sector / sizeof(T);
+  static constexpr int kAdvance = kWarp * kAbreast<T> - kLead;
+
+  int lane = threadIdx.x % kWarp;
+  Index at = (blockIdx.x * Index{kThreads} + threadIdx.x) / kWarp * kAdvance - kLead + lane;
+  bool exists[kAbreast<T>];
+
+  __device__ explicit Overlapping(Index cells) {
+    for (int c = 0; c < kAbreast<T>; ++c) exists[c] = at + c * kWarp >= 0 && at + c * kWarp < cells;
+  }
+
+  template <class Take>
+  __device__ void load(const T* row, const Take& take) const {
+    for (int c = 0; c < kAbreast<T>; ++c) take(c) = exists[c] ? __ldg(row + at + c * kWarp) : 0;
+  }
+
+  template <class Out, class Value>
+  __device__ void store(Out* row, const Value& value) const {
+    const unsigned shift = -static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(row) / sizeof(Out)) % kLead;
+    for (int c = 0; c < kAbreast<T>; ++c) {
+      if (exists[c] && lane + c * kWarp - shift < kAdvance) __stcs(row + at + c * kWarp, value(c));
+    }
+  }
+};
+
+template <class T, int D, int P, class Access, bool HasNodes>
+__global__ void __launch_bounds__(kThreads) invert_cells(const Inversion job, const cell::Thresholds<T> thresholds) {
   using Places = cell::Order<D, P>;
-  const Access<T, Paired> own(job.cells, mode);
+  const Access own(job.cells);
   if (own.at >= job.cells) return;
   T rule[kAbreast<T>][Places::kRule];
 #pragma unroll
@@ -95,28 +119,32 @@ __global__ void __launch_bounds__(kThreads) invert_cells(const Inversion job, co
   }
 }
 
-template <class T, int D, int P, bool Paired>
+template <class T, int D, int P, class Access>
 void launch_cells(Queue queue, const Inversion& job) {
   const bool has_nodes = job.product == Product::nodes || job.product == Product::expanded;
-  hr::cuda::launch(queue, has_nodes ? invert_cells<T, D, P, Paired, true> : invert_cells<T, D, P, Paired, false>,
-                   {static_cast<unsigned>(ceil_div(job.cells, kAbreast<T> * kThreads)), kThreads}, job,
-                   cell::Thresholds<T>(job.closure.max_skewness, job.closure.min_mass), std::getenv("HR_WB") ? 1 : 0);
+  const Index blocks = ceil_div(job.cells + Access::kLead, Access::kAdvance * (kThreads / kWarp));
+  hr::cuda::launch(queue, has_nodes ? invert_cells<T, D, P, Access, true> : invert_cells<T, D, P, Access, false>,
+                   {static_cast<unsigned>(blocks), kThreads}, job,
+                   cell::Thresholds<T>(job.closure.max_skewness, job.closure.min_mass));
 }
 
-bool allows_pairs(const Inversion& job) {
-  const auto is_aligned = [](const Table& table) {
-    return reinterpret_cast<std::uintptr_t>(table.data) % sizeof(float2) == 0 && table.pitch % 2 == 0;
+template <class T, int D, int P>
+void invert_as(Queue queue, const Inversion& job) {
+  const auto is_aligned = [](const Table& table, Index bytes = kSector) {
+    return reinterpret_cast<std::uintptr_t>(table.data) % bytes == 0 && table.pitch * Index{sizeof(T)} % bytes == 0;
   };
-  return !std::getenv("HR_APART") && job.cells % 2 == 0 && is_aligned(job.m) && is_aligned(job.out) && std::ranges::all_of(job.abscissas, is_aligned) &&
-         reinterpret_cast<std::uintptr_t>(job.status) % 2 == 0;
+  const bool aligned = job.cells % kAbreast<T> == 0 && is_aligned(job.m, sizeof(float2)) && is_aligned(job.out) &&
+                       std::ranges::all_of(job.abscissas, is_aligned) && is_aligned({job.status}, kAbreast<T>);
+  if (std::getenv("HR_WB")) return launch_cells<T, D, P, Overlapping<T, 64>>(queue, job);
+  (aligned && !std::getenv("HR_APART") ? launch_cells<T, D, P, Aligned<T>>
+                                       : launch_cells<T, D, P, Overlapping<T>>)(queue, job);
 }
 
 }  // namespace
 
 void invert_factored(Queue queue, const Inversion& job) {
   with_family(job.closure, [&]<int D, int P>(Family<D, P>) {
-    if (!job.closure.single) return launch_cells<double, D, P, false>(queue, job);
-    (allows_pairs(job) ? launch_cells<float, D, P, true> : launch_cells<float, D, P, false>)(queue, job);
+    (job.closure.single ? invert_as<float, D, P> : invert_as<double, D, P>)(queue, job);
   });
 }
 

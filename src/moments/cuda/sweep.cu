@@ -3,18 +3,23 @@
 // step, but about 800 instructions for each stage, which take longer.
 #include "moments/cuda/kernels.h"
 #include "runtime/cuda/launch.cuh"
-#include "runtime/cuda/quick.cuh"
 
-// Roots and reciprocals to an ulp or two have no slow path to branch round. Their arguments are scaled to be normal.
+// The formulas scale what they divide by and take roots of. So float32 needs only the hardware's guess and one step of
+// Newton's method, without the branch to a slow path. The guess alone is biased, which adds up over the steps.
 namespace hr::moments::quick {
 using namespace scalars;
-template <class T>
-__device__ __forceinline__ T root(T a) {
-  return quick_sqrt(a);
+__device__ __forceinline__ double root(double a) { return ::sqrt(a); }
+__device__ __forceinline__ double inverse(double a) { return 1 / a; }
+__device__ __forceinline__ float root(float a) {
+  float over = fmaxf(a, 0x1p-126F);
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(over));
+  const float guess = a * over;
+  return fmaf(fmaf(-guess, guess, a), 0.5F * over, guess);
 }
-template <class T>
-__device__ __forceinline__ T inverse(T a) {
-  return quick_inverse(a);
+__device__ __forceinline__ float inverse(float a) {
+  float guess = a;
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(guess));
+  return fmaf(fmaf(-a, guess, 1), guess, guess);
 }
 #undef HR_CELL
 #define HR_CELL __device__ __forceinline__
@@ -102,7 +107,7 @@ __global__ void __launch_bounds__(kThreads<T>, 2) sweep_units(const __grid_const
       T gain[kMoments];
       for (int a = 0; a < kMoments; ++a) {
         gain[a] = quick::net_gain(__shfl_sync(kAllLanes, shipment.right[a], on_left), shipment.left[a],
-                                 shipment.right[a], __shfl_sync(kAllLanes, shipment.left[a], on_right));
+                                  shipment.right[a], __shfl_sync(kAllLanes, shipment.left[a], on_right));
       }
       if (!moves) continue;
       if (stage > 0) {

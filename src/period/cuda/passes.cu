@@ -18,7 +18,6 @@ struct Units {
   Index first;
   int spans;  ///< Of each curve.
   int grids;
-  bool rotates;
 
   HR_MATH int curve(const Job& job, int unit) const { return job.order[(first + unit) / spans]; }
   HR_MATH Index start(const Job& job, int unit) const { return (job.first / kSpan + (first + unit) % spans) * kSpan; }
@@ -129,14 +128,6 @@ HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int 
         }
         Complex<R> weight;
         Complex<R> value;
-        if (!units.rotates) {
-#pragma unroll 4
-        for (int i = low; i < high; ++i) {
-          const R share = spread_weight<R>(static_cast<R>(places[i] - own) * R(1 / Place<R>::kCell));
-          weight = multiply_add(Cell<R>(strengths[i]), share, weight);
-          if (WithValues) value = multiply_add(Cell<R>(strengths[kStaged<R> + i]), share, value);
-        }
-        } else {
         // At each step a thread takes its point whose index is that step, modulo one length for the warp. Neighbours,
         // whose runs overlap, then read the same point at once, and so do not meet in a bank.
         const int length = __reduce_max_sync(kAllLanes, high - low) | 1;
@@ -149,7 +140,6 @@ HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int 
           const R share = i < high ? near : R(0);
           weight = multiply_add(Cell<R>(strengths[j]), share, weight);
           if (WithValues) value = multiply_add(Cell<R>(strengths[kStaged<R> + j]), share, value);
-        }
         }
         weights[row] = weights[row] + weight;
         if (WithValues) values[row] = values[row] + value;
@@ -244,7 +234,7 @@ void run(Gpu& gpu, const Job& job) {
 
   for (Index first = 0; first < all; first += most) {
     const auto count = static_cast<unsigned>(std::min(most, all - first));
-    const Units<R> units{memory.as<Cell<R>>(), first, spans, grids, std::getenv("HR_PLAIN") == nullptr};
+    const Units<R> units{memory.as<Cell<R>>(), first, spans, grids};
     launch(gpu.queue(), gather<R>,
            {dim3(kCells / kFftThreads, settings.multiples(), count), kFftThreads, kStaged<R> * 5 * int{sizeof(R)}}, job,
            units);

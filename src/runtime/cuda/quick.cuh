@@ -8,10 +8,6 @@ __device__ __forceinline__ float quick_sqrt(float x) {
   asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
-__device__ __forceinline__ float quick_inverse(float x) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
 __device__ __forceinline__ float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -21,7 +17,6 @@ __device__ __forceinline__ float quick_log2(float x) {
   return x;
 }
 __device__ __forceinline__ double quick_sqrt(double x) { return sqrt(x); }
-__device__ __forceinline__ double quick_inverse(double x) { return 1 / x; }
 __device__ __forceinline__ double quick_exp2(double x) { return exp2(x); }
 __device__ __forceinline__ double quick_log2(double x) { return log2(x); }
 
