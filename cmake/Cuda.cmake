@@ -59,7 +59,7 @@ endfunction()
 embed_headers(moments_headers.inc include/headrace/moments_cell.h include/headrace/moments_status.h
               include/headrace/detail/moments_scalars.h include/headrace/detail/moments_math-inl.h src/moments/jobs.h
               src/moments/balance_job.h src/moments/course.h src/moments/wheeler_math-inl.h
-              src/moments/balance_math-inl.h src/moments/cuda/balances.cuh)
+              src/moments/balance_math-inl.h src/moments/step_math-inl.h src/moments/cuda/balances.cuh)
 
 if("90a" IN_LIST HEADRACE_CUDA_ARCHITECTURES)
   target_compile_definitions(headrace_cuda PRIVATE HEADRACE_HOPPER)

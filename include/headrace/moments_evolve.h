@@ -50,7 +50,8 @@ struct EvolveOptions {
   /// Whether each stage starts from `realize` of its moments. Its jumps defeat the error estimate.
   bool project = false;
   double rtol = 1e-6;
-  double atol = 1e-12;  ///< Times the mass.
+  /// Times the mass. Default: 1e-12, in units of each direction's initial root mean square where that is below one.
+  std::optional<double> atol;
   double first_step = 1e-5;
   Index max_steps = 1'000'000;
   double start = 0;
@@ -67,7 +68,7 @@ struct Evolution {
   Array evaluations;  ///< int64: of the right-hand side.
 };
 
-/// dm/dt at time `t`, in the type of `m`.
+/// dm/dt at time `t`, in the type of `m`. One that is not finite is a `NumericalError`, unless errors are flagged.
 Array evolve_rhs(const Balance& balance, const ArrayView& m, double t = 0, const Context& context = {});
 
 /// A system that stops is a `NumericalError` once the others have ended, unless `balance.inversion.errors` is `flag`.

@@ -26,7 +26,7 @@ struct GridOptions {
   double max_skewness = std::numeric_limits<double>::infinity();
   /// Default: 1e-14 times the largest density on the grid or flowing in.
   std::optional<double> min_mass;
-  /// For `flow_rhs`. `flow` always raises, since NaN would spread over the whole grid.
+  /// With `flag`, an invalid cell gets NaN, which each stage passes on to its neighbors.
   Errors errors = Errors::raise;
 };
 
@@ -53,6 +53,9 @@ struct Flow {
   double clipped = 0;
   /// The same for the second cause alone. Above 1e-6, the step was too long for the flow.
   double clipped_by_step = 0;
+  /// Roughly the factor by which repairs raised the sum of the fourth moments, which transport keeps. Above 10, the
+  /// projection was unstable.
+  double inflation = 1;
 };
 
 /// dm/dt, summed over the axes.

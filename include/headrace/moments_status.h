@@ -19,7 +19,7 @@ enum class Stop : unsigned char {
   none = 0,
   max_steps = 1,
   step_too_small = 2,
-  not_finite = 3,  ///< The right-hand side is not finite, or a bubble has a node whose radius is not positive.
+  not_finite = 3,  ///< The rates are not finite, the mass turns negative, or a bubble's radius is not positive.
   invalid = 128,   ///< The initial moments are not finite, or their mass is negative.
 };
 

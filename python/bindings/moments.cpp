@@ -120,7 +120,7 @@ void bind_flow(nb::module_& module) {
          const Context& context) {
         const Flow run = flow(view(m), times, grid,
                               {dt, cfl, static_cast<Scheme>(scheme), speed_limit, projects, max_steps}, context);
-        return std::tuple(run.times, run.steps, run.dt, run.clipped, run.clipped_by_step);
+        return std::tuple(run.times, run.steps, run.dt, run.clipped, run.clipped_by_step, run.inflation);
       },
       "m"_a, "times"_a, "grid"_a, "dt"_a.none(), "cfl"_a, "scheme"_a, "speed_limit"_a, "projects"_a,
       "max_steps"_a.none(), "context"_a, WithoutGil());
@@ -161,12 +161,12 @@ void bind_balances(nb::module_& module) {
   module.def(
       "evolve",
       [](const HeldBalance& held, const AnyArray& m, const std::vector<double>& times, int scheme,
-         std::optional<double> dt, bool projects, double rtol, double atol, double first_step, Index max_steps,
-         double start, const Context& context) {
+         std::optional<double> dt, bool projects, double rtol, std::optional<double> atol, double first_step,
+         Index max_steps, double start, const Context& context) {
         evolve(held.balance, view(m), times,
                {static_cast<Scheme>(scheme), dt, projects, rtol, atol, first_step, max_steps, start}, context);
       },
-      "balance"_a, "m"_a, "times"_a, "scheme"_a, "dt"_a.none(), "projects"_a, "rtol"_a, "atol"_a, "first_step"_a,
+      "balance"_a, "m"_a, "times"_a, "scheme"_a, "dt"_a.none(), "projects"_a, "rtol"_a, "atol"_a.none(), "first_step"_a,
       "max_steps"_a, "start"_a, "context"_a, WithoutGil());
 }
 

@@ -149,7 +149,7 @@ Value parse(Graph& graph, std::string_view text, const Names& names) {
 
 bool is_name(std::string_view text) {
   return !text.empty() && is_letter(text[0]) && std::ranges::all_of(text, is_in_name) &&
-         find_function(text) == kFunctions.end();
+         find_function(text) == kFunctions.end() && text != "pi";
 }
 
 }  // namespace hr::expr

@@ -51,6 +51,7 @@ struct Integration {
   double first_step = 0;
   double rtol = 0;
   double atol = 0;
+  bool scales_atol = false;  ///< By the initial size of each direction, where that is below one.
   double max_steps = 0;
   const double* times = nullptr;
   Index outputs = 0;
@@ -62,12 +63,26 @@ struct Integration {
   double* next_step = nullptr;
   Index* steps = nullptr;
   Index* evaluations = nullptr;
-  int* flag = nullptr;  ///< Set if any system stops; may be absent.
+  int* flag = nullptr;  ///< Set if any system stops, or any rate is not finite; may be absent.
 };
 
 /// Where a system has got to, as an array of numbers: counts too, so that they can be lanes. The moments come last.
 struct Course {
-  enum Field : unsigned char { kTime, kCarry, kStep, kTarget, kOutput, kSteps, kEvaluations, kStop, kState };
+  enum Field : unsigned char {
+    kTime,
+    kCarry,
+    kAtoms,
+    kUnit,
+    kSecondUnit,
+    kStep,
+    kTarget,
+    kOutput,
+    kSteps,
+    kEvaluations,
+    kStop,
+    kState
+  };
+  static constexpr int kAnyAtoms = 2 * kMaxGaussNodes;
 };
 
 /// A launch on a GPU ends after so many attempts, for the host to hear Ctrl-C. The courses wait in `saved` meanwhile.

@@ -1,4 +1,4 @@
-// Moment equations that are closed by inversion, and their integration. T is double, or a vector of systems.
+// Moment equations that are closed by inversion. T is double, or a vector of systems.
 // A `Law` is the balance's program: `set(variable, T)`, `run<Stage>()` and `output<K>()`.
 
 /// The rates that nodes along one coordinate give to moments 0 to `count` - 1.
@@ -46,6 +46,35 @@ HR_CELL void rates_of_nodes(const T* w, const T* x, int n, int count, const Form
   }
 }
 
+/// The mass, times the powers of each direction's size that a moment has.
+template <class Equations, class T>
+HR_CELL T natural_size(T mass, const T* size, int moment) {
+  HR_UNROLL
+  for (int i = 0; i < Equations::kDims; ++i) {
+    for (int power = 0; power < Equations::exponent(moment, i); ++power) mass = mass * size[i];
+  }
+  return mass;
+}
+
+/// What the nodes of a state lack of its moments.
+///
+/// The rates come from the nodes, so such a residue would never decay, and it would swamp a solution that does. Exact
+/// dynamics make none, except where CHyQMOM cannot hold a shape. So one that the error of the last step explains is
+/// dropped. Nor does growth split an atom, though that error would: a system that starts with fewer atoms than nodes
+/// keeps their number.
+template <class T, int Capacity>
+struct Residue {
+  static constexpr double kOfShape = 10;
+  static constexpr double kOfError = 1e4;
+
+  bool is_wanted;  ///< Whether `realized` is set even where all is well.
+  T atoms;         ///< Zero until the first state has been seen.
+  T allowance;     ///< In units of the tolerance; zero if there is no residue.
+  T realized[Capacity];
+
+  HR_CELL Residue(bool is_wanted, T atoms) : is_wanted(is_wanted), atoms(atoms) {}
+};
+
 /// The equations of QMOM and of HyQMOM's recurrence, for up to N nodes; with `Exact`, for just so many.
 template <class T, int N, bool Exact>
 struct GaussEquations {
@@ -56,13 +85,21 @@ struct GaussEquations {
   static HR_CELL constexpr int exponent(int moment, int /*direction*/) { return moment; }
   static HR_CELL constexpr int square(int /*direction*/) { return N > 1 ? 2 : 0; }
 
-  /// With `projects`, `m` becomes the moments of its nodes.
   template <class Law>
-  static HR_CELL void rates(const Closure& closure, const Formulas& formulas, bool projects, Law& law, T* m, T* rate) {
+  static HR_CELL void rates(const Closure& closure, const Formulas& formulas, Law& law, T* m, T* rate,
+                            Residue<T, kCapacity>& residue) {
+    const T zero(0);
+    const T unlimited(Course::kAnyAtoms);
     const int n = Exact ? N : closure.nodes;
-    if (closure.moments % 2 == 1) m[2 * n - 1] = T(0);
-    Gauss<T, N> rule(m, n, closure);
-    if (projects) rule.realize(n, closure.moments, closure, m);
+    if (closure.moments % 2 == 1) m[2 * n - 1] = zero;
+    Gauss<T, N> rule(m, n, closure, select(zero < residue.atoms, residue.atoms, unlimited));
+    const bool keeps_atoms = !(formulas.aggregates || formulas.breaks || closure.adaptive);
+    const T found =
+        keeps_atoms ? select(abs(rule.status - T(Status::kReduced)) <= zero, rule.used, unlimited) : unlimited;
+    residue.atoms = select(zero < residue.atoms, residue.atoms, found);
+    const MaskOf<T> reduced = T(Status::kVacuum) < rule.status;
+    residue.allowance = select(reduced, T(closure.adaptive ? residue.kOfShape : residue.kOfError), zero);
+    if (residue.is_wanted || any(reduced)) rule.realize(n, closure.moments, closure, residue.realized);
     rates_of_nodes(rule.w, rule.x, n, closure.moments, formulas, law, rate);
   }
 };
@@ -79,9 +116,28 @@ struct FactoredEquations {
   static HR_CELL constexpr int square(int direction) { return Places::second(direction, direction); }
 
   template <class Law>
-  static HR_CELL void rates(const Closure& closure, const Formulas& formulas, bool projects, Law& law, T* m, T* rate) {
-    const Factors<T, D, P> f(m, {closure.max_skewness, closure.min_mass});
-    if (projects) realize_factors(f, m, m);
+  static HR_CELL void rates(const Closure& closure, const Formulas& formulas, Law& law, T* m, T* rate,
+                            Residue<T, kCapacity>& residue) {
+    const T zero(0);
+    const MaskOf<T> is_atom = abs(residue.atoms - T(1)) <= zero;
+    T seen[kCapacity];
+    for (int a = 0; a < kCapacity; ++a) seen[a] = m[a];
+    if (any(is_atom)) {
+      const T mean[] = {m[1] / m[0], m[D] / m[0]};
+      HR_UNROLL
+      for (int a = 1 + D; a < kCapacity; ++a)
+        seen[a] = select(is_atom, natural_size<FactoredEquations>(m[0], mean, a), m[a]);
+    }
+    const Factors<T, D, P> f(seen, {closure.max_skewness, closure.min_mass});
+    const MaskOf<T> misshapen = either(f.shape, f.capped);
+    const MaskOf<T> cold = f.l[0][0] + abs(f.l[D - 1][0]) + f.l[D - 1][D - 1] <= zero;
+    const MaskOf<T> is_plain = opposite(either(either(misshapen, f.covariance), f.vacuum));
+    residue.atoms =
+        select(zero < residue.atoms, residue.atoms, select(both(cold, is_plain), T(1), T(Course::kAnyAtoms)));
+    residue.allowance =
+        select(misshapen, T(residue.kOfShape), select(either(f.covariance, is_atom), T(residue.kOfError), zero));
+    residue.allowance = select(f.vacuum, zero, residue.allowance);
+    if (residue.is_wanted || any(zero < residue.allowance)) realize_factors(f, seen, residue.realized);
     T rule[Places::kRule];
     f.write(rule);
     complete_rule<D, P>(rule);
@@ -130,112 +186,3 @@ struct FactoredEquations {
     }
   }
 };
-
-/// Raises `scale` to what an error of each moment counts against.
-template <class Equations, class T>
-HR_CELL void widen_scale(const T* m, int count, T* scale) {
-  T size[Equations::kDims];
-  for (int i = 0; i < Equations::kDims; ++i) {
-    size[i] = count > 2 ? root(select(T(0) < m[0], abs(m[Equations::square(i)]) / m[0], T(0))) : T(0);
-  }
-  HR_UNROLL
-  for (int a = 0; a < count; ++a) {
-    T typical = m[0];
-    HR_UNROLL
-    for (int i = 0; i < Equations::kDims; ++i) {
-      for (int power = 0; power < Equations::exponent(a, i); ++power) typical = typical * size[i];
-    }
-    scale[a] = max(scale[a], max(abs(m[a]), typical));
-  }
-}
-
-/// The difference of RK23's two results, in units of the tolerance.
-template <class Equations, class T>
-HR_CELL T step_error(const Integration& job, int count, const T* start, const T* low, const T* high) {
-  T scale[Equations::kCapacity];
-  HR_UNROLL
-  for (int a = 0; a < count; ++a) scale[a] = T(0);
-  widen_scale<Equations>(start, count, scale);
-  widen_scale<Equations>(high, count, scale);
-  T error(0);
-  HR_UNROLL
-  for (int a = 0; a < count; ++a) {
-    const T gap = abs(high[a] - low[a]);
-    error = max(error, select(T(0) < gap, gap / fma(T(job.rtol), scale[a], T(job.atol) * abs(start[0])), T(0)));
-  }
-  return error;
-}
-
-/// Tries one step of each lane's course. RK23 is SSPRK3 with SSPRK2's result beside it.
-template <class Equations, class T, class Law>
-HR_CELL void attempt(const Integration& job, const Closure& closure, const Formulas& formulas, Law& law, T* course) {
-  constexpr double kRounding = 1e-9;
-  const T zero(0);
-  const int count = Equations::count(closure);
-  const T t = course[Course::kTime];
-  const T planned = course[Course::kStep];
-  const T rest = course[Course::kTarget] - t;
-  const T h = min(planned, rest);
-
-  T start[Equations::kCapacity];
-  T low[Equations::kCapacity];
-  T y[Equations::kCapacity];
-  HR_UNROLL
-  for (int a = 0; a < count; ++a) y[a] = course[Course::kState + a];
-  MaskOf<T> hopeless = T(1) < zero;
-  for (int stage = 0; stage < job.stages; ++stage) {
-    law.set(Formulas::kTime, fma(T(stage == 2 ? 0.5 : stage), h, t));
-    law.template run<Formulas::kOfTime>();
-    T rate[Equations::kCapacity];
-    Equations::rates(closure, formulas, job.projects, law, y, rate);
-    if (stage == 0) hopeless = opposite(probe(rate, count) <= zero);
-    const T share(stage_share(stage, job.stages));
-    HR_UNROLL
-    for (int a = 0; a < count; ++a) {
-      if (stage == 0) start[a] = job.rate_only ? rate[a] : y[a];
-      const T change = fma(h, rate[a], y[a] - start[a]);
-      if (stage < 2) low[a] = fma(T(0.5), change, start[a]);
-      y[a] = fma(share, change, start[a]);
-    }
-  }
-  if (job.rate_only) {
-    HR_UNROLL
-    for (int a = 0; a < count; ++a) course[Course::kState + a] = start[a];
-    course[Course::kTime] = course[Course::kTarget];
-    return;
-  }
-
-  const MaskOf<T> finite = probe(y, count) <= zero;
-  const MaskOf<T> lands = rest <= planned * T(job.adapts ? 1 : 1 + kRounding);
-  MaskOf<T> accepted = finite;
-  T later = t + h;
-  if (job.adapts) {
-    const T error = select(finite, step_error<Equations>(job, count, start, low, y), T(kLargest<T>));
-    const T factor = T(0.9) * exp(T(-1.0 / 3) * log(min(max(error, T(0.01)), T(100))));
-    const T proposed = h * min(max(factor, T(0.3)), T(2));
-    accepted = error <= T(1);
-    course[Course::kStep] = select(both(accepted, lands), max(planned, proposed), proposed);
-  } else {
-    // Without the carry, many equal steps would miss an output by more than `kRounding`.
-    later = t + (h - course[Course::kCarry]);
-    course[Course::kCarry] = select(lands, zero, (later - t) - (h - course[Course::kCarry]));
-    hopeless = opposite(finite);
-  }
-  HR_UNROLL
-  for (int a = 0; a < count; ++a) course[Course::kState + a] = select(accepted, y[a], course[Course::kState + a]);
-  course[Course::kTime] = select(accepted, select(lands, course[Course::kTarget], later), t);
-  course[Course::kSteps] = select(accepted, course[Course::kSteps] + T(1), course[Course::kSteps]);
-  course[Course::kEvaluations] = course[Course::kEvaluations] + T(job.stages);
-
-  const T not_finite(static_cast<int>(Stop::not_finite));
-  const T too_small = select(finite, T(static_cast<int>(Stop::step_too_small)), not_finite);
-  const T exhausted = select(course[Course::kSteps] < T(job.max_steps), zero, T(static_cast<int>(Stop::max_steps)));
-  const MaskOf<T> stalls = course[Course::kStep] <= T(16 * kEpsilon<T>) * abs(course[Course::kTime]);
-  course[Course::kStop] = select(hopeless, not_finite, select(stalls, too_small, exhausted));
-}
-
-/// Whether a course has reached its target, or has stopped.
-template <class T>
-HR_CELL MaskOf<T> needs_attention(const T* course) {
-  return either(course[Course::kTarget] <= course[Course::kTime], T(0) < course[Course::kStop]);
-}

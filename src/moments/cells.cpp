@@ -63,6 +63,7 @@ class Share {
       : call_(call), device_(device), pass_(pass), pipeline_(call, device, Contiguous::columns), fields_(pass.inputs) {
     fields_.insert(fields_.end(), pass.outputs.begin(), pass.outputs.end());
     plan(count);
+    if (uploads()) constants_ = device.row(pass.constants);
     for (const Field& field : fields_) {
       buffers_.push_back(
           is_direct(field) ? Array() : call.at(field.first_row).allocate({field.rows, chunk_}, field.first_row.dtype));
@@ -105,6 +106,8 @@ class Share {
   }
 
  private:
+  bool uploads() const { return device_.device().is_gpu() && !pass_.constants.empty(); }
+
   bool is_direct(const Field& field) const {
     return field.rows == 0 || field.is_table_on(device_.device()) ||
            (field.device() != device_.device() && field.axes().count == 1);
@@ -136,16 +139,19 @@ class Share {
     if (device_.link() != nullptr) chunk_ = std::max(chunk_, std::min<Index>(count, 1 << 18));  // Enough to fill it.
     if (local > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, block_bytes(call_, device_) / local));
     if (moved > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, kChunkBytes / moved));
-    if (const Index bytes = local + pipeline_.bytes_per_row(rows); bytes > 0) {
-      call_.require_memory(kSlack + bytes * std::min(count, kLeastCells));
-      chunk_ = std::min(chunk_, (call_.device().available() - kSlack) / bytes);
-    }
+    const Index bytes = local + pipeline_.bytes_per_row(rows);
+    const Index fixed = kSlack + (uploads() ? static_cast<Index>(pass_.constants.size_bytes()) : 0);
+    call_.require_memory(fixed + bytes * std::min(count, kLeastCells));
+    if (bytes > 0) chunk_ = std::min(chunk_, (call_.device().available() - fixed) / bytes);
     if (kLeastCells < chunk_ && chunk_ < count) chunk_ -= chunk_ % kLeastCells;  // The buffers' rows are then aligned.
   }
 
   void stream(const Chunk& whole, Index start, const std::function<void(Index)>& report) {
     const auto body = [&](const Chunk& chunk) {
-      Block block{device_, *engine_, start + chunk.first, chunk.rows, {}, {}, table_of(chunk.packed), flag_};
+      Block block{
+          device_, *engine_, start + chunk.first,    chunk.rows,
+          {},      {},       table_of(chunk.packed), constants_ ? constants_.as<double>() : pass_.constants.data(),
+          flag_};
       for (const ArrayView& matrix : chunk.inputs) block.inputs.push_back(table_of(matrix));
       for (const ArrayView& matrix : chunk.outputs) block.outputs.push_back(table_of(matrix));
       pass_.work(block);
@@ -171,6 +177,7 @@ class Share {
   Index chunk_ = 0;
   bool regroups_ = false;
   bool travels_ = false;
+  Array constants_;
   Array pinned_flag_;
   int host_flag_ = 0;
   int* flag_ = nullptr;

@@ -50,6 +50,7 @@ struct Block {
   std::vector<Table> inputs;
   std::vector<Table> outputs;
   Table packed;
+  const double* constants = nullptr;
   int* flag = nullptr;
 };
 
@@ -57,6 +58,7 @@ struct Pass {
   double operations = 1;  ///< For each cell, as is `scratch_bytes`, which `work` may allocate.
   std::vector<Field> inputs;
   std::vector<Field> outputs;
+  std::span<const double> constants;  ///< On the host. Each block gets them on its device.
   Index scratch_bytes = 0;
   bool has_flag = false;
   std::function<void(const Block&)> work;

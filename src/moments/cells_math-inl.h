@@ -8,7 +8,7 @@ HR_CELL T invert_by_recurrence(const Inversion& job, int n, const Io& io, T& use
   T m[2 * N];
   HR_UNROLL
   for (int l = 0; l < 2 * n; ++l) m[l] = l < closure.moments ? io.load(job.m, l) : T(0);
-  Gauss<T, N> rule(m, n, closure, job.product == Product::speeds);
+  Gauss<T, N> rule(m, n, closure, T(n), job.product == Product::speeds);
   if (job.product == Product::realized) rule.realize(n, closure.moments, closure, m);
   used = rule.used;
   if (job.out.data == nullptr) return rule.status;

@@ -13,10 +13,10 @@ HR_CELL bool attend(const Integration& job, int count, Index system, double* cou
   const bool invalid = course[Course::kStop] == static_cast<int>(Stop::invalid);
   if (job.rate_only) {
     if (!invalid && course[Course::kTime] < course[Course::kTarget]) return true;
-    if (invalid && job.flag != nullptr) *job.flag = 1;
     HR_UNROLL
     for (int a = 0; a < count; ++a) {
       const double rate = invalid ? not_a_number<double>() : state[a];
+      if (!(abs(rate) <= (job.m.single ? kLargest<float> : kLargest<double>)) && job.flag != nullptr) *job.flag = 1;
       if (job.m.single) {
         job.final.row<float>(a)[system] = static_cast<float>(rate);
       } else {
@@ -26,9 +26,11 @@ HR_CELL bool attend(const Integration& job, int count, Index system, double* cou
     return false;
   }
 
-  const double slack = job.adapts ? 0 : 1e-9 * job.first_step;
+  const double rounding = job.adapts ? 0 : 1e-9;
   auto output = static_cast<Index>(course[Course::kOutput]);
-  for (; output < job.outputs && !invalid && job.times[output] - course[Course::kTime] <= slack; ++output) {
+  for (; output < job.outputs && !invalid; ++output) {
+    if (job.times[output] - course[Course::kTime] > rounding * min(job.first_step, job.times[output] - job.start))
+      break;
     course[Course::kTime] = job.times[output];
     HR_UNROLL
     for (int a = 0; a < count; ++a) job.moments.row<double>(output * count + a)[system] = state[a];
@@ -61,12 +63,22 @@ HR_CELL void set_out(const Integration& job, int count, Index system, double* co
   course[Course::kTime] = job.start;
   course[Course::kTarget] = job.rate_only ? kLargest<double> : job.start;
   course[Course::kStep] = job.first_step;
+  course[Course::kAtoms] = job.adapts ? 0 : Course::kAnyAtoms;
   double poison = 0;
   HR_UNROLL
   for (int a = 0; a < count; ++a) {
     course[Course::kState + a] = job.m[a * job.m_pitch + system];
     poison += 0 * course[Course::kState + a];
   }
+  const double* m = course + Course::kState;
+  const auto size_of = [&](double mean, double square) { return max(abs(mean / m[0]), root(abs(square / m[0]))); };
+  const double second = job.closure.dims > 1 ? size_of(m[count > 5 ? 2 : 0], m[count > 5 ? 5 : 0]) : 0;
+  const double first = size_of(m[1], count < 3 ? 0 : job.closure.dims > 1 ? m[count > 3 ? 3 : 0] : m[2]);
+  const auto unit = [&](double own, double other) {
+    return job.scales_atol ? min(1.0, own > 0 ? own : other > 0 ? other : 1.0) : 1.0;
+  };
+  course[Course::kUnit] = unit(first, second);
+  course[Course::kSecondUnit] = unit(second, first);
   const bool sound = -max(job.closure.min_mass, kLeastMass<double>) <= course[Course::kState] + poison;
   course[Course::kStop] = static_cast<int>(!sound ? Stop::invalid : job.max_steps > 0 ? Stop::none : Stop::max_steps);
 }

@@ -87,9 +87,10 @@ void Domain::survey(Call& call) {
     densest = std::max(densest, extremes_of(call, Field::of_cells(m_.first_row)).most[Extremes::kLargestFinite]);
   }
   closure_.min_mass = options_.min_mass.value_or(kVacuumShare * densest);
-  for (const auto& [axis, state] : inflows) {
+  for (const auto& inflow : inflows) {
+    const int axis = inflow.first;
     const double speed = with_family(closure_, [&]<int D, int P>(Family<D, P>) {
-      return cell::fastest_node<D, P, double>(state->data(), axis, {closure_.max_skewness, closure_.min_mass});
+      return cell::fastest_node<D, P, double>(inflow.second->data(), axis, {closure_.max_skewness, closure_.min_mass});
     });
     inflow_speed_[axis] = std::max(inflow_speed_[axis], speed);
   }

@@ -25,6 +25,7 @@ class Domain {
 
   const Field& moments() const { return m_; }
   const Closure& closure() const { return closure_; }
+  bool raises() const { return options_.errors == Errors::raise; }
   int axes() const { return m_.first_row.ndim(); }
   Index planes() const { return m_.first_row.shape[0]; }
   Index plane_cells() const { return m_.cells() / planes(); }

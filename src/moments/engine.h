@@ -29,7 +29,7 @@ class Engine : public Interface {
 };
 
 /// The most working memory that `sweep` takes.
-constexpr Index kSweepBytes = Index{128} << 10;
+constexpr Index kSweepBytes = Index{160} << 10;
 /// What `evolve` takes on a GPU, for each system.
 constexpr Index course_bytes(const Closure& closure) { return 8 * (Course::kState + closure.moments); }
 

@@ -83,7 +83,6 @@ class Systems {
     // Compiling for a GPU takes about as long as this does on a core.
     constexpr double kCompilation = 4e10;
     call_.place({m_, on_gpu_}, std::max(0.0, operations_ * static_cast<double>(moments().cells()) - kCompilation));
-    for (const Model::Input& input : model_.inputs) require_in_range(call_, input);
   }
 
   Array result(std::initializer_list<Index> lead, DType dtype) const {
@@ -93,33 +92,38 @@ class Systems {
   /// `attach` points a block's job at its outputs. Says whether the call must raise, for a system that has stopped.
   bool run(const Integration& plan, std::span<const double> times, const std::vector<Field>& outputs,
            const std::function<void(const std::vector<Table>&, Integration&)>& attach) {
-    Pass pass{.operations = operations_, .inputs = {moments()}, .outputs = outputs, .has_flag = raises_};
+    Pass pass{
+        .operations = operations_, .inputs = {moments()}, .outputs = outputs, .constants = times, .has_flag = raises_};
     for (const Model::Input& input : model_.inputs) {
       const auto* array = std::get_if<ArrayView>(&input.value);
       pass.inputs.push_back(array == nullptr ? Field() : broadcast(Field::of_cells(*array), shape_));
     }
-    const bool flagged = run_pass(call_, moments().cells(), [&](Call& worker) {
-      worker.require_memory(std::ssize(times) * 8);
+    pass.work = [&](const Block& block) {
+      Integration job = plan;
+      job.systems = block.cells;
+      job.m = {block.inputs[0].data, 0, m_.dtype == DType::float32};
+      job.m_pitch = block.inputs[0].pitch;
+      for (int k = 0; k < job.formulas.parameters; ++k) {
+        const auto* number = std::get_if<double>(&model_.inputs[k].value);
+        job.parameters[k] = {block.inputs[1 + k].data, number != nullptr ? *number : 0,
+                             pass.inputs[1 + k].first_row.dtype == DType::float32};
+      }
+      job.times = block.constants;
+      job.outputs = std::ssize(times);
+      job.flag = block.flag;
+      attach(block.outputs, job);
+      block.engine.evolve(job, model_.program);
+    };
+    const auto pass_for = [&](Call& worker) {
       Pass own = pass;
       own.scratch_bytes = worker.device().device().is_gpu() ? course_bytes(closure_) : 0;
-      own.work = [&, on_device = times.empty() ? Array() : worker.device().row(times)](const Block& block) {
-        Integration job = plan;
-        job.systems = block.cells;
-        job.m = {block.inputs[0].data, 0, m_.dtype == DType::float32};
-        job.m_pitch = block.inputs[0].pitch;
-        for (int k = 0; k < job.formulas.parameters; ++k) {
-          const auto* number = std::get_if<double>(&model_.inputs[k].value);
-          job.parameters[k] = {block.inputs[1 + k].data, number != nullptr ? *number : 0,
-                               pass.inputs[1 + k].first_row.dtype == DType::float32};
-        }
-        job.times = on_device.as<double>();
-        job.outputs = std::ssize(times);
-        job.flag = block.flag;
-        attach(block.outputs, job);
-        block.engine.evolve(job, model_.program);
-      };
       return own;
-    });
+    };
+    const auto check = [&] {
+      for (const Model::Input& input : model_.inputs) require_in_range(call_, input);
+    };
+    bool flagged = false;
+    plan_all({check, [&] { flagged = run_pass(call_, moments().cells(), pass_for); }});
     call_.synchronize();
     if (flagged) refuse_invalid(call_, Field::of_rows(m_), closure_);
     return flagged;
@@ -148,9 +152,24 @@ void require_options(const Call& call, const EvolveOptions& options) {
   require_positive(call, "dt", options.dt.value_or(1));
   require_positive(call, "first_step", options.first_step);
   require_not_negative(call, "rtol", options.rtol);
-  require_not_negative(call, "atol", options.atol);
-  if (options.rtol == 0 && options.atol == 0) call.fail("rtol and atol are both 0, which no step can meet.");
+  require_not_negative(call, "atol", options.atol.value_or(0));
+  if (options.rtol == 0 && options.atol == 0.0) call.fail("rtol and atol are both 0, which no step can meet.");
   if (options.max_steps < 0) call.fail("max_steps is {}; it must be zero or more.", options.max_steps);
+}
+
+[[noreturn]] void refuse_rates(Call& call, const Field& rates) {
+  Census census;
+  inspect(call, rates, [&](Index first, const Grid& values, Index cells) {
+    for (Index i = 0; i < cells; ++i) {
+      double poison = 0;
+      for (Index row = 0; row < rates.rows; ++row) poison += 0 * values(row, i);
+      census.note(poison != 0, first + i);
+    }
+  });
+  call.fail<NumericalError>(
+      "{} of {} systems have rates that are not finite, the first being {}: a node is outside the domain of the "
+      R"(dynamics, or a rate overflows. Pass errors="flag" to get the others.)",
+      census.count, rates.cells(), Field::of_cells(rates.first_row).name_of_cell("system", census.first));
 }
 
 [[noreturn]] void refuse_stopped(Call& call, const Evolution& result) {
@@ -168,9 +187,10 @@ void require_options(const Call& call, const EvolveOptions& options) {
   call.fail<NumericalError>(
       R"({} of {} systems stopped early, the first being {} at t = {}: {}. Pass errors="flag" to get the other results.)",
       census.count, statuses.cells(), statuses.name_of_cell("system", census.first), t_end,
-      stop == Stop::max_steps        ? "it reached max_steps"
-      : stop == Stop::step_too_small ? "its step is lost in rounding, as where a solution blows up"
-                                     : "its rates are not finite, or a radius is not positive");
+      stop == Stop::max_steps ? "it reached max_steps, to which each output time adds a step"
+      : stop == Stop::step_too_small
+          ? "its step is lost in rounding, as where a solution blows up or is too narrow for so many nodes"
+          : "its rates are not finite, or its mass or a radius is no longer positive");
 }
 
 }  // namespace
@@ -186,7 +206,8 @@ Array evolve_rhs(const Balance& balance, const ArrayView& m, double t, const Con
   plan.max_steps = 1;
   if (plan.closure.single) plan.closure.min_mass = std::max(plan.closure.min_mass, cell::kLeastMass<float>);
   Array rate = systems.result({m.shape[0]}, m.dtype);
-  systems.run(plan, {}, {Field::of_rows(rate)}, [](const auto& outputs, Integration& job) { job.final = outputs[0]; });
+  const auto attach = [](const std::vector<Table>& tables, Integration& job) { job.final = tables[0]; };
+  if (systems.run(plan, {}, {Field::of_rows(rate)}, attach)) refuse_rates(call, Field::of_rows(rate));
   return rate;
 }
 
@@ -204,9 +225,10 @@ Evolution evolve(const Balance& balance, const ArrayView& m, std::span<const dou
   plan.projects = options.project;
   plan.stages = options.scheme == Scheme::euler ? 1 : options.scheme == Scheme::ssprk2 ? 2 : 3;
   plan.start = options.start;
-  plan.first_step = options.dt.value_or(options.first_step);
+  plan.first_step = options.dt.value_or(std::max(options.first_step, 0x1p-44 * std::abs(options.start)));
   plan.rtol = options.rtol;
-  plan.atol = options.atol;
+  plan.atol = options.atol.value_or(1e-12);
+  plan.scales_atol = !options.atol;
   plan.max_steps = static_cast<double>(options.max_steps);
   const double steps = options.dt && !times.empty() ? (times.back() - options.start) / *options.dt : kUsualSteps;
   systems.place(plan.stages * std::max(1.0, std::min(steps, plan.max_steps)));

@@ -76,8 +76,10 @@ class Stepper {
 
     clock_ = {.fixed_step = options.dt.value_or(0),
               .cfl = options.cfl,
+              .stages = stages_,
               .speed_limit = options.speed_limit,
-              .max_steps = options.max_steps.value_or(std::numeric_limits<Index>::max())};
+              .max_steps = options.max_steps.value_or(std::numeric_limits<Index>::max()),
+              .tolerates_faults = !domain.raises()};
     for (int axis = 0; axis < domain.axes(); ++axis) {
       clock_.over_dx[axis] = 1 / domain.dx(axis);
       clock_.inflow_speed[axis] = domain.inflow_speed(axis);
@@ -94,6 +96,7 @@ class Stepper {
 
   void advance_to(double time, double last_time) {
     constexpr Index kTicks = 1000;
+    ++clock_.outputs;
     for (clock_.aim(time); clock_.step > 0;) {
       if (crew_.size() == 1) {
         run_ahead();
@@ -228,11 +231,10 @@ Flow flow(const ArrayView& m, std::span<const double> times, const GridOptions& 
 
   Flow result{{times.begin(), times.end()}, call.result(joined({std::ssize(times)}, m.shape), m.dtype, m.device)};
   if (result.moments.size() == 0) return result;
-  domain.survey(call);
   Crew crew(call.team(), domain.planes());
   if (crew.size() > 1) crew.allocate_edges({m.shape[0], stages_of(options.scheme) * domain.plane_cells()}, m.dtype);
   Clock clock;
-  call.team().run([&](int worker, Call& own) {
+  const auto step = [&](int worker, Call& own) {
     if (worker >= crew.size()) return;
     Stepper stepper(own, worker, crew, domain, options);
     for (Index k = 0; k < std::ssize(times); ++k) {
@@ -241,19 +243,25 @@ Flow flow(const ArrayView& m, std::span<const double> times, const GridOptions& 
       if (worker == 0) result.times[k] = stepper.clock().t;
     }
     if (worker == 0) clock = stepper.clock();
-  });
+  };
+  plan_all({[&] { domain.survey(call); }, [&] { call.team().run(step); }});
   call.synchronize();
 
-  if (clock.faulted) {
+  if (clock.faulted && domain.raises()) {
     if (clock.steps == 0) refuse_invalid(call, domain.moments(), domain.closure());
     call.fail<NumericalError>("the moments left the range of {} by t = {}; change the units, or set max_skewness.",
                               name_of(m.dtype), clock.t);
   }
-  if (clock.stalled)
-    call.fail<NumericalError>("at t = {} the step is lost in rounding; set speed_limit, or raise dt.", clock.t);
+  if (clock.stalled) {
+    call.fail<NumericalError>(
+        "by t = {} the step has shrunk to nothing, after nodes that outrun every particle; set "
+        "speed_limit to the largest physical speed, or max_skewness to about 30.",
+        clock.t);
+  }
   result.steps = clock.steps;
   result.dt = clock.full_step;
   result.clipped = clock.clipped;
+  result.inflation = clock.inflation;
   result.clipped_by_step = clock.clipped_by_step;
   return result;
 }

@@ -14,13 +14,14 @@ constexpr int kMaxFlowMoments = 16;
 
 /// What a sweep learns of the cells that it writes.
 struct Tally {
-  enum Kind : std::uint8_t { kFlux, kHeld, kHeldByStep, kKinds };
+  enum Kind : std::uint8_t { kFlux, kHeld, kHeldByStep, kFourth, kRaised, kKinds };
   static constexpr int kFastest = kKinds * kMaxStages;
   static constexpr int kFaults = kFastest + kMaxGridAxes;
   static constexpr int kSize = kFaults + 1;
 
-  /// Each stage's sums of weight times speed, by kind. Then maxima: of the new state's speed in each of the sweep's
-  /// directions, and of whether a cell was invalid.
+  /// Each stage's sums, by kind: of weight times speed, of what of that was held back, of the fourth moments, and of
+  /// what repairs added to those. Then maxima: of the new state's speed in each of the sweep's directions, and of
+  /// whether a cell was invalid.
   double values[kSize] = {};
 
   template <class T>
@@ -41,10 +42,12 @@ struct Clock {
   // The run's settings.
   double fixed_step = 0;  ///< Or zero.
   double cfl = 0;
+  int stages = 0;
   double speed_limit = 0;
   double over_dx[kMaxGridAxes] = {};  ///< Zero for a direction without an axis.
   double inflow_speed[kMaxGridAxes] = {};
   Index max_steps = 0;
+  bool tolerates_faults = false;
 
   double t = 0;
   double carry = 0;  ///< What rounding has added to `t`.
@@ -54,7 +57,10 @@ struct Clock {
   double full_step = 0;      ///< The last one, before it was shortened.
   double clipped = 0;
   double clipped_by_step = 0;
+  double inflation = 1;  ///< The factor by which repairs have raised the fourth moments.
+  double first_rate = 0;
   Index steps = 0;
+  Index outputs = 0;
   bool faulted = false;
   bool stalled = false;
 
@@ -62,9 +68,14 @@ struct Clock {
     constexpr double kRounding = 1e-9;
     end = time;
     const double allowed = allowed_step();
-    if (end - t <= kRounding * allowed) t = end, carry = 0;
-    stalled = t < end && !(allowed > 0x1p-48 * t);
-    step = faulted || stalled || steps >= max_steps ? 0 : fmin(allowed, end - t);
+    if (end - t <= kRounding * fmin(allowed, end)) t = end, carry = 0;
+    // No particle speeds up, so a run that takes so many times the steps that its first speeds asked for is lost.
+    constexpr double kHopeless = 1000;
+    if (steps == 0) first_rate = crossing_rate;
+    const bool crawls =
+        fixed_step == 0 && static_cast<double>(steps - outputs) > kHopeless * (1 + t * first_rate / cfl);
+    stalled = t < end && (crawls || !(allowed > 0x1p-48 * t));
+    step = (faulted && !tolerates_faults) || stalled || steps >= max_steps ? 0 : fmin(allowed, end - t);
   }
 
   /// Takes note of the state that a sweep along `swept` has left.
@@ -79,7 +90,10 @@ struct Clock {
   }
 
   HR_PORTABLE void record(const Tally& tally, int swept, bool ends_step) {
-    for (const double* sums = tally.values; sums < tally.values + Tally::kFastest; sums += Tally::kKinds) {
+    for (int stage = 0; stage < stages; ++stage) {
+      const double* sums = tally.values + stage * Tally::kKinds;
+      if (sums[Tally::kFourth] > 0)
+        inflation *= 1 + stage_share(stage, stages) * sums[Tally::kRaised] / sums[Tally::kFourth];
       if (!(sums[Tally::kFlux] > 0)) continue;
       clipped = fmax(clipped, sums[Tally::kHeld] / sums[Tally::kFlux]);
       clipped_by_step = fmax(clipped_by_step, sums[Tally::kHeldByStep] / sums[Tally::kFlux]);

@@ -43,6 +43,10 @@ struct Shipment {
     if (projects) {
       T realized[kMoments];
       realize_factors(f, m, realized);
+      for (int a = Order<D, P>::kFourth; a < kMoments; ++a) {
+        sums[Tally::kFourth] = sums[Tally::kFourth] + select(f.vacuum, zero, abs(m[a]));
+        sums[Tally::kRaised] = sums[Tally::kRaised] + select(f.vacuum, zero, realized[a] - m[a]);
+      }
       for (int a = 0; a < kMoments; ++a) m[a] = select(f.vacuum, m[a], realized[a]);
     }
 
@@ -76,7 +80,7 @@ struct Shipment {
       right[a] = right[a] * units[a];
       left[a] = left[a] * units[a];
     }
-    for (T& sum : sums) sum = sum * f.mass;
+    for (int kind = 0; kind < Tally::kFourth; ++kind) sums[kind] = sums[kind] * f.mass;
   }
 };
 

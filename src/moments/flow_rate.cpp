@@ -60,13 +60,13 @@ Array flow_rhs(const ArrayView& m, const GridOptions& grid, const Context& conte
   call.place({m}, 0);
   Array out = call.result(m.shape, m.dtype, m.device);
   if (out.size() == 0) return out;
-  domain.survey(call);
   std::atomic<bool> faulted = false;
-  call.team().over_rows(domain.planes(), [&](int /*worker*/, Call& worker, Index first, Index count) {
+  const auto share = [&](int /*worker*/, Call& worker, Index first, Index count) {
     if (run_planes(worker, domain, Field::of_rows(out), first, count)) faulted = true;
-  });
+  };
+  plan_all({[&] { domain.survey(call); }, [&] { call.team().over_rows(domain.planes(), share); }});
   call.synchronize();
-  if (faulted && grid.errors == Errors::raise) {
+  if (faulted && domain.raises()) {
     refuse_invalid(call, domain.moments(), domain.closure());
     call.fail<NumericalError>("a rate is beyond the range of {}; change the units.", name_of(m.dtype));
   }

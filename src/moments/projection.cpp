@@ -42,22 +42,19 @@ bool run(Call& call, Pass pass, const Projection& plan, const std::vector<double
   if (out.size() == 0) return false;
   pass.outputs = {Field::of_rows(out)};
   pass.operations = 10 * static_cast<double>(std::max<Index>(plan.nodes, 1) * std::ssize(exponents));
-  const bool flagged = run_pass(call, pass.outputs[0].cells(), [&](Call& worker) {
-    worker.require_memory(std::ssize(exponents) * 8);
-    Pass own = pass;
-    own.work = [&, on_device = worker.device().row(exponents)](const Block& block) {
-      Projection job = plan;
-      job.single = out.dtype == DType::float32;
-      job.cells = block.cells;
-      job.exponents = on_device.as<double>();
-      job.count = out.shape[0];
-      job.out = block.outputs[0];
-      job.flag = block.flag;
-      const Array nodes = source(block, job);
-      block.engine.project(job);
-    };
-    return own;
-  });
+  pass.constants = exponents;
+  pass.work = [&](const Block& block) {
+    Projection job = plan;
+    job.single = out.dtype == DType::float32;
+    job.cells = block.cells;
+    job.exponents = block.constants;
+    job.count = out.shape[0];
+    job.out = block.outputs[0];
+    job.flag = block.flag;
+    const Array nodes = source(block, job);
+    block.engine.project(job);
+  };
+  const bool flagged = run_pass(call, pass.outputs[0].cells(), [&](Call& /*worker*/) { return pass; });
   call.synchronize();
   return flagged;
 }

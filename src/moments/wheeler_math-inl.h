@@ -78,7 +78,7 @@ struct Gauss {
   T status;
 
   /// `m` has 2 n numbers, of which the last is zero for HyQMOM. `for_speeds` stretches the nodes to its wave speeds.
-  HR_CELL Gauss(const T* m, int n, const Closure& closure, bool for_speeds = false) : used(1) {
+  HR_CELL Gauss(const T* m, int n, const Closure& closure, T most_nodes, bool for_speeds = false) : used(1) {
     const T zero(0);
     const T mass = m[0];
     const T floor(max(closure.min_mass, closure.single ? kLeastMass<float> : kLeastMass<double>));
@@ -90,6 +90,7 @@ struct Gauss {
     T a[N];
     T b[N];
     const MaskOf<T> lost = recur(scaled, n, closure, both(sound, floor < mass), a, b);
+    used = min(used, most_nodes);
     if (for_speeds) b[n - 1] = b[n - 1] * T((2.0 * n - 1) / (n - 1));
     while (true) {
       solve(a, b, n);

@@ -105,7 +105,7 @@ REFUSALS = [
     (BALANCES, "m|27", [CHYQMOM27.cells(8)], {}),
     (BALANCES, "dynamics", [abs, ["x"]], {}),
     (BALANCES, "parameters|k", [{"k": np.ones(7)}, {"k": NAN}, {"k": "stiff"}, {"k": 1j}, [1.0]], {}),
-    (BALANCES, "parameters", [{"k": 1, name: 1} for name in ("x", "xdot", "t", "sin", "two words", "")], {}),
+    (BALANCES, "parameters", [{"k": 1, name: 1} for name in ("x", "xdot", "t", "pi", "sin", "two words", "")], {}),
     (BALANCES, "parameters", [{"k": 1} | {f"p{i}": 1 for i in range(64)}], {}),
     (BALANCES, "aggregation", [1.0], {}),
     (BALANCES, "breakage", [1.0], {}),

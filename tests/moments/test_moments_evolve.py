@@ -57,7 +57,7 @@ def check_right_hand_sides(case):
 
 
 def check_step_control(case, first_step, m, t, next_step, rejected):
-    run = case.evolve(case.start(1)[:, 0], [1e3], first_step=first_step, max_steps=20, errors="flag")
+    run = case.evolve(case.start(1)[:, 0], [1e3], first_step=first_step, atol=1e-12, max_steps=20, errors="flag")
     assert (run.status, run.steps) == (Stop.MAX_STEPS, 20)
     assert (run.t_end, run.next_step) == (pytest.approx(t, rel=1e-5), pytest.approx(next_step, rel=1e-5))
     assert 60 + 2 * rejected <= run.evaluations <= 60 + 3 * rejected
@@ -102,10 +102,9 @@ def test_an_output_does_not_shrink_the_next_step(main_device):
 
 
 def test_a_run_can_be_continued(main_device):
-    m, case = BUBBLES.start(1)[:, 0], BUBBLES
-    whole = case.evolve(m, [1.0], device=main_device)
-    part = case.evolve(m, [1.0], max_steps=30, errors="flag", device=main_device)
-    rest = case.evolve(part.final, [1.0], start=float(part.t_end), first_step=float(part.next_step), device=main_device)
+    m, run = BUBBLES.start(1)[:, 0], functools.partial(BUBBLES.evolve, times=[1.0], atol=1e-12, device=main_device)
+    whole, part = run(m), run(m, max_steps=30, errors="flag")
+    rest = run(part.final, start=float(part.t_end), first_step=float(part.next_step))
     np.testing.assert_array_equal(rest.moments, whole.moments)
     assert part.steps + rest.steps == whole.steps
 

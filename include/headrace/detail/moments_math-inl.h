@@ -302,8 +302,9 @@ struct Central {
   HR_CELL explicit Central(const Factors<T, D, P>& f) {
     for (int i = First; i < D; ++i) {
       for (int j = First; j <= i; ++j) {
-        second[i][j] = f.l[i][First] * f.l[j][First];
-        for (int n = First + 1; n <= j; ++n) second[i][j] = fma(f.l[i][n], f.l[j][n], second[i][j]);
+        for (int n = First; n <= j; ++n) {
+          second[i][j] = n == First ? f.l[i][n] * f.l[j][n] : fma(f.l[i][n], f.l[j][n], second[i][j]);
+        }
       }
       third[i] = T(0);
       fourth[i] = T(3) * second[i][i] * second[i][i];

@@ -109,6 +109,8 @@ def evolve_rhs(
 ) -> AnyArray:
     """Return dm/dt at time `t`, in the type of `m`. The arguments are those of `evolve`.
 
+    A rate that is not finite is a `LinAlgError`, unless ``errors="flag"``.
+
     Examples
     --------
     >>> import headrace as hr
@@ -137,7 +139,7 @@ def evolve(
     dt: float | None = None,
     project: bool = False,
     rtol: float = 1e-6,
-    atol: float = 1e-12,
+    atol: float | None = None,
     first_step: float = 1e-5,
     max_steps: int = 1_000_000,
     start: float = 0.0,
@@ -169,8 +171,10 @@ def evolve(
         For QMOM, x being a volume: the kernel, a number or an expression in x and y; and the rate of breaking into two
         uniformly distributed pieces, in x.
     scheme
-        "rk23" adapts each system's step to `rtol` and `atol` (times the mass), from `first_step` on. "euler", "ssprk2"
-        and "ssprk3" take steps of `dt`.
+        "rk23" adapts each system's step, from `first_step` on. "euler", "ssprk2" and "ssprk3" take steps of `dt`.
+    rtol, atol
+        A step's error in a moment stays below `rtol` times its natural size, plus `atol` times the mass. By default
+        `atol` is 1e-12, in units of each direction's initial root mean square where that is below one.
     project
         Whether each stage starts from `realize` of its moments. Its jumps defeat the error estimate.
     errors
@@ -192,7 +196,7 @@ def evolve(
             optional_number("dt", dt),
             _values.flag("project", project),
             _values.number("rtol", rtol),
-            _values.number("atol", atol),
+            optional_number("atol", atol),
             _values.number("first_step", first_step),
             _values.integer("max_steps", max_steps),
             _values.number("start", start),

@@ -20,6 +20,7 @@ from headrace.moments._results import Flow
 Boundary: TypeAlias = str | tuple[AnyArray, AnyArray]
 
 _TOLERATED_CLIPPING = 1e-6
+_TOLERATED_INFLATION = 10
 
 
 class ClippingWarning(UserWarning):
@@ -29,7 +30,11 @@ class ClippingWarning(UserWarning):
 def _outside(end: object) -> list[float]:
     """The moments beyond one end of an axis; none for an outflow."""
     if isinstance(end, str):
-        _values.choice("an end of boundary", end, ("outflow",))
+        if end != "outflow":
+            raise ValueError(
+                f"boundary has the end {end!r:.40}; a tuple has the two ends of one axis, each 'outflow' or an inflow "
+                "state. Give a list for several axes."
+            )
         return []
     if state := numbers("boundary's inflow state", end):
         return state
@@ -66,8 +71,6 @@ def flow_rhs(
 ) -> AnyArray:
     """Return dm/dt under first-order kinetic upwinding, summed over the axes. The arguments are those of `flow`.
 
-    With ``errors="flag"``, an invalid cell and its neighbors get NaN.
-
     Examples
     --------
     >>> import headrace as hr
@@ -95,6 +98,7 @@ def flow(
     max_skewness: float = math.inf,
     min_mass: float | None = None,
     max_steps: int | None = None,
+    errors: str = "raise",
     device: DeviceLike = None,
     memory: MemoryLike = None,
 ) -> Flow:
@@ -122,6 +126,8 @@ def flow(
         Of a vacuum. Default: 1e-14 times the largest density on the grid or flowing in.
     max_steps
         Ends the run early. The outputs that it does not reach hold the last state.
+    errors
+        With "flag" an invalid cell gets NaN, which each stage passes on to its neighbors.
     device
         Several share the first axis.
 
@@ -133,7 +139,7 @@ def flow(
     (50, 37.5)
     """
     with Naming("flow"):
-        array, grid = _arrays.floats("m", m), _grid(dx, boundary, max_skewness, min_mass, "raise")
+        array, grid = _arrays.floats("m", m), _grid(dx, boundary, max_skewness, min_mass, errors)
         options = (
             optional_number("dt", dt),
             _values.number("cfl", cfl),
@@ -144,11 +150,19 @@ def flow(
         )
         wanted = numbers("times", times)
     call = Call(m, [array], device, memory)
-    reached, steps, last_step, clipped, by_step = _core.flow(call.arguments[0], wanted, grid, *options, call.context)
+    reached, steps, last_step, clipped, by_step, inflation = _core.flow(
+        call.arguments[0], wanted, grid, *options, call.context
+    )
     if by_step > _TOLERATED_CLIPPING:
         advice = "lower dt" if dt is not None else "lower cfl, or set speed_limit"
         message = f"moments.flow: too long a step held back {by_step:.2g} of a stage's mass flux; {advice}."
         warnings.warn(message, ClippingWarning, stacklevel=2)
+    if inflation > _TOLERATED_INFLATION:
+        message = (
+            f"moments.flow: repairs raised the fourth moments about {inflation:.2g} times, so the result is unreliable; "
+            "pass project=False or max_skewness=30, or use float64."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     return Flow(np.array(reached, float), call.result, steps, clipped, last_step)
 
 

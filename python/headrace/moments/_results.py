@@ -55,7 +55,7 @@ class Stop(enum.IntEnum):
     MAX_STEPS = 1
     STEP_TOO_SMALL = 2
     NOT_FINITE = 3
-    """The right-hand side is not finite, or a bubble has a node whose radius is not positive."""
+    """The rates are not finite, the mass turns negative, or a bubble's radius is not positive."""
     INVALID = 128
     """The initial moments are not finite, or their mass is negative."""
 

@@ -16,6 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace hr::moments::HWY_NAMESPACE {
 
 #include "moments/balance_math-inl.h"
+#include "moments/step_math-inl.h"
 
 using V = Wide<double>;
 
@@ -39,20 +40,19 @@ class Law {
   std::vector<double> registers_;
 };
 
-/// Steps until some lane needs attention, and a while at most. `lanes` has each field's lanes side by side.
+/// Steps until some lane needs attention, or for so many attempts. `lanes` has each field's lanes side by side.
 template <class Equations>
-HWY_NOINLINE void advance(const Integration& job, Law& law, double* lanes) {
-  constexpr int kMostAttempts = 64;
+HWY_NOINLINE void advance(const Integration& job, Law& law, double* lanes, int attempts) {
   const int fields = Course::kState + Equations::count(job.closure);
   V course[Course::kState + Equations::kCapacity];
   for (int field = 0; field < fields; ++field) course[field] = V::load(lanes + field * V::kLanes);
-  for (int k = 0; k < kMostAttempts && !any(needs_attention(course)); ++k) {
+  for (int k = 0; k < attempts && !any(needs_attention(course)); ++k) {
     attempt<Equations>(job, job.closure, job.formulas, law, course);
   }
   for (int field = 0; field < fields; ++field) course[field].store(lanes + field * V::kLanes);
 }
 
-using Advance = void (*)(const Integration&, Law&, double*);
+using Advance = void (*)(const Integration&, Law&, double*, int);
 
 Advance advance_for(const Closure& closure) {
   if (closure.wheeler) return advance<GaussEquations<V, kMaxGaussNodes, false>>;
@@ -65,13 +65,17 @@ Advance advance_for(const Closure& closure) {
 class Runner {
  public:
   Runner(const Integration& job, const expr::Program& program, std::atomic<Index>& next)
-      : job_(job), law_(program), next_(next), fields_(Course::kState + job.closure.moments) {
+      : job_(job),
+        law_(program),
+        next_(next),
+        fields_(Course::kState + job.closure.moments),
+        attempts_(1 + static_cast<int>(kOperationsBetweenPolls / operations_of(job, program))) {
     std::fill_n(systems_, V::kLanes, kIdle);
   }
 
   void run(const hr::Stop& stop) {
     const Advance advance = advance_for(job_.closure);
-    for (int round = 1; round % 16 != 0 || !stop(); ++round) {
+    while (!stop()) {
       fresh_ = false;
       for (int lane = 0; lane < V::kLanes; ++lane) attend(lane);
       const auto busy = std::ranges::find_if(systems_, [](Index system) { return system != kIdle; }) - systems_;
@@ -80,11 +84,12 @@ class Runner {
         if (systems_[lane] == kIdle) mirror(static_cast<int>(busy), lane);
       }
       if (fresh_) law_.run<Formulas::kOfSystem>();
-      advance(job_, law_, lanes_);
+      advance(job_, law_, lanes_, attempts_);
     }
   }
 
  private:
+  static constexpr double kOperationsBetweenPolls = 1e5;
   static constexpr Index kIdle = -1;
   static constexpr int kMaxFields = Course::kState + 2 * kMaxGaussNodes;
 
@@ -126,6 +131,7 @@ class Runner {
   Law law_;
   std::atomic<Index>& next_;
   int fields_;
+  int attempts_;
   Index taken_ = 0;
   bool fresh_ = false;
   Index systems_[V::kLanes] = {};

@@ -8,6 +8,7 @@ namespace hr::moments::cell {
 #include "moments/wheeler_math-inl.h"
 // After the quadrature, which it uses.
 #include "moments/balance_math-inl.h"
+#include "moments/step_math-inl.h"
 
 template <class Program>
 struct Law : Program {

@@ -1,7 +1,5 @@
 // The factored methods, all in registers. Floor: M loads and the stores, 149 and 497 bytes for a float32 cell of 9 and
-// 27 nodes with its status. Nothing is read twice, so all accesses are marked as streaming.
-#include <cstdlib>
-
+// 27 nodes with its status. Results are marked as streaming.
 #include "headrace/moments_cell.h"
 #include "moments/cuda/kernels.h"
 #include "runtime/cuda/launch.cuh"
@@ -52,9 +50,9 @@ struct Aligned {
 
 /// For rows that start anywhere. A sector that two warps each write in part costs a third of the bandwidth. So warps
 /// overlap by a sector's cells, and each writes the whole sectors that it has of a row.
-template <class T, int Sector = kSector>
+template <class T>
 struct Overlapping {
-  static constexpr int kLead = Sector / sizeof(T);
+  static constexpr int kLead = kSector / sizeof(T);
   static constexpr int kAdvance = kWarp * kAbreast<T> - kLead;
 
   int lane = threadIdx.x % kWarp;
@@ -135,9 +133,8 @@ void invert_as(Queue queue, const Inversion& job) {
   };
   const bool aligned = job.cells % kAbreast<T> == 0 && is_aligned(job.m, sizeof(float2)) && is_aligned(job.out) &&
                        std::ranges::all_of(job.abscissas, is_aligned) && is_aligned({job.status}, kAbreast<T>);
-  if (std::getenv("HR_WB")) return launch_cells<T, D, P, Overlapping<T, 64>>(queue, job);
-  (aligned && !std::getenv("HR_APART") ? launch_cells<T, D, P, Aligned<T>>
-                                       : launch_cells<T, D, P, Overlapping<T>>)(queue, job);
+
+  (aligned ? launch_cells<T, D, P, Aligned<T>> : launch_cells<T, D, P, Overlapping<T>>)(queue, job);
 }
 
 }  // namespace

@@ -18,9 +18,8 @@ constexpr int kMendingStretch = 2048;
 constexpr int kMenders = 61;  // For each multiprocessor. A prime spreads a band of doubts, which recurs in every curve.
 
 template <class Task, int Threads, bool Shared>
-__global__ void __launch_bounds__(Threads)
-    by_frequency(const __grid_constant__ Job job, std::byte* memory, Index bytes, int stretch, bool mends,
-                 const volatile int* called_off) {
+__global__ void __launch_bounds__(Threads) by_frequency(const __grid_constant__ Job job, std::byte* memory, Index bytes,
+                                                        int stretch, bool mends, const volatile int* called_off) {
   std::byte* const own = Shared ? shared_memory<std::byte>() : memory + blockIdx.x * bytes;
   const Index stretches = ceil_div(job.width, stretch);
   for (Index item = blockIdx.x; item < job.curves * stretches; item += gridDim.x) {
