@@ -50,7 +50,7 @@ struct EvolveOptions {
   /// Whether each stage starts from `realize` of its moments. Its jumps defeat the error estimate.
   bool project = false;
   double rtol = 1e-6;
-  /// Times the mass. Default: 1e-12, in units of each direction's initial root mean square where that is below one.
+  /// Times the mass. Default: 1e-12, in units of each direction's initial root mean square where that is below 0.01.
   std::optional<double> atol;
   double first_step = 1e-5;
   Index max_steps = 1'000'000;

@@ -51,7 +51,7 @@ struct Integration {
   double first_step = 0;
   double rtol = 0;
   double atol = 0;
-  bool scales_atol = false;  ///< By the initial size of each direction, where that is below one.
+  bool scales_atol = false;  ///< By the initial size of each direction, where that is small.
   double max_steps = 0;
   const double* times = nullptr;
   Index outputs = 0;

@@ -75,7 +75,9 @@ HR_CELL void set_out(const Integration& job, int count, Index system, double* co
   const double second = job.closure.dims > 1 ? size_of(m[count > 5 ? 2 : 0], m[count > 5 ? 5 : 0]) : 0;
   const double first = size_of(m[1], count < 3 ? 0 : job.closure.dims > 1 ? m[count > 3 ? 3 : 0] : m[2]);
   const auto unit = [&](double own, double other) {
-    return job.scales_atol ? min(1.0, own > 0 ? own : other > 0 ? other : 1.0) : 1.0;
+    constexpr double kSmall = 0.01;
+    const double size = own > 0 ? own : other;
+    return job.scales_atol && size > 0 && size < kSmall ? size : 1.0;
   };
   course[Course::kUnit] = unit(first, second);
   course[Course::kSecondUnit] = unit(second, first);

@@ -187,10 +187,9 @@ void require_options(const Call& call, const EvolveOptions& options) {
   call.fail<NumericalError>(
       R"({} of {} systems stopped early, the first being {} at t = {}: {}. Pass errors="flag" to get the other results.)",
       census.count, statuses.cells(), statuses.name_of_cell("system", census.first), t_end,
-      stop == Stop::max_steps ? "it reached max_steps, to which each output time adds a step"
-      : stop == Stop::step_too_small
-          ? "its step is lost in rounding, as where a solution blows up or is too narrow for so many nodes"
-          : "its rates are not finite, or its mass or a radius is no longer positive");
+      stop == Stop::max_steps        ? "it reached max_steps, to which each output time adds a step"
+      : stop == Stop::step_too_small ? "its step is lost in rounding, as where a solution blows up"
+                                     : "its rates are not finite, or its mass or a radius is no longer positive");
 }
 
 }  // namespace
@@ -227,6 +226,7 @@ Evolution evolve(const Balance& balance, const ArrayView& m, std::span<const dou
   plan.start = options.start;
   plan.first_step = options.dt.value_or(std::max(options.first_step, 0x1p-44 * std::abs(options.start)));
   plan.rtol = options.rtol;
+  plan.closure.doubt = plan.adapts ? std::min(options.rtol, 1e-4) : 0;
   plan.atol = options.atol.value_or(1e-12);
   plan.scales_atol = !options.atol;
   plan.max_steps = static_cast<double>(options.max_steps);

@@ -42,6 +42,9 @@ struct Closure {
   double min_mass = 0;
   double rmin = 0;
   double eabs = 0;
+  /// The relative error of moments that are being integrated. A far node that holds little more than this is its
+  /// product, and is left out: the dynamics there could blow it up.
+  double doubt = 0;
 };
 
 enum class Product : unsigned char {

@@ -193,12 +193,16 @@ struct Gauss {
       const T noise = T(8 * (closure.single ? kEpsilon<float> : kEpsilon<double>)) * size_of_square(polynomial, k, m);
       lost = either(lost, both(live, opposite(both(-noise <= sigma[k], noise <= T(kLargest<T>)))));
       live = both(live, noise < sigma[k]);
-      used = select(live, used + T(1), used);
 
       b[k] = sigma[k] * over_pivot;
       over_pivot = inverse(sigma[k]);
       const T next_ratio = sigma[k + 1] * over_pivot;
       a[k] = 2 * k + 1 < closure.moments ? next_ratio - ratio : sum / T(k);
+      if (closure.doubt > 0 && 2 * k + 1 < closure.moments) {
+        const MaskOf<T> is_slight = max(T(10) * sigma[k], abs(sigma[k + 1])) < T(100 * closure.doubt) * m[2 * k];
+        live = both(live, opposite(both(is_slight, T(0.25) * root(m[n > 1 ? 2 : 0]) < abs(a[k] - a[0]))));
+      }
+      used = select(live, used + T(1), used);
       ratio = next_ratio;
       sum = sum + a[k];
     }

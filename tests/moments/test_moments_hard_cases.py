@@ -10,7 +10,12 @@ import headrace as hr
 from headrace.moments import Stop
 from support import least_budget
 
-PATHS = {"-x": lambda x: x * np.exp(-3), "1": lambda x: x + 3, "1/x": lambda x: np.sqrt(x * x + 6)}
+PATHS = {
+    "-x": lambda x: x * np.exp(-3),
+    "1": lambda x: x + 3,
+    "1/x": lambda x: np.sqrt(x * x + 6),
+    "4*x - 2*x**2": lambda x: 2 * x / (x + (2 - x) * np.exp(-12)),
+}
 
 
 def gaussian(mean, sigma, method, nodes):
@@ -18,9 +23,9 @@ def gaussian(mean, sigma, method, nodes):
 
 
 @pytest.mark.parametrize("law", PATHS)
-@pytest.mark.parametrize("nodes", [2, 3])
+@pytest.mark.parametrize("nodes", [2, 3, 5])
 def test_narrow_distributions_follow_their_nodes(device, law, nodes):
-    m = gaussian([[1.0] * 4], [[0, 1e-3, 1e-2, 0.1]], "qmom", nodes)
+    m = gaussian(np.ones((1, 26)), [[0, *np.logspace(-7, -1, 25)]], "qmom", nodes)
     q, orders = hr.moments.invert(m, "qmom", device="cpu"), np.arange(2 * nodes)[:, None, None]
     expected = (q.weights * PATHS[law](q.abscissas[0]) ** orders).sum(axis=1)
     np.testing.assert_allclose(hr.moments.evolve(law, m, [3], method="qmom", device=device).final, expected, rtol=3e-4)

@@ -174,7 +174,7 @@ def evolve(
         "rk23" adapts each system's step, from `first_step` on. "euler", "ssprk2" and "ssprk3" take steps of `dt`.
     rtol, atol
         A step's error in a moment stays below `rtol` times its natural size, plus `atol` times the mass. By default
-        `atol` is 1e-12, in units of each direction's initial root mean square where that is below one.
+        `atol` is 1e-12, in units of each direction's initial root mean square where that is below 0.01.
     project
         Whether each stage starts from `realize` of its moments. Its jumps defeat the error estimate.
     errors

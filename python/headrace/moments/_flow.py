@@ -159,8 +159,8 @@ def flow(
         warnings.warn(message, ClippingWarning, stacklevel=2)
     if inflation > _TOLERATED_INFLATION:
         message = (
-            f"moments.flow: repairs raised the fourth moments about {inflation:.2g} times, so the result is unreliable; "
-            "pass project=False or max_skewness=30, or use float64."
+            f"moments.flow: repairs raised the fourth moments about {inflation:.2g} times, so the result is "
+            "unreliable; pass project=False or max_skewness=30, or use float64."
         )
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     return Flow(np.array(reached, float), call.result, steps, clipped, last_step)
