@@ -54,6 +54,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # g++ 12.2 vectorises a running sum over both parts of complex numbers wrongly. These files are vectorised by hand.
   file(GLOB complex_sources src/linalg/eigh/cpu/*.cpp)
   set_source_files_properties(${complex_sources} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+  # A cell's vectors stay in registers only if the loops over its directions and moments are unrolled.
+  set_source_files_properties(src/moments/cpu/factored.cpp src/moments/cpu/sweep.cpp PROPERTIES COMPILE_OPTIONS
+                              "--param=max-completely-peeled-insns=4000;--param=max-completely-peel-times=40;--param=max-peel-branches=200")
 endif()
 if(HEADRACE_SANITIZE)
   # With any optimisation its solvers are inlined whole, and instrumenting those takes many minutes.
