@@ -58,7 +58,7 @@ struct HeldBoxes {
 const BlsOptions& options_of(const HeldBoxes& held) { return held.options; }
 template <class Options>
 const Options& options_of(const Options& options) {
-  return options;
+  return options;  // NOLINT(bugprone-return-const-ref-from-parameter): Python holds it for the whole call
 }
 
 void bind_options(nb::module_& module) {
@@ -186,6 +186,7 @@ void bind_outcome(nb::module_& module) {
       .def("__getstate__",
            [](const Outcome& outcome) {
              std::vector<ReportParts> parts;
+             parts.reserve(outcome.curves.size());
              for (const auto& [status, points, dropped, t_ref, span, variance, largest, grid] : outcome.curves) {
                parts.emplace_back(static_cast<int>(status), points, dropped, t_ref, span, variance, largest);
              }

@@ -162,6 +162,7 @@ struct Scanner::Pass {
     }
     for (Index top = 0; top < std::ssize(curves); top += rows) {
       std::vector<ArrayView> arrays;
+      arrays.reserve(destination.spectra.size());
       for (const ArrayView& spectrum : destination.spectra) arrays.push_back(spectrum.slice_rows(top, rows));
       body(top, std::min(rows, std::ssize(curves) - top), held ? std::vector<ArrayView>{held} : arrays);
     }

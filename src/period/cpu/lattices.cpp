@@ -31,7 +31,8 @@ class Folded {
     constexpr double kLookupCost = 5;
     const Curve& curve = job.data.curves[index];
     const int cells = lattice.cells();
-    std::fill_n(cells_, cells + 1, Two{});
+    // Not `fill_n`: a template would drop the type's loose alignment.
+    for (int cell = 0; cell <= cells; ++cell) cells_[cell] = Two{};
     if (Lookup<U>::pays(job, curve, f, lattice, kLookupCost)) {
       const int edges = cells + (lattice.is_cyclic ? 0 : 1);
       Lookup<U>(job, index, f, lattice).sweep(0, edges, 1, [sums = cells_](int edge, Sums<U> found) {

@@ -100,7 +100,8 @@ class Tiles {
         first_(first),
         grids_(reinterpret_cast<Complex<T>*>(memory)) {
     for (int lane = 0; lane < kLanes; ++lane) {
-      centers_[lane] = std::fma(static_cast<double>(first + lane * (cells / 2) + cells / 4), axis_.df, axis_.f0);
+      const Index middle = first + lane * (cells / 2) + cells / 4;
+      centers_[lane] = std::fma(static_cast<double>(middle), axis_.df, axis_.f0);
     }
   }
 
