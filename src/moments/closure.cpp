@@ -40,14 +40,6 @@ void require_moments(const Call& call, const ArrayView& m) {
   require_floats(call, "m", m, 1, 1 + kMaxCellAxes, "(moments, cells...), with at most 6 axes of cells");
 }
 
-void require_positive(const Call& call, std::string_view name, double value) {
-  if (!(value > 0 && std::isfinite(value))) call.fail("{} is {}; it must be positive and finite.", name, value);
-}
-
-void require_not_negative(const Call& call, std::string_view name, double value) {
-  if (!(value >= 0 && std::isfinite(value))) call.fail("{} is {}; it must be finite, and zero or more.", name, value);
-}
-
 void require_times(const Call& call, std::span<const double> times, double start) {
   for (std::size_t k = 0; k < times.size(); ++k) {
     if (!(times[k] >= (k == 0 ? start : times[k - 1]) && std::isfinite(times[k]))) {

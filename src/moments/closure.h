@@ -3,17 +3,17 @@
 
 #include <vector>
 
-#include "headrace/moments.h"
+#include "headrace/moments_flow.h"
 #include "moments/cells.h"
 
 namespace hr::moments {
 
 /// `m` is (M, cells...) in float32 or float64, with few enough axes for results that have one more.
 void require_moments(const Call& call, const ArrayView& m);
-void require_positive(const Call& call, std::string_view name, double value);
-void require_not_negative(const Call& call, std::string_view name, double value);
 /// Finite, from `start` on, and never decreasing.
 void require_times(const Call& call, std::span<const double> times, double start);
+
+constexpr int stages_of(Scheme scheme) { return scheme == Scheme::euler ? 1 : scheme == Scheme::ssprk2 ? 2 : 3; }
 
 /// Checks `m` and the options.
 Closure closure_for(const Call& call, const ArrayView& m, Method method, const InversionOptions& options);

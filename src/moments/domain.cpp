@@ -5,6 +5,7 @@
 
 #include "headrace/moments_cell.h"
 #include "moments/closure.h"
+#include "runtime/checks.h"
 
 namespace hr::moments {
 namespace cell {

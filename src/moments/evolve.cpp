@@ -222,7 +222,7 @@ Evolution evolve(const Balance& balance, const ArrayView& m, std::span<const dou
   plan.closure.single = false;
   plan.adapts = options.scheme == Scheme::rk23;
   plan.projects = options.project;
-  plan.stages = options.scheme == Scheme::euler ? 1 : options.scheme == Scheme::ssprk2 ? 2 : 3;
+  plan.stages = stages_of(options.scheme);
   plan.start = options.start;
   plan.first_step = options.dt.value_or(std::max(options.first_step, 0x1p-44 * std::abs(options.start)));
   plan.rtol = options.rtol;

@@ -1,9 +1,9 @@
 // Free transport through time. Each worker keeps a slab of the grid on its device from start to end.
 #include <cmath>
-#include <cstring>
 
 #include "moments/closure.h"
 #include "moments/domain.h"
+#include "runtime/checks.h"
 #include "runtime/team.h"
 
 namespace hr::moments {
@@ -53,8 +53,6 @@ class Crew {
   std::vector<Array> edges_;
   Index arrivals_ = 0;
 };
-
-int stages_of(Scheme scheme) { return scheme == Scheme::euler ? 1 : scheme == Scheme::ssprk2 ? 2 : 3; }
 
 /// One worker's part of a run. All workers take the same decisions, from the same tallies.
 class Stepper {
@@ -150,7 +148,7 @@ class Stepper {
     const Index first = clock_.steps;
     const ArrayView on_host(reinterpret_cast<double*>(&clock_), {kClockWords});
     const ArrayView on_device = notes_.slice_rows(0, kClockWords);
-    copy_bytes(on_host, on_device);
+    call_.copy(on_host, on_device);
     int from = current_;
     for (Index step = first; step < first + static_cast<Index>(steps); ++step) {
       for (int k = 0; k < domain_.axes(); ++k, from = 1 - from) {
@@ -159,16 +157,8 @@ class Stepper {
         engine_->sweep(job);
       }
     }
-    copy_bytes(on_device, on_host);
+    call_.copy(on_device, on_host);
     current_ = static_cast<int>((current_ + (clock_.steps - first) * domain_.axes()) % 2);
-  }
-
-  void copy_bytes(const ArrayView& from, const ArrayView& out) {
-    if (from.device == out.device) {
-      std::memcpy(out.data, from.data, out.bytes());
-    } else {
-      call_.copy(from, out);
-    }
   }
 
   void step_together() {

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "period/request.h"
+#include "runtime/checks.h"
 
 namespace hr::period {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "headrace/period_models.h"
 #include "period/request.h"
+#include "runtime/checks.h"
 #include "runtime/random.h"
 
 namespace hr::period {

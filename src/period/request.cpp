@@ -5,6 +5,7 @@
 
 #include "period/layout.h"
 #include "period/peaks.h"
+#include "runtime/checks.h"
 
 namespace hr::period {
 namespace {
@@ -36,10 +37,6 @@ void set_custom_boxes(const Call& call, const BlsOptions& options, Request& requ
 }
 
 }  // namespace
-
-void require_positive(const Call& call, std::string_view name, double value) {
-  if (!(value > 0 && value < kInfinity)) call.fail("{} is {}; it must be positive and finite.", name, value);
-}
 
 void require_all_positive(const Call& call, std::string_view name, std::span<const double> values) {
   const auto bad = std::ranges::find_if(values, [](double value) { return !(value > 0 && value < kInfinity); });

@@ -35,7 +35,6 @@ Request request_for(const Call& call, const BlsOptions& options, const SearchOpt
 Request request_for(const Call& call, const EntropyOptions& options, const SearchOptions& search);
 Request request_for(const Call& call, const PdmOptions& options, const SearchOptions& search);
 
-void require_positive(const Call& call, std::string_view name, double value);
 void require_all_positive(const Call& call, std::string_view name, std::span<const double> values);
 void require_all_finite(const Call& call, std::string_view name, std::span<const double> values);
 void require_bounds(const Call& call, const Bounds& bounds);

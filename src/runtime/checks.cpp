@@ -26,6 +26,14 @@ std::pair<std::intptr_t, std::intptr_t> bounds(const ArrayView& array) {
 
 }  // namespace
 
+void require_positive(const Call& call, std::string_view name, double value) {
+  if (!(value > 0 && std::isfinite(value))) call.fail("{} is {}; it must be positive and finite.", name, value);
+}
+
+void require_not_negative(const Call& call, std::string_view name, double value) {
+  if (!(value >= 0 && std::isfinite(value))) call.fail("{} is {}; it must be finite, and zero or more.", name, value);
+}
+
 void require_floats(const Call& call, std::string_view name, const ArrayView& array, int least, int most,
                     std::string_view expected) {
   if (array.ndim() < least || array.ndim() > most) {

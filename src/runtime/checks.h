@@ -8,6 +8,10 @@
 
 namespace hr {
 
+/// Both must also be finite.
+void require_positive(const Call& call, std::string_view name, double value);
+void require_not_negative(const Call& call, std::string_view name, double value);
+
 /// A float32 or float64 array with `least` to `most` axes. `expected` describes its shape, as in "(rows, features)".
 void require_floats(const Call& call, std::string_view name, const ArrayView& array, int least, int most,
                     std::string_view expected);

@@ -7,6 +7,7 @@
 
 #include "linalg/eigh/batch.h"
 #include "linalg/eigh/mapping.h"
+#include "runtime/checks.h"
 #include "runtime/queueing.h"
 
 namespace hr::linalg {
@@ -55,10 +56,6 @@ void require_like(const Call& call, std::string_view name, const ArrayView& arra
   if (array.shape != shape) call.fail("{} has shape {}; it must be {}.", name, array.shape.text(), shape.text());
   if (array.dtype != dtype) call.fail("{} is {}; it must be {}.", name, name_of(array.dtype), name_of(dtype));
   if (array.device != device) call.fail("{} is on {}; move it to {}.", name, array.device.name(), device.name());
-}
-
-void require_not_negative(const Call& call, std::string_view name, double value) {
-  if (!(value >= 0 && std::isfinite(value))) call.fail("{} is {}; it must be finite, and zero or more.", name, value);
 }
 
 double spacing_of(DType dtype) {
