@@ -10,6 +10,7 @@
 
 #include "moments/cpu/engine.h"
 #include "runtime/cpu/functions-inl.h"
+#include "runtime/cpu/twin-inl.h"
 
 #undef HR_CELL
 #define HR_CELL HWY_INLINE
@@ -20,6 +21,8 @@ namespace hr::moments::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 using hr::HWY_NAMESPACE::both;
 using hr::HWY_NAMESPACE::Pack;
+using hr::HWY_NAMESPACE::Twin;
+using hr::HWY_NAMESPACE::TwinMask;
 using scalars::abs;
 using scalars::max;
 using scalars::min;
@@ -28,6 +31,13 @@ template <class T>
 inline constexpr bool kSingle = sizeof(T) == 4;
 template <class T>
 inline constexpr bool kSingle<Pack<T>> = kSingle<T>;
+template <class T>
+inline constexpr bool kSingle<Twin<T>> = kSingle<T>;
+
+/// An inversion is one chain of divisions and roots, too long for the processor to overlap with the next by itself.
+/// The fallback is not worth the time to compile it twice over.
+template <class T>
+using Wide = std::conditional_t<HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2, Twin<T>, Pack<T>>;
 
 template <class Mask>
 HWY_INLINE Mask either(Mask a, Mask b) {
@@ -70,7 +80,28 @@ HWY_INLINE Pack<T> inverse_of_power(Pack<T> p) {
   return Pack<T>(hn::BitCast(typename Pack<T>::Tag(), hn::Sub(twice_bias, hn::BitCast(bits, p.lanes))));
 }
 
-#include "moments/cpu/twin-inl.h"
+HR_FOR_TWINS(with_sign)
+HR_FOR_TWINS(root)
+HR_FOR_TWINS(inverse)
+HR_FOR_TWINS(root_binade)
+HR_FOR_TWINS(inverse_of_power)
+HR_FOR_TWINS(exp)
+HR_FOR_TWINS(log)
+HR_FOR_TWINS(pow)
+
+template <class Mask>
+HWY_INLINE TwinMask<Mask> either(TwinMask<Mask> a, TwinMask<Mask> b) {
+  return {either(a.low, b.low), either(a.high, b.high)};
+}
+template <class Mask>
+HWY_INLINE TwinMask<Mask> opposite(TwinMask<Mask> a) {
+  return {opposite(a.low), opposite(a.high)};
+}
+template <class Mask>
+HWY_INLINE bool any(TwinMask<Mask> mask) {
+  return any(either(mask.low, mask.high));
+}
+
 // The formulas see only what is declared before them.
 #include "headrace/detail/moments_math-inl.h"
 #include "moments/wheeler_math-inl.h"
@@ -111,10 +142,10 @@ HWY_INLINE void store_lanes(Pack<T> values, Out* out, Index count) {
   }
 }
 
-template <class Part, class Out>
-HWY_INLINE void store_lanes(Twin<Part> values, Out* out, Index count) {
+template <class T, class Out>
+HWY_INLINE void store_lanes(Twin<T> values, Out* out, Index count) {
   store_lanes(values.low, out, count);
-  store_lanes(values.high, out + Part::kLanes, count - Part::kLanes);
+  store_lanes(values.high, out + Pack<T>::kLanes, count - Pack<T>::kLanes);
 }
 
 }  // namespace hr::moments::HWY_NAMESPACE
