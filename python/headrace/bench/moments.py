@@ -1,15 +1,13 @@
 """The benchmark of `headrace.moments`: inversion, flow and population balances, beside ceilings and array code."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from headrace.bench import _moments_balance_cases as balance_cases
 from headrace.bench import _moments_flow_cases as flow_cases
 from headrace.bench import _moments_inversion_cases as inversion_cases
-from headrace.bench._arguments import check_arguments
+from headrace.bench._cases import Cases
 from headrace.bench._measurement import Measurement
 from headrace.bench._moments_trial import Trial
-from headrace.bench._processor import Processor, choose_processor
 
 __all__ = ["run"]
 
@@ -74,17 +72,4 @@ def run(
     >>> row.operation, row.error < 1e-4
     ('9 nodes, float32, 10 cells, host data', True)
     """
-    cases = _CASES | _CPU_CASES
-    check_arguments("moments", shapes, repeats, cases.__contains__, ", ".join(cases))
-    processor = choose_processor(device) if shapes is None or set(shapes) - set(_CPU_CASES) else Processor()
-    if shapes is None:
-        shapes = list(_CASES if processor.on_gpu else _CPU_CASES)
-
-    def measure(names: list[str]) -> Iterator[Measurement]:
-        on_cpu, chosen = (Trial(place, memory, repeats, baseline) for place in (Processor(), processor))
-        for name in names:
-            trial = on_cpu if name in _CPU_CASES else chosen
-            yield from (replace(row, case=name) for row in cases[name](trial))
-            trial.processor.release()
-
-    return measure(shapes)
+    return Cases("moments", Trial, _CASES, _CPU_CASES, list(_CASES)).run(shapes, device, memory, repeats, baseline)

@@ -12,12 +12,12 @@ import numpy as np
 import headrace as hr
 from headrace.bench import _period_baselines as baselines
 from headrace.bench import _period_oracle as oracle
-from headrace.bench._arguments import check_arguments
+from headrace.bench._cases import Cases
 from headrace.bench._measurement import Measurement
 from headrace.bench._period_baselines import Baseline, Frequencies
 from headrace.bench._period_data import Batch, Workload
 from headrace.bench._period_oracle import Curve, Vector
-from headrace.bench._processor import Array, Processor, choose_processor
+from headrace.bench._processor import Array, Processor
 
 __all__ = ["run"]
 
@@ -343,17 +343,5 @@ def run(
     ...     print(row.operation, row.error < 1e-4)
     LS, survey, 4 curves, host data True
     """
-    cases = _GPU_CASES | _SINGLE_ROWS | _CPU_CASES
-    check_arguments("period", shapes, repeats, cases.__contains__, ", ".join(cases))
-    processor = choose_processor(device) if shapes is None or set(shapes) - set(_CPU_CASES) else Processor()
-    if shapes is None:
-        shapes = list(_GPU_CASES if processor.on_gpu else _CPU_CASES)
-
-    def measure(names: list[str]) -> Iterator[Measurement]:
-        on_cpu, chosen = (_Trial(place, memory, repeats, baseline) for place in (Processor(), processor))
-        for name in names:
-            trial = on_cpu if name in _CPU_CASES else chosen
-            yield from (replace(row, case=name) for row in cases[name](trial))
-            trial.processor.release()
-
-    return measure(shapes)
+    cases = Cases("period", _Trial, _GPU_CASES | _SINGLE_ROWS, _CPU_CASES, list(_GPU_CASES))
+    return cases.run(shapes, device, memory, repeats, baseline)
