@@ -59,8 +59,14 @@ void move_cells(Call& call, const Field& field, Index first, const ArrayView& ma
 /// itself, a block at a time.
 class Share {
  public:
-  Share(Call& call, Executor& device, const Pass& pass, Index count)
-      : call_(call), device_(device), pass_(pass), pipeline_(call, device, Contiguous::columns), fields_(pass.inputs) {
+  /// It can expect `count` of the queue's cells.
+  Share(Call& call, Executor& device, const Pass& pass, RowQueue& queue, Index count)
+      : call_(call),
+        device_(device),
+        pass_(pass),
+        queue_(queue),
+        pipeline_(call, device, Contiguous::columns),
+        fields_(pass.inputs) {
     fields_.insert(fields_.end(), pass.outputs.begin(), pass.outputs.end());
     plan(count);
     if (uploads()) constants_ = device.row(pass.constants);
@@ -78,26 +84,13 @@ class Share {
     if (pinned_flag_) device_.link()->drain();  // After a failure, kernels may still be running.
   }
 
-  bool run(Index first, Index count) {
-    const std::size_t inputs = pass_.inputs.size();
-    const Index most = regroups_ || !travels_ ? chunk_ : count;
-    for (Index done = 0; done < count; done += most) {
-      const Index start = first + done;
-      const Index cells = std::min(most, count - done);
-      std::vector<ArrayView> matrices;
-      for (std::size_t k = 0; k < fields_.size(); ++k) {
-        if (buffers_[k] && k < inputs) read_cells(call_, fields_[k], start, buffers_[k].slice_cols(0, cells));
-        matrices.push_back(buffers_[k]           ? buffers_[k].slice_cols(0, cells).transposed()
-                           : fields_[k].rows > 0 ? matrix_of(fields_[k], start, cells)
-                                                 : ArrayView());
-      }
-      const auto split = matrices.begin() + std::ssize(pass_.inputs);
-      stream({.rows = cells, .inputs = {matrices.begin(), split}, .outputs = {split, matrices.end()}}, start,
-             [&](Index reached) { call_.report("cells", done + reached, count); });
-      for (std::size_t k = inputs; k < fields_.size(); ++k) {
-        if (buffers_[k]) write_cells(call_, buffers_[k].slice_cols(0, cells), fields_[k], start);
-      }
+  bool run() {
+    if (travels_ && !regroups_) {
+      stream(queue_, {0, queue_.all().end()});
+    } else {
+      while (const RowQueue::Portion cells = queue_.take(chunk_)) run_block(cells);
     }
+    if (reached_ < queue_.all().end()) report(queue_.all().end());  // Others took the last cells.
     if (flag_ == nullptr) return false;
     device_.synchronize();
     const bool flagged = *flag_ != 0;
@@ -119,6 +112,7 @@ class Share {
     // Half a millisecond on the link; and about a second of a core, between reports.
     constexpr Index kChunkBytes = Index{24} << 20;
     constexpr double kChunkOperations = 1e11;
+    constexpr Index kTurns = 8;  // At a shared queue. The last to finish then keeps the others waiting little.
 
     std::vector<ArrayView> rows;
     Index local = pass_.scratch_bytes;
@@ -136,6 +130,7 @@ class Share {
     }
     travels_ = moved > 0;
     chunk_ = std::clamp<Index>(static_cast<Index>(kChunkOperations / pass_.operations), 1, count);
+    if (count < queue_.all().count) chunk_ = std::min(chunk_, std::max(kLeastCells, count / kTurns));
     if (device_.link() != nullptr) chunk_ = std::max(chunk_, std::min<Index>(count, 1 << 18));  // Enough to fill it.
     if (local > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, block_bytes(call_, device_) / local));
     if (moved > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, kChunkBytes / moved));
@@ -146,7 +141,34 @@ class Share {
     if (kLeastCells < chunk_ && chunk_ < count) chunk_ -= chunk_ % kLeastCells;  // The buffers' rows are then aligned.
   }
 
-  void stream(const Chunk& whole, Index start, const std::function<void(Index)>& report) {
+  void run_block(RowQueue::Portion cells) {
+    const auto buffer = [&](std::size_t k) { return buffers_[k].slice_cols(0, cells.count); };
+    for (std::size_t k = 0; k < pass_.inputs.size(); ++k) {
+      if (buffers_[k]) read_cells(call_, fields_[k], cells.first, buffer(k));
+    }
+    RowQueue own(0, cells.count);
+    stream(own, cells);
+    for (std::size_t k = pass_.inputs.size(); k < fields_.size(); ++k) {
+      if (buffers_[k]) write_cells(call_, buffer(k), fields_[k], cells.first);
+    }
+  }
+
+  /// The fields at some cells, or the buffers that stand for them.
+  Chunk view(RowQueue::Portion cells) const {
+    Chunk chunk{.rows = cells.count};
+    for (std::size_t k = 0; k < fields_.size(); ++k) {
+      (k < pass_.inputs.size() ? chunk.inputs : chunk.outputs)
+          .push_back(buffers_[k]           ? buffers_[k].slice_cols(0, cells.count).transposed()
+                     : fields_[k].rows > 0 ? matrix_of(fields_[k], cells.first, cells.count)
+                                           : ArrayView());
+    }
+    return chunk;
+  }
+
+  /// `rows` counts from the first of `cells`.
+  void stream(RowQueue& rows, RowQueue::Portion cells) {
+    const Index start = cells.first;
+    const Chunk whole = view(cells);
     const auto body = [&](const Chunk& chunk) {
       Block block{
           device_, *engine_, start + chunk.first,    chunk.rows,
@@ -155,26 +177,33 @@ class Share {
       for (const ArrayView& matrix : chunk.inputs) block.inputs.push_back(table_of(matrix));
       for (const ArrayView& matrix : chunk.outputs) block.outputs.push_back(table_of(matrix));
       pass_.work(block);
-      report(chunk.first + chunk.rows);
+      report(block.first + block.cells);
     };
     if (!travels_) return body(whole);  // The pipeline would wait for the device.
     Packed packed{pass_.packed_rows, fields_[0].first_row.dtype};
     if (pass_.unpack) {
-      packed.unpack = [&](Index first, const ArrayView& rows) {
-        pass_.unpack(start + first, rows.rows(), table_of(rows));
+      packed.unpack = [&](Index first, const ArrayView& arrived) {
+        pass_.unpack(start + first, arrived.rows(), table_of(arrived));
       };
     }
-    pipeline_.run(whole.rows, chunk_, whole.inputs, whole.outputs, body, {}, packed);
+    pipeline_.run(rows, chunk_, whole.inputs, whole.outputs, body, packed);
+  }
+
+  void report(Index cell) {
+    reached_ = cell;
+    call_.report("cells", cell - queue_.all().first, queue_.all().count);
   }
 
   Call& call_;
   Executor& device_;
   const Pass& pass_;
+  RowQueue& queue_;
   std::unique_ptr<Engine> engine_ = make_engine(call_, device_);
   Pipeline pipeline_;
   std::vector<Field> fields_;  // The inputs, and then the outputs.
   std::vector<Array> buffers_;
   Index chunk_ = 0;
+  Index reached_ = 0;
   bool regroups_ = false;
   bool travels_ = false;
   Array constants_;
@@ -254,14 +283,15 @@ Index block_bytes(Call& call, const Executor& device) {
   return device.device().is_gpu() ? Index{256} << 20 : Index{call.host().threads()} << 20;
 }
 
-bool run_share(Call& call, Executor& device, const Pass& pass, Index first, Index count) {
-  return count > 0 && Share(call, device, pass, count).run(first, count);
+bool run_alone(Call& call, Executor& device, const Pass& pass, Index cells) {
+  RowQueue queue(0, cells);
+  return cells > 0 && Share(call, device, pass, queue, cells).run();
 }
 
 bool run_pass(Call& call, Index cells, const std::function<Pass(Call&)>& pass_for) {
   std::atomic<bool> flagged = false;
-  call.team().over_rows(cells, [&](int /*worker*/, Call& worker, Index first, Index count) {
-    if (run_share(worker, worker.device(), pass_for(worker), first, count)) flagged = true;
+  call.team().deal_rows(cells, [&](Call& worker, RowQueue& queue, Index share) {
+    if (Share(worker, worker.device(), pass_for(worker), queue, share).run()) flagged = true;
   });
   return flagged;
 }
@@ -272,7 +302,7 @@ Extremes extremes_of(Call& call, const Field& field) {
   pass.work = [&](const Block& block) {
     all.merge(block.engine.extremes(block.inputs[0], block.cells, field.first_row.dtype == DType::float32));
   };
-  run_share(call, call.at(field.first_row), pass, 0, field.cells());
+  run_alone(call, call.at(field.first_row), pass, field.cells());
   return all;
 }
 
@@ -283,7 +313,7 @@ void inspect(Call& call, const Field& field, const std::function<void(Index, con
     values.strides[0] = block.inputs[0].pitch;
     look(block.first, values, block.cells);
   };
-  run_share(call, call.host(), pass, 0, field.cells());
+  run_alone(call, call.host(), pass, field.cells());
 }
 
 }  // namespace hr::moments

@@ -68,10 +68,10 @@ struct Pass {
   std::function<void(Index first, Index cells, const Table& packed)> unpack;
 };
 
-/// The pass over `count` cells from `first` on, on one of the call's executors. Says whether the flag was set.
-bool run_share(Call& call, Executor& device, const Pass& pass, Index first, Index count);
+/// The pass on one of the call's executors, with the cells in order. Says whether the flag was set.
+bool run_alone(Call& call, Executor& device, const Pass& pass, Index cells);
 
-/// Shares the cells among the call's workers, each of which asks `pass_for` what to do. Says whether any flag was set.
+/// Deals the cells to the call's workers, each of which asks `pass_for` what to do. Says whether any flag was set.
 bool run_pass(Call& call, Index cells, const std::function<Pass(Call& worker)>& pass_for);
 
 /// Of a field of floats with one row, found where it lies.

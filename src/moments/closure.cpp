@@ -99,7 +99,7 @@ void refuse_invalid(Call& call, const Field& m, const Closure& closure, Product 
     call.copy(status, ArrayView(seen.data(), status.shape));
     for (Index i = 0; i < block.cells; ++i) census.note(seen[i] == Status::kInvalid, block.first + i);
   };
-  run_share(call, call.device(), pass, 0, m.cells());
+  run_alone(call, call.device(), pass, m.cells());
   if (census.count == 0) return;
   call.fail(
       "{} of {} cells {} invalid, the first being {}: a moment is not finite, the mass is negative, or the result "

@@ -1,6 +1,7 @@
 #include "runtime/pipeline.h"
 
 #include <algorithm>
+#include <deque>
 #include <limits>
 
 namespace hr {
@@ -10,17 +11,22 @@ using Lane = Link::Lane;
 
 bool must_travel(const ArrayView& array, const Executor& device) { return array && array.device != device.device(); }
 
+/// A chunk, and its place in the ring.
+struct Turn {
+  int slot = 0;
+  RowQueue::Portion rows;
+};
+
 /// One array's way to or from the device.
 class Channel {
  public:
-  /// Chunk k has the rows from `start(k)` up to `start(k + 1)`. With `unpack`, `array` has a shape but no elements.
-  Channel(Call& call, Executor& device, const ArrayView& array, Index chunks, std::function<Index(Index)> start,
-          int slots, Contiguous layout, decltype(Packed::unpack) unpack = {})
-      : call_(call), link_(device.link()), array_(array), start_(std::move(start)), unpack_(std::move(unpack)) {
+  /// A chunk has at most `height` of the array's rows. With `unpack`, `array` has a shape but no elements.
+  Channel(Call& call, Executor& device, const ArrayView& array, Index height, int slots, Contiguous layout,
+          decltype(Packed::unpack) unpack = {})
+      : call_(call), link_(device.link()), array_(array), unpack_(std::move(unpack)) {
     if (!must_travel(array, device)) return;
     Shape shape = array.shape;
-    shape[0] = 1;
-    for (Index chunk = 0; chunk < chunks; ++chunk) shape[0] = std::max(shape[0], start_(chunk + 1) - start_(chunk));
+    shape[0] = height;
     by_columns_ = layout == Contiguous::columns && array.ndim() == 2;
     const bool regular =
         by_columns_ ? array.strides[0] == 1 && array.strides[1] >= array.rows() : array.is_contiguous();
@@ -32,54 +38,67 @@ class Channel {
     }
   }
 
-  ArrayView on_device(Index chunk) const { return part(buffers_, chunk); }
+  ArrayView on_device(const Turn& turn) const { return part(buffers_, turn); }
 
-  void send(Index chunk) const {
+  void send(const Turn& turn) const {
     if (buffers_.empty()) return;
     if (link_ == nullptr) {
-      call_.copy(at_home(chunk), on_device(chunk));
+      call_.copy(at_home(turn), on_device(turn));
       return;
     }
-    if (!pinned_.empty()) call_.host().copy(at_home(chunk), part(pinned_, chunk));
-    link_->transfer(Lane::upload, part(pinned_, chunk), on_device(chunk));
+    if (!pinned_.empty()) call_.host().copy(at_home(turn), part(pinned_, turn));
+    link_->transfer(Lane::upload, part(pinned_, turn), on_device(turn));
   }
 
-  void fetch(Index chunk) const {
+  void fetch(const Turn& turn) const {
     if (buffers_.empty()) return;
     if (link_ == nullptr) {
-      call_.copy(on_device(chunk), at_home(chunk));
+      call_.copy(on_device(turn), at_home(turn));
     } else {
-      link_->transfer(Lane::download, on_device(chunk), part(pinned_, chunk));
+      link_->transfer(Lane::download, on_device(turn), part(pinned_, turn));
     }
   }
 
   /// Follows `fetch`, once the download has ended.
-  void deliver(Index chunk) const {
+  void deliver(const Turn& turn) const {
     if (unpack_) {
-      unpack_(start_(chunk), part(pinned_, chunk));
+      unpack_(turn.rows.first, part(pinned_, turn));
     } else if (!pinned_.empty()) {
-      call_.host().copy(part(pinned_, chunk), at_home(chunk));
+      call_.host().copy(part(pinned_, turn), at_home(turn));
     }
   }
 
  private:
-  ArrayView at_home(Index chunk) const { return array_.slice_rows(start_(chunk), start_(chunk + 1) - start_(chunk)); }
+  ArrayView at_home(const Turn& turn) const { return array_.slice_rows(turn.rows.first, turn.rows.count); }
 
-  ArrayView part(const std::vector<Array>& ring, Index chunk) const {
-    if (ring.empty()) return at_home(chunk);
-    const ArrayView& buffer = ring[chunk % std::ssize(ring)];
-    return (by_columns_ ? buffer.transposed() : buffer).slice_rows(0, start_(chunk + 1) - start_(chunk));
+  ArrayView part(const std::vector<Array>& ring, const Turn& turn) const {
+    if (ring.empty()) return at_home(turn);
+    const ArrayView& buffer = ring[turn.slot];
+    return (by_columns_ ? buffer.transposed() : buffer).slice_rows(0, turn.rows.count);
   }
 
   Call& call_;
   Link* link_;
   ArrayView array_;
-  std::function<Index(Index)> start_;
   decltype(Packed::unpack) unpack_;
   bool by_columns_ = false;
   std::vector<Array> buffers_;
   std::vector<Array> pinned_;
 };
+
+RowQueue::Portion entries_of(const Ragged& ragged, RowQueue::Portion rows) {
+  if (ragged.arrays.empty()) return {};
+  const Index first = ragged.offset(rows.first);
+  return {first, ragged.offset(rows.end()) - first};
+}
+
+Index most_entries(const Ragged& ragged, RowQueue::Portion rows, Index chunk_rows) {
+  Index most = 1;
+  for (Index first = rows.first; !ragged.arrays.empty() && first < rows.end(); first += chunk_rows) {
+    most = std::max(most, entries_of(ragged, {first, std::min(chunk_rows, rows.end() - first)}).count);
+  }
+  return most;
+}
 
 }  // namespace
 
@@ -99,32 +118,36 @@ Index Pipeline::preferred_rows(const std::vector<ArrayView>& arrays) const {
 }
 
 void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs,
-                   const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged,
-                   const Packed& packed) {
-  if (rows == 0) return;
-  chunk_rows = std::min(chunk_rows, rows);
-  const Index chunks = ceil_div(rows, chunk_rows);
-  const int slots = static_cast<int>(std::min<Index>(depth(), chunks));
-  const auto slot_of = [&](Index chunk) { return static_cast<int>(chunk % slots); };
-  const auto first_row = [&](Index chunk) { return std::min(chunk * chunk_rows, rows); };
-  const auto open = [&](const std::vector<ArrayView>& arrays, const std::function<Index(Index)>& start) {
+                   const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged) {
+  RowQueue queue(0, rows);
+  stream(queue, chunk_rows, inputs, outputs, body, ragged, {});
+}
+
+void Pipeline::stream(RowQueue& queue, Index chunk_rows, const std::vector<ArrayView>& inputs,
+                      const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged,
+                      const Packed& packed) {
+  const RowQueue::Portion all = queue.all();
+  if (!all) return;
+  chunk_rows = std::min(chunk_rows, all.count);
+  const int slots = static_cast<int>(std::min<Index>(depth(), ceil_div(all.count, chunk_rows)));
+  const auto open = [&](const std::vector<ArrayView>& arrays, Index height) {
     std::vector<Channel> channels;
     channels.reserve(arrays.size());
-    for (const ArrayView& array : arrays) channels.emplace_back(call_, device_, array, chunks, start, slots, layout_);
+    for (const ArrayView& array : arrays) channels.emplace_back(call_, device_, array, height, slots, layout_);
     return channels;
   };
-  const std::vector<Channel> sources = open(inputs, first_row);
-  std::vector<Channel> sinks = open(outputs, first_row);
+  const std::vector<Channel> sources = open(inputs, chunk_rows);
+  std::vector<Channel> sinks = open(outputs, chunk_rows);
   if (packed.unpack) {
-    sinks.emplace_back(call_, device_, ArrayView(nullptr, packed.dtype, {rows, packed.cols}), chunks, first_row, slots,
+    sinks.emplace_back(call_, device_, ArrayView(nullptr, packed.dtype, {all.end(), packed.cols}), chunk_rows, slots,
                        layout_, packed.unpack);
   }
-  const std::vector<Channel> uneven = open(ragged.arrays, [&](Index chunk) { return ragged.offset(first_row(chunk)); });
-  const auto send = [](const std::vector<Channel>& channels, Index chunk) {
+  const std::vector<Channel> uneven = open(ragged.arrays, most_entries(ragged, all, chunk_rows));
+  const auto send = [](const std::vector<Channel>& channels, const Turn& turn) {
     std::vector<ArrayView> sent;
     for (const Channel& channel : channels) {
-      channel.send(chunk);
-      sent.push_back(channel.on_device(chunk));
+      channel.send(turn);
+      sent.push_back(channel.on_device(turn));
     }
     return sent;
   };
@@ -132,31 +155,36 @@ void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& i
   // However this ends, no transfer may outlive its buffer.
   const auto drain = [](Link* link) { link->drain(); };
   const std::unique_ptr<Link, decltype(drain)> link(device_.link());
-  const auto hand_over = [&](Lane from, Lane to, Index chunk) {
+  const auto hand_over = [&](Lane from, Lane to, int slot) {
     if (!link) return;
-    link->mark(from, slot_of(chunk));
-    link->follow(to, from, slot_of(chunk));
+    link->mark(from, slot);
+    link->follow(to, from, slot);
   };
-  const auto retire = [&](Index chunk) {
-    if (link) link->wait(Lane::download, slot_of(chunk));
-    for (const Channel& sink : sinks) sink.deliver(chunk);
+  std::deque<Turn> in_flight;
+  const auto retire_oldest = [&] {
+    if (link) link->wait(Lane::download, in_flight.front().slot);
+    for (const Channel& sink : sinks) sink.deliver(in_flight.front());
+    in_flight.pop_front();
   };
 
   hand_over(Lane::compute, Lane::upload, 0);  // The ring's memory was allocated in the order of the compute lane.
-  for (Index index = 0; index < chunks; ++index) {
-    if (index >= slots) retire(index - slots);
+  for (int slot = 0;; slot = (slot + 1) % slots) {
+    if (std::ssize(in_flight) == slots) retire_oldest();
+    const Turn turn{slot, queue.take(chunk_rows)};
+    if (!turn.rows) break;
     call_.poll();
     Chunk chunk{
-        first_row(index), first_row(index + 1) - first_row(index), send(sources, index), {}, send(uneven, index)};
-    for (std::size_t k = 0; k < outputs.size(); ++k) chunk.outputs.push_back(sinks[k].on_device(index));
-    if (packed.unpack) chunk.packed = sinks.back().on_device(index);
-    hand_over(Lane::upload, Lane::compute, index);
+        turn.rows.first, turn.rows.count, send(sources, turn), {}, send(uneven, {slot, entries_of(ragged, turn.rows)})};
+    for (std::size_t k = 0; k < outputs.size(); ++k) chunk.outputs.push_back(sinks[k].on_device(turn));
+    if (packed.unpack) chunk.packed = sinks.back().on_device(turn);
+    hand_over(Lane::upload, Lane::compute, slot);
     body(chunk);
-    hand_over(Lane::compute, Lane::download, index);
-    for (const Channel& sink : sinks) sink.fetch(index);
-    if (link) link->mark(Lane::download, slot_of(index));
+    hand_over(Lane::compute, Lane::download, slot);
+    for (const Channel& sink : sinks) sink.fetch(turn);
+    if (link) link->mark(Lane::download, slot);
+    in_flight.push_back(turn);
   }
-  for (Index index = chunks - slots; index < chunks; ++index) retire(index);
+  while (!in_flight.empty()) retire_oldest();
 }
 
 void read_on_host(Call& call, const std::vector<ArrayView>& inputs, const Pipeline::Body& body) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/call.h"
+#include "runtime/row_queue.h"
 
 namespace hr {
 
@@ -50,9 +51,17 @@ class Pipeline {
 
   /// Calls `body` on each chunk of `rows` rows, in order. Outputs on the host are complete on return.
   void run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs, const std::vector<ArrayView>& outputs,
-           const Body& body, const Ragged& ragged = {}, const Packed& packed = {});
+           const Body& body, const Ragged& ragged = {});
+  /// The same for the chunks that it gets from `queue`. It takes one whenever the ring has room.
+  void run(RowQueue& queue, Index chunk_rows, const std::vector<ArrayView>& inputs,
+           const std::vector<ArrayView>& outputs, const Body& body, const Packed& packed = {}) {
+    stream(queue, chunk_rows, inputs, outputs, body, {}, packed);
+  }
 
  private:
+  /// With ragged inputs, nobody else may take from the queue.
+  void stream(RowQueue& queue, Index chunk_rows, const std::vector<ArrayView>& inputs,
+              const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged, const Packed& packed);
   int depth() const { return device_.link() != nullptr ? call_.context().streams : 1; }
 
   Call& call_;

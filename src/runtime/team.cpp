@@ -125,6 +125,20 @@ void Team::over_rows(Index rows, const std::function<void(int, Call&, Index, Ind
   });
 }
 
+void Team::deal_rows(Index rows, const std::function<void(Call&, RowQueue&, Index)>& task) {
+  const auto on_gpu = [](Call& call) { return call.device().device().is_gpu(); };
+  const std::vector<Index> starts = split(rows);
+  Index gpu_rows = 0;
+  for (int worker = 0; worker < size(); ++worker) {
+    if (on_gpu(*calls_[worker])) gpu_rows += starts[worker + 1] - starts[worker];
+  }
+  RowQueue for_gpus(0, gpu_rows);
+  RowQueue for_cpus(gpu_rows, rows - gpu_rows);
+  over_rows(rows, [&](int /*worker*/, Call& call, Index /*first*/, Index share) {
+    task(call, on_gpu(call) ? for_gpus : for_cpus, share);
+  });
+}
+
 Array sum_of(Call& call, const std::vector<Array>& sums) {
   Array total;
   for (const Array& sum : sums) {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "runtime/call.h"
+#include "runtime/row_queue.h"
 
 namespace hr {
 
@@ -33,6 +34,9 @@ class Team : public Interface {
 
   /// `run` for the workers that `split` gives any rows: `task(worker, call, first, count)`.
   void over_rows(Index rows, const std::function<void(int, Call&, Index, Index)>& task);
+  /// Likewise, for rows that do not depend on each other: `task(call, queue, share)` takes them from a queue, and
+  /// `share` is the number to expect. GPUs have one queue and CPUs another, so that no bit depends on who is faster.
+  void deal_rows(Index rows, const std::function<void(Call&, RowQueue&, Index)>& task);
 
   /// For tasks that depend on each other: `change` and `ready` run under one lock.
   void announce(const std::function<void()>& change);

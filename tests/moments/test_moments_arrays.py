@@ -123,6 +123,22 @@ def test_out_may_be_some_columns_of_larger_arrays(main_device):
     assert all((part[..., :50] == 77).all() and (part[..., 350:] == 77).all() for part in whole)
 
 
+def check_gapped_out(put, get, device):
+    """Cells with one stride, and with two. The gaps keep their values."""
+    for cells, view in ((2062,), np.s_[..., ::2]), ((7, 40), np.s_[..., 1:6, 3:36:3]):
+        m = CHYQMOM9.mixed(np.prod(cells), np.float32).reshape(-1, *cells)[view].copy()
+        q, expected = CHYQMOM9.invert(m, device=device), outputs(CHYQMOM9, cells, np.float32)
+        whole = [put(part.copy()) for part in expected]
+        CHYQMOM9.invert(put(m), out=tuple(part[view] for part in whole), device=device)
+        for found, wanted, part in zip(whole, expected, (q.weights, q.abscissas, q.status), strict=True):
+            wanted[view] = part
+            np.testing.assert_array_equal(get(found), wanted, strict=True)
+
+
+def test_out_may_have_gaps(main_device):
+    check_gapped_out(np.asarray, np.asarray, main_device)
+
+
 def check_library(library, device, **options):
     """The library's arrays give the bits that NumPy's give on `device`."""
     for closure in CHYQMOM27, qmom(3):
@@ -198,5 +214,7 @@ def test_device_arrays(main_gpu, library):
     library = library(on_gpu=True)
     check_library(library, main_gpu)
     check_device_views(library, main_gpu)
+    for device in main_gpu, "cpu":
+        check_gapped_out(library.put, library.get, device)
     check_device_systems(library, main_gpu)
     check_a_side_stream(library, main_gpu)

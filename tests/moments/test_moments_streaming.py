@@ -1,6 +1,7 @@
 """However a batch is cut up, the bits are the same, and the working memory does not follow its size."""
 
 import functools
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,6 +85,41 @@ def test_a_cpu_and_a_gpu_may_share_a_batch(main_gpu):
     m = CHYQMOM9.cells(CELLS)
     found, expected = (CHYQMOM9.invert(m, device=device, memory="1MB") for device in (["cpu", "cuda:0"], main_gpu))
     np.testing.assert_allclose(found.abscissas, expected.abscissas, atol=1e-11)
+
+
+def test_a_cpu_and_a_gpu_divide_a_batch_alike_every_time(main_gpu):
+    """The recurrence rounds differently on the two."""
+    first, *others = (qmom(3).invert(batch(qmom(3)), device=["cpu", "cuda:0"] * 2, memory="2MB") for _ in range(4))
+    for found in others:
+        assert_same_bits(found, first)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("order", "CF")
+def test_progress_counts_the_cells_of_all_workers(main_device, workers, order):
+    m, calls = np.asarray(batch(CHYQMOM9), order=order), []
+    with hr.config(progress=lambda *call: calls.append(call), memory="1MB"):
+        CHYQMOM9.invert(m, device=copies(main_device, workers))
+    assert calls == sorted(set(calls))
+    assert calls[-1] == ("cells", CELLS, CELLS)
+
+
+def test_others_take_the_cells_of_a_worker_that_is_held_up(main_device):
+    """The first worker, which alone reports, waits in its first report until nearly all cells are done."""
+    m, reports = np.asfortranarray(CHYQMOM9.cells(CELLS)), []
+    out = np.empty(m.shape), np.full(CELLS, 255, np.uint8)
+
+    def hold_up(stage, done, total):
+        reports.append(done)
+        deadline = time.monotonic() + 30
+        while np.count_nonzero(out[1] == 255) > CELLS // 8 and time.monotonic() < deadline:
+            time.sleep(0.001)
+        assert np.count_nonzero(out[1] == 255) <= CELLS // 8
+
+    with hr.config(progress=hold_up, memory="1MB"):
+        q = CHYQMOM9.invert(m, form="factored", out=out, device=copies(main_device, 2))
+    assert reports[-1] == CELLS
+    assert_same_bits(q, CHYQMOM9.invert(m, form="factored", device=main_device))
 
 
 def test_auto_keeps_host_data_off_the_link(main_gpu):
