@@ -76,6 +76,20 @@ def test_rates_that_are_not_finite_are_named(main_device):
     np.testing.assert_allclose(hr.moments.evolve_rhs("log(x)", m, errors="flag", **options)[1], [np.log(2), np.nan])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("systems", [1, 7, 16, 67, 130])
+def test_an_invalid_system_spoils_no_other_rate(main_device, dtype, systems):
+    """Under dx/dt = -k x, moment l decays at the rate l k."""
+    k = np.linspace(1, 2, systems, dtype=dtype)
+    m = (np.outer([1, 1, 2, 6], k) * 3).astype(dtype)
+    expected = -np.arange(4)[:, None] * k * m
+    options = {"method": "qmom", "parameters": {"k": k}, "device": main_device}
+    np.testing.assert_allclose(hr.moments.evolve_rhs("-k*x", m, **options), expected, rtol=1e-6)
+    for row, value, spoiled in (0, -1, np.s_[::5]), (3, np.nan, np.s_[3::11]), (1, np.inf, np.s_[-1]):
+        m[row, spoiled], expected[:, spoiled] = value, np.nan
+    np.testing.assert_allclose(hr.moments.evolve_rhs("-k*x", m, errors="flag", **options), expected, rtol=1e-6)
+
+
 def oblique_beams(dtype):
     m = np.zeros((16, 16, 16, 16), dtype)
     for block, velocity in (slice(2, 5), [1, 0.7, 0.3]), (slice(8, 12), [-0.6, -0.9, -0.2]):

@@ -19,6 +19,7 @@ namespace hr::moments::HWY_NAMESPACE {
 #include "moments/step_math-inl.h"
 
 using V = Wide<double>;
+constexpr int kMaxFields = Course::kState + 2 * kMaxGaussNodes;
 
 class Law {
  public:
@@ -91,7 +92,6 @@ class Runner {
  private:
   static constexpr double kOperationsBetweenPolls = 1e5;
   static constexpr Index kIdle = -1;
-  static constexpr int kMaxFields = Course::kState + 2 * kMaxGaussNodes;
 
   double& at(int field, int lane) { return lanes_[field * V::kLanes + lane]; }
 
@@ -138,8 +138,70 @@ class Runner {
   double lanes_[kMaxFields * V::kLanes] = {};
 };
 
+/// Rates alone. All lanes end together, so a vector of neighbors is set out and written a row at a time.
+class Rates {
+ public:
+  Rates(const Integration& job, const expr::Program& program, std::atomic<Index>& next)
+      : job_(job), law_(program), next_(next) {}
+
+  void run(const hr::Stop& stop) {
+    constexpr int kBatch = 64;
+    for (Index batch = 0; !stop() && (batch = next_.fetch_add(kBatch)) < job_.systems;) {
+      const Index end = std::min(batch + kBatch, job_.systems);
+      for (Index first = batch; first < end; first += V::kLanes) run_vector(first, end - first);
+    }
+  }
+
+ private:
+  double* field(int place) { return lanes_ + place * V::kLanes; }
+
+  void run_vector(Index first, Index count) {
+    for (int k = 0; k < job_.formulas.parameters; ++k) {
+      law_.set(Formulas::kParameters + k, load(job_.parameters[k], first, count));
+    }
+    law_.run<Formulas::kOfSystem>();
+    V(job_.start).store(field(Course::kTime));
+    V(kLargest<double>).store(field(Course::kTarget));
+    V(Course::kAnyAtoms).store(field(Course::kAtoms));
+    V poison(0);
+    for (int a = 0; a < job_.closure.moments; ++a) {
+      const V moment = load(job_.m, a * job_.m_pitch + first, count);
+      moment.store(field(Course::kState + a));
+      poison = poison + probe(&moment, 1);
+    }
+    const V floor(std::max(job_.closure.min_mass, kLeastMass<double>));
+    const MaskOf<V> sound = -floor <= V::load(field(Course::kState)) + poison;
+
+    advance_for(job_.closure)(job_, law_, lanes_, 1);
+
+    for (int a = 0; a < job_.closure.moments; ++a) {
+      const V rate = select(sound, V::load(field(Course::kState + a)), not_a_number<V>());
+      if (any(opposite(abs(rate) <= V(job_.m.single ? kLargest<float> : kLargest<double>)))) *job_.flag = 1;
+      if (job_.m.single) {
+        store_lanes(rate, job_.final.row<float>(a) + first, count);
+      } else {
+        store_lanes(rate, job_.final.row<double>(a) + first, count);
+      }
+    }
+  }
+
+  /// Lanes past `count` repeat the last number, so they raise no flag of their own.
+  static HWY_INLINE V load(const Numbers& numbers, Index first, Index count) {
+    if (numbers.data == nullptr) return V(numbers.constant);
+    if (!numbers.single && count >= V::kLanes) return V::load(static_cast<const double*>(numbers.data) + first);
+    double lanes[V::kLanes];
+    for (int lane = 0; lane < V::kLanes; ++lane) lanes[lane] = numbers[first + std::min<Index>(lane, count - 1)];
+    return V::load(lanes);
+  }
+
+  const Integration& job_;
+  Law law_;
+  std::atomic<Index>& next_;
+  double lanes_[kMaxFields * V::kLanes] = {};
+};
+
 void run_systems(const Integration& job, const expr::Program& program, std::atomic<Index>& next, const hr::Stop& stop) {
-  Runner(job, program, next).run(stop);
+  job.rate_only ? Rates(job, program, next).run(stop) : Runner(job, program, next).run(stop);
 }
 
 }  // namespace hr::moments::HWY_NAMESPACE
