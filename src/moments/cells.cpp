@@ -59,12 +59,13 @@ void move_cells(Call& call, const Field& field, Index first, const ArrayView& ma
 /// itself, a block at a time.
 class Share {
  public:
-  /// It can expect `count` of the queue's cells.
-  Share(Call& call, Executor& device, const Pass& pass, RowQueue& queue, Index count)
+  /// It can expect `count` of the queue's cells. Its progress is reported out of `total`, which a check does not have.
+  Share(Call& call, Executor& device, const Pass& pass, RowQueue& queue, Index count, std::optional<Index> total)
       : call_(call),
         device_(device),
         pass_(pass),
         queue_(queue),
+        total_(total),
         pipeline_(call, device, Contiguous::columns),
         fields_(pass.inputs) {
     fields_.insert(fields_.end(), pass.outputs.begin(), pass.outputs.end());
@@ -90,7 +91,6 @@ class Share {
     } else {
       while (const RowQueue::Portion cells = queue_.take(chunk_)) run_block(cells);
     }
-    if (reached_ < queue_.all().end()) report(queue_.all().end());  // Others took the last cells.
     if (flag_ == nullptr) return false;
     device_.synchronize();
     const bool flagged = *flag_ != 0;
@@ -135,8 +135,9 @@ class Share {
     if (local > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, block_bytes(call_, device_) / local));
     if (moved > 0) chunk_ = std::min(chunk_, std::max(kLeastCells, kChunkBytes / moved));
     const Index bytes = local + pipeline_.bytes_per_row(rows);
-    const Index fixed = kSlack + (uploads() ? static_cast<Index>(pass_.constants.size_bytes()) : 0);
-    call_.require_memory(fixed + bytes * std::min(count, kLeastCells));
+    const Index fixed = (total_ ? kSlack : 0) + (uploads() ? static_cast<Index>(pass_.constants.size_bytes()) : 0);
+    // A check makes do with one cell, so that it fits any budget that the call's work does.
+    call_.require_memory(fixed + bytes * (total_ ? std::min(count, kLeastCells) : 1));
     if (bytes > 0) chunk_ = std::min(chunk_, (call_.device().available() - fixed) / bytes);
     if (kLeastCells < chunk_ && chunk_ < count) chunk_ -= chunk_ % kLeastCells;  // The buffers' rows are then aligned.
   }
@@ -189,21 +190,19 @@ class Share {
     pipeline_.run(rows, chunk_, whole.inputs, whole.outputs, body, packed);
   }
 
-  void report(Index cell) {
-    reached_ = cell;
-    call_.report("cells", cell - queue_.all().first, queue_.all().count);
-  }
+  /// The end is left to `run_pass`, since other workers may still be busy.
+  void report(Index cell) { total_&& cell < *total_ ? call_.report("cells", cell, *total_) : call_.poll(); }
 
   Call& call_;
   Executor& device_;
   const Pass& pass_;
   RowQueue& queue_;
+  std::optional<Index> total_;
   std::unique_ptr<Engine> engine_ = make_engine(call_, device_);
   Pipeline pipeline_;
   std::vector<Field> fields_;  // The inputs, and then the outputs.
   std::vector<Array> buffers_;
   Index chunk_ = 0;
-  Index reached_ = 0;
   bool regroups_ = false;
   bool travels_ = false;
   Array constants_;
@@ -285,14 +284,15 @@ Index block_bytes(Call& call, const Executor& device) {
 
 bool run_alone(Call& call, Executor& device, const Pass& pass, Index cells) {
   RowQueue queue(0, cells);
-  return cells > 0 && Share(call, device, pass, queue, cells).run();
+  return cells > 0 && Share(call, device, pass, queue, cells, std::nullopt).run();
 }
 
 bool run_pass(Call& call, Index cells, const std::function<Pass(Call&)>& pass_for) {
   std::atomic<bool> flagged = false;
   call.team().deal_rows(cells, [&](Call& worker, RowQueue& queue, Index share) {
-    if (Share(worker, worker.device(), pass_for(worker), queue, share).run()) flagged = true;
+    if (Share(worker, worker.device(), pass_for(worker), queue, share, cells).run()) flagged = true;
   });
+  if (cells > 0) call.report("cells", cells, cells);
   return flagged;
 }
 

@@ -68,7 +68,7 @@ struct Pass {
   std::function<void(Index first, Index cells, const Table& packed)> unpack;
 };
 
-/// The pass on one of the call's executors, with the cells in order. Says whether the flag was set.
+/// A check on one of the call's executors, with the cells in order and no progress. Says whether the flag was set.
 bool run_alone(Call& call, Executor& device, const Pass& pass, Index cells);
 
 /// Deals the cells to the call's workers, each of which asks `pass_for` what to do. Says whether any flag was set.

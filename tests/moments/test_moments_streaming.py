@@ -104,6 +104,29 @@ def test_progress_counts_the_cells_of_all_workers(main_device, workers, order):
     assert calls[-1] == ("cells", CELLS, CELLS)
 
 
+@pytest.mark.parametrize(("systems", "workers"), [(1, 3), (2, 5), (129, 1), (129, 3)])
+def test_progress_ends_once_and_leaves_out_the_checks(main_device, systems, workers):
+    m, calls = np.ones((2, systems)), []
+    options = {"method": "qmom", "parameters": {"k": np.ones(systems)}, "device": copies(main_device, workers)}
+    with hr.config(progress=lambda *call: calls.append(call)):
+        hr.moments.evolve_rhs("-k*x", m, **options)
+    assert calls == sorted(set(calls))
+    assert calls[-1] == ("cells", systems, systems)
+
+
+@pytest.mark.parametrize(("cells", "workers"), [(1000, 1), (1000, 3), (7, 3)])
+@pytest.mark.parametrize("order", "CF")
+def test_the_least_budget_is_enough_to_name_an_invalid_cell(main_device, cells, workers, order):
+    m = np.array(np.outer([1, 1, 2, 6], np.ones(cells)), order=order)
+    m[0, 5] = -1
+
+    def invert(memory):
+        return hr.moments.invert(m, "qmom", memory=memory, device=copies(main_device, workers))
+
+    with pytest.raises(ValueError, match=rf"1 of {cells} cells is invalid, the first being m\[:, 5\]"):
+        invert(least_budget(invert))
+
+
 def test_others_take_the_cells_of_a_worker_that_is_held_up(main_device):
     """The first worker, which alone reports, waits in its first report until nearly all cells are done."""
     m, reports = np.asfortranarray(CHYQMOM9.cells(CELLS)), []
