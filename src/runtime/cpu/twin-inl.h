@@ -37,15 +37,15 @@ struct Twin {
   HWY_INLINE Twin() : Twin(0.0) {}
   HWY_INLINE Twin(Pack<T> low, Pack<T> high) : low(low), high(high) {}
   HWY_INLINE explicit Twin(double value) : low(value), high(value) {}
+#ifndef __clang__
   // By default g++ 12 copies AVX2 vectors by halves, and the next load of a whole one stalls.
-  // NOLINTBEGIN(modernize-use-equals-default)
   HWY_INLINE Twin(const Twin& other) : low(other.low), high(other.high) {}
   HWY_INLINE Twin& operator=(const Twin& other) {
     low = other.low;
     high = other.high;
     return *this;
   }
-  // NOLINTEND(modernize-use-equals-default)
+#endif
   static HWY_INLINE Twin broadcast(T value) { return Twin(value); }
   static HWY_INLINE Twin load(const T* from) { return {Pack<T>::load(from), Pack<T>::load(from + Pack<T>::kLanes)}; }
   HWY_INLINE void store(T* out) const {
