@@ -191,7 +191,13 @@ class Share {
   }
 
   /// The end is left to `run_pass`, since other workers may still be busy.
-  void report(Index cell) { total_&& cell < *total_ ? call_.report("cells", cell, *total_) : call_.poll(); }
+  void report(Index cell) {
+    if (total_ && cell < *total_) {
+      call_.report("cells", cell, *total_);
+    } else {
+      call_.poll();
+    }
+  }
 
   Call& call_;
   Executor& device_;

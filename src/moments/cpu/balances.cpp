@@ -1,10 +1,9 @@
 // A system in each lane, with its whole course in the cache. A lane whose system has ended takes the next one.
-#include <atomic>
-
 #include "moments/course.h"
 #include "runtime/cpu/dealing.h"
 #include "runtime/cpu/simd.h"
 #include "runtime/cpu/threads.h"
+#include "runtime/row_queue.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "moments/cpu/balances.cpp"
@@ -65,10 +64,10 @@ Advance advance_for(const Closure& closure) {
 /// One thread's lanes.
 class Runner {
  public:
-  Runner(const Integration& job, const expr::Program& program, std::atomic<Index>& next)
+  Runner(const Integration& job, const expr::Program& program, RowQueue& queue)
       : job_(job),
         law_(program),
-        next_(next),
+        queue_(queue),
         fields_(Course::kState + job.closure.moments),
         attempts_(1 + static_cast<int>(kOperationsBetweenPolls / operations_of(job, program))) {
     std::fill_n(systems_, V::kLanes, kIdle);
@@ -114,8 +113,10 @@ class Runner {
   /// Systems are taken a cache line of results at a time.
   Index take() {
     constexpr Index kBatch = 8;
-    if (taken_ % kBatch == 0 && taken_ < job_.systems) taken_ = next_.fetch_add(kBatch);
-    return taken_ < job_.systems ? taken_++ : kIdle;
+    if (!taken_) taken_ = queue_.take(kBatch);
+    if (!taken_) return kIdle;
+    --taken_.count;
+    return taken_.first++;
   }
 
   /// An idle lane repeats a busy one, so that it never asks for attention by itself.
@@ -129,10 +130,10 @@ class Runner {
 
   const Integration& job_;
   Law law_;
-  std::atomic<Index>& next_;
+  RowQueue& queue_;
   int fields_;
   int attempts_;
-  Index taken_ = 0;
+  RowQueue::Portion taken_;  // And not yet begun.
   bool fresh_ = false;
   Index systems_[V::kLanes] = {};
   double lanes_[kMaxFields * V::kLanes] = {};
@@ -141,14 +142,15 @@ class Runner {
 /// Rates alone. All lanes end together, so a vector of neighbors is set out and written a row at a time.
 class Rates {
  public:
-  Rates(const Integration& job, const expr::Program& program, std::atomic<Index>& next)
-      : job_(job), law_(program), next_(next) {}
+  Rates(const Integration& job, const expr::Program& program, RowQueue& queue)
+      : job_(job), law_(program), queue_(queue) {}
 
   void run(const hr::Stop& stop) {
     constexpr int kBatch = 64;
-    for (Index batch = 0; !stop() && (batch = next_.fetch_add(kBatch)) < job_.systems;) {
-      const Index end = std::min(batch + kBatch, job_.systems);
-      for (Index first = batch; first < end; first += V::kLanes) run_vector(first, end - first);
+    while (!stop()) {
+      const RowQueue::Portion batch = queue_.take(kBatch);
+      if (!batch) return;
+      for (Index first = batch.first; first < batch.end(); first += V::kLanes) run_vector(first, batch.end() - first);
     }
   }
 
@@ -196,12 +198,12 @@ class Rates {
 
   const Integration& job_;
   Law law_;
-  std::atomic<Index>& next_;
+  RowQueue& queue_;
   double lanes_[kMaxFields * V::kLanes] = {};
 };
 
-void run_systems(const Integration& job, const expr::Program& program, std::atomic<Index>& next, const hr::Stop& stop) {
-  job.rate_only ? Rates(job, program, next).run(stop) : Runner(job, program, next).run(stop);
+void run_systems(const Integration& job, const expr::Program& program, RowQueue& queue, const hr::Stop& stop) {
+  job.rate_only ? Rates(job, program, queue).run(stop) : Runner(job, program, queue).run(stop);
 }
 
 }  // namespace hr::moments::HWY_NAMESPACE
@@ -216,11 +218,11 @@ void CpuEngine::evolve(const Integration& job, const expr::Program& program) {
   const auto threads =
       static_cast<int>(std::min<Index>(call_.host().threads(), ceil_div(job.systems, job.rate_only ? 1024 : 8)));
   std::vector<int> flags(threads);
-  std::atomic<Index> next = 0;
+  RowQueue queue(0, job.systems);
   deal(call_, threads, threads, [&](int /*part*/, Index k, const hr::Stop& stop) {
     Integration own = job;
     own.flag = &flags[k];
-    HWY_DYNAMIC_DISPATCH(run_systems)(own, program, next, stop);
+    HWY_DYNAMIC_DISPATCH(run_systems)(own, program, queue, stop);
   });
   if (job.flag != nullptr && std::ranges::max(flags) != 0) *job.flag = 1;
 }
