@@ -7,6 +7,9 @@
 
 namespace hr::moments::cell {
 
+/// The target of a course that is asked for its rates alone: infinity.
+HR_CELL double never() { return bits_as<double>(0x7ffULL << 52); }
+
 /// Writes the outputs that a system has reached, and all its results if it has ended. Says whether it goes on.
 HR_CELL bool attend(const Integration& job, int count, Index system, double* course) {
   const double* state = course + Course::kState;
@@ -61,7 +64,7 @@ HR_CELL void set_out(const Integration& job, int count, Index system, double* co
   HR_UNROLL
   for (int field = 0; field < Course::kState; ++field) course[field] = 0;
   course[Course::kTime] = job.start;
-  course[Course::kTarget] = job.rate_only ? kLargest<double> : job.start;
+  course[Course::kTarget] = job.rate_only ? never() : job.start;
   course[Course::kStep] = job.first_step;
   course[Course::kAtoms] = job.adapts ? 0 : Course::kAnyAtoms;
   double poison = 0;

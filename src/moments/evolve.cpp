@@ -197,9 +197,7 @@ void require_options(const Call& call, const EvolveOptions& options) {
 Array evolve_rhs(const Balance& balance, const ArrayView& m, double t, const Context& context) {
   Call call("moments.evolve_rhs", context);
   Systems systems(call, balance, m);
-  // The largest double is the target of a course that is asked for its rates alone.
-  if (!std::isfinite(t) || t == cell::kLargest<double>)
-    call.fail("t is {}; it must be finite and below the largest double.", t);
+  if (!std::isfinite(t)) call.fail("t is {}; it must be finite.", t);
   systems.place(1);
   Integration plan = systems.plan();
   plan.rate_only = true;

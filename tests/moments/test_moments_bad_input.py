@@ -112,7 +112,7 @@ REFUSALS = [
     (BALANCES, "aggregation", [NAN, "x +"], WHEELER),
     (BALANCES, "breakage", [NAN, "x +"], WHEELER),
     (BALANCES, "dynamics|method", [RayleighPlesset()], WHEELER | {"parameters": None}),
-    ("evolve_rhs", "t", [NAN, INF, np.finfo(float).max], {}),
+    ("evolve_rhs", "t", [NAN, INF], {}),
     ("evolve", "dt", [None], {"scheme": "ssprk2"}),
     ("evolve", "rtol", [-1, NAN], {}),
     ("evolve", "rtol", [0], {"atol": 0}),

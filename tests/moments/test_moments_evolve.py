@@ -146,6 +146,12 @@ def test_parameters_for_each_system(device):
     assert len(set(found.final[1].ravel())) == 12
 
 
+@pytest.mark.parametrize("t", [np.finfo(float).max, -np.finfo(float).max])
+def test_rates_at_the_ends_of_time(main_device, t):
+    found = hr.moments.evolve_rhs("t / 1e308", [1, 1], t=t, method="qmom", device=main_device)
+    assert found.tolist() == pytest.approx([0, t / 1e308], rel=1e-15)
+
+
 def test_as_many_parameters_as_are_allowed():
     parameters = {f"p{i}": np.array([i, -2.0 * i]) for i in range(64)}
     found = hr.moments.evolve_rhs("+".join(parameters), [1, 1], method="qmom", parameters=parameters, device="cpu")

@@ -163,7 +163,7 @@ class Rates {
     }
     law_.run<Formulas::kOfSystem>();
     V(job_.start).store(field(Course::kTime));
-    V(kLargest<double>).store(field(Course::kTarget));
+    V(cell::never()).store(field(Course::kTarget));
     V(Course::kAnyAtoms).store(field(Course::kAtoms));
     V poison(0);
     for (int a = 0; a < job_.closure.moments; ++a) {
