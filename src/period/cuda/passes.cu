@@ -16,6 +16,7 @@ template <class R>
 struct Units {
   Cell<R>* memory;
   Index first;
+  int count;
   int spans;  ///< Of each curve.
   int grids;
 
@@ -23,6 +24,11 @@ struct Units {
   HR_MATH Index start(const Job& job, int unit) const { return (job.first / kSpan + (first + unit) % spans) * kSpan; }
   HR_MATH bool is_idle(const Job& job, int unit) const {
     return start(job, unit) >= job.data.curves[curve(job, unit)].count;
+  }
+  /// A curve's spans go in groups of `most`. Gives the size of the group that this unit leads, or 0.
+  HR_MATH int led_by(int unit, int most) const {
+    const auto span = static_cast<int>((first + unit) % spans);
+    return unit > 0 && span % most != 0 ? 0 : min(min(most - span % most, spans - span), count - unit);
   }
   HR_MATH Cell<R>* grid(int unit, int i) const { return memory + (Index{unit} * grids + i) * kAllCells; }
 };
@@ -42,6 +48,13 @@ struct Place {
 template <class R>
 constexpr int kStaged = (sizeof(R) == 4 ? 6 : 3) * kFftThreads;
 
+/// A point has the same place and spreading weights in every span, so a block gathers several spans at once.
+template <class R>
+constexpr int kAbreast = sizeof(R) == 4 ? 2 : 1;
+
+template <class R>
+constexpr int kGatherBytes = kStaged<R> * (4 * kAbreast<R> + 1) * sizeof(R);
+
 /// `bisect` by each group of `Lanes` neighbours, in a third of the steps.
 template <int Lanes, class Before>
 HR_MATH int search_together(int n, const Before& before) {
@@ -59,37 +72,44 @@ HR_MATH int search_together(int n, const Before& before) {
 /// A thread gathers one column of cells. The points are sorted by time, so those that reach a block's cells in one row
 /// are a run, on each lap of the grid. Their places and strengths are worked out once, into shared memory.
 template <class R, bool WithValues>
-HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int m) {
+HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int abreast, int m) {
   using Spot = typename Place<R>::Type;
   constexpr double kReach = kSpreadCells<R> / 2.0;
   constexpr int kEach = kStaged<R> / kFftThreads;
   Cell<R>* const strengths = shared_memory<Cell<R>>();
-  Spot* const places = reinterpret_cast<Spot*>(strengths + 2 * kStaged<R>);
+  Spot* const places = reinterpret_cast<Spot*>(strengths + 2 * kAbreast<R> * kStaged<R>);
   __shared__ int runs[2][kRadix];
 
   const int column = blockIdx.x * kFftThreads + threadIdx.x;
   const Curve& curve = job.data.curves[units.curve(job, unit)];
   const Sample<R>* samples = job.samples<R>(curve);
   const Ascending axis(curve);
-  const double center = fma(static_cast<double>(units.start(job, unit) + kSpan / 2), axis.df, axis.f0);
+  double centers[kAbreast<R>];
+  for (int s = 0; s < kAbreast<R>; ++s) {
+    centers[s] = fma(static_cast<double>(units.start(job, unit) + s * kSpan + kSpan / 2), axis.df, axis.f0);
+  }
   const double tau0 = curve.tau0;
   const double rate = axis.df * kAllCells * m;
   const double last = (samples[curve.n - 1].tau - tau0) * rate;
 
   const auto stage = [&](int i, const Sample<R>& sample, double origin) {
     const double x = sample.tau - tau0;
-    const double cycles = product(center, x);
-    double turn = less_nearest(cycles);
-    if (sizeof(R) == 8) turn += fma(center, x, -cycles);
-    if (job.fdot != 0) turn += axis.sign * less_nearest(job.chirp(sample.tau));
-    const Complex<R> z = circle(static_cast<R>(less_nearest(turn * m)));
     places[i] = Place<R>::of(fma(x, rate, -origin));
-    strengths[i] = {z * sample.w};
-    if (WithValues) strengths[kStaged<R> + i] = {z * sample.s};
+    for (int s = 0; s < kAbreast<R>; ++s) {
+      const double cycles = product(centers[s], x);
+      double turn = less_nearest(cycles);
+      if (sizeof(R) == 8) turn += fma(centers[s], x, -cycles);
+      if (job.fdot != 0) turn += axis.sign * less_nearest(job.chirp(sample.tau));
+      const Complex<R> z = circle(static_cast<R>(less_nearest(turn * m)));
+      strengths[2 * s * kStaged<R> + i] = {z * sample.w};
+      if (WithValues) strengths[(2 * s + 1) * kStaged<R> + i] = {z * sample.s};
+    }
   };
 
-  Complex<R> weights[kRadix];
-  Complex<R> values[kRadix];
+  // Each span's weights, and then its values.
+  constexpr int kKinds = 2 * kAbreast<R>;
+  constexpr int kNext = WithValues ? 1 : 2;
+  Complex<R> sums[kKinds][kRadix];
   const Spot own = Place<R>::of(threadIdx.x);
   const Spot reach = Place<R>::of(kReach);
   // The last cells of the grid are also just before the first point.
@@ -126,8 +146,7 @@ HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int 
           if (low + step <= count && places[low + step - 1] < own - reach) low += step;
           if (high + step <= count && places[high + step - 1] < own + reach) high += step;
         }
-        Complex<R> weight;
-        Complex<R> value;
+        Complex<R> gains[kKinds];
         // At each step a thread takes its point whose index is that step, modulo one length for the warp. Neighbours,
         // whose runs overlap, then read the same point at once, and so do not meet in a bank.
         const int length = __reduce_max_sync(kAllLanes, high - low) | 1;
@@ -138,27 +157,31 @@ HR_MATH void gather_column(const Job& job, const Units<R>& units, int unit, int 
           const int j = min(i, count - 1);
           const R near = spread_weight<R>(static_cast<R>(places[j] - own) * R(1 / Place<R>::kCell));
           const R share = i < high ? near : R(0);
-          weight = multiply_add(Cell<R>(strengths[j]), share, weight);
-          if (WithValues) value = multiply_add(Cell<R>(strengths[kStaged<R> + j]), share, value);
+          for (int k = 0; k < kKinds; k += kNext) {
+            gains[k] = multiply_add(Cell<R>(strengths[k * kStaged<R> + j]), share, gains[k]);
+          }
         }
-        weights[row] = weights[row] + weight;
-        if (WithValues) values[row] = values[row] + value;
+        for (int k = 0; k < kKinds; k += kNext) sums[k][row] = sums[k][row] + gains[k];
       }
     }
   }
   const Twiddles<R> twiddles(static_cast<R>(column) / kAllCells);
-  const int terms = job.settings.ls.terms;
-  twiddles.pass(weights, units.grid(unit, terms + m - 1) + column, kCells);
-  if (WithValues) twiddles.pass(values, units.grid(unit, m - 1) + column, kCells);
+#pragma unroll 1
+  for (int k = 0; k < 2 * abreast; k += kNext) {
+    Complex<R> cells[kRadix];
+    for (int row = 0; row < kRadix; ++row) cells[row] = sums[k][row];
+    twiddles.pass(cells, units.grid(unit + k / 2, (k % 2 == 0 ? job.settings.ls.terms : 0) + m - 1) + column, kCells);
+  }
 }
 
 template <class R>
 __global__ void __launch_bounds__(kFftThreads, 16 / sizeof(R))
     gather(const __grid_constant__ Job job, const Units<R> units) {
-  if (units.is_idle(job, blockIdx.z)) return;
+  const int abreast = units.led_by(blockIdx.z, kAbreast<R>);
+  if (abreast == 0 || units.is_idle(job, blockIdx.z)) return;
   const int m = blockIdx.y + 1;
-  m <= job.settings.ls.terms ? gather_column<R, true>(job, units, blockIdx.z, m)
-                             : gather_column<R, false>(job, units, blockIdx.z, m);
+  m <= job.settings.ls.terms ? gather_column<R, true>(job, units, blockIdx.z, abreast, m)
+                             : gather_column<R, false>(job, units, blockIdx.z, abreast, m);
 }
 
 /// In float32 there is one term, and a block has room for a row of each of its sums: the last two passes are one.
@@ -188,13 +211,13 @@ __global__ void __launch_bounds__(kFftThreads) transform_rows(const __grid_const
 }
 
 template <class R>
-__global__ void __launch_bounds__(kFftThreads) solve(const __grid_constant__ Job job, const Units<R> units,
-                                                     const Taper<R> taper, int count, std::byte* memory, Index bytes) {
+__global__ void __launch_bounds__(kFftThreads)
+    solve(const __grid_constant__ Job job, const Units<R> units, const Taper<R> taper, std::byte* memory, Index bytes) {
   const Settings& settings = job.settings;
   const int terms = settings.ls.terms;
   std::byte* const own = memory == nullptr ? shared_memory<std::byte>() : memory + blockIdx.x * bytes;
   const Cells<R> sums{reinterpret_cast<R*>(own) + threadIdx.x, static_cast<int>(blockDim.x)};
-  for (int at = blockIdx.x * blockDim.x + threadIdx.x; at < count * kSpan; at += gridDim.x * blockDim.x) {
+  for (int at = blockIdx.x * blockDim.x + threadIdx.x; at < units.count * kSpan; at += gridDim.x * blockDim.x) {
     const int unit = at / kSpan;
     const int k = at % kSpan;
     const int index = units.curve(job, unit);
@@ -234,10 +257,9 @@ void run(Gpu& gpu, const Job& job) {
 
   for (Index first = 0; first < all; first += most) {
     const auto count = static_cast<unsigned>(std::min(most, all - first));
-    const Units<R> units{memory.as<Cell<R>>(), first, spans, grids};
+    const Units<R> units{memory.as<Cell<R>>(), first, static_cast<int>(count), spans, grids};
     launch(gpu.queue(), gather<R>,
-           {dim3(kCells / kFftThreads, settings.multiples(), count), kFftThreads, kStaged<R> * 5 * int{sizeof(R)}}, job,
-           units);
+           {dim3(kCells / kFftThreads, settings.multiples(), count), kFftThreads, kGatherBytes<R>}, job, units);
     if constexpr (sizeof(R) == 4) {
       launch(gpu.queue(), power_of_rows, {dim3(kRadix, count), kFftThreads, kSumsBytes}, job, units, Taper<R>::get());
     } else {
@@ -246,7 +268,7 @@ void run(Gpu& gpu, const Job& job) {
       const unsigned threads = settings.ls.terms > 1 ? kWarp : kFftThreads;
       const Scratch scratch(gpu, solver_bytes(settings), count * (kSpan / threads));
       launch(gpu.queue(), solve<R>, {scratch.blocks, threads, scratch.shared_bytes}, job, units, Taper<R>::get(),
-             static_cast<int>(count), scratch.memory.as<std::byte>(), scratch.bytes);
+             scratch.memory.as<std::byte>(), scratch.bytes);
     }
   }
 }
