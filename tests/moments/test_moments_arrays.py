@@ -139,7 +139,7 @@ def test_out_may_have_gaps(main_device):
     check_gapped_out(np.asarray, np.asarray, main_device)
 
 
-def check_library(library, device, **options):
+def check_library(library, device, /, **options):
     """The library's arrays give the bits that NumPy's give on `device`."""
     for closure in CHYQMOM27, qmom(3):
         m = closure.mixed(1031, np.float32)

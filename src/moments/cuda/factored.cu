@@ -49,7 +49,8 @@ struct Aligned {
 };
 
 /// For rows that start anywhere. A sector that two warps each write in part costs a third of the bandwidth. So warps
-/// overlap by a sector's cells, and each writes the whole sectors that it has of a row.
+/// overlap by a sector's cells, and each writes the whole sectors that it has of a row. Warps still share lines of
+/// the cache, so these stores are not marked as streaming.
 template <class T>
 struct Overlapping {
   static constexpr int kLead = kSector / sizeof(T);
@@ -72,7 +73,7 @@ struct Overlapping {
   __device__ void store(Out* row, const Value& value) const {
     const unsigned shift = -static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(row) / sizeof(Out)) % kLead;
     for (int c = 0; c < kAbreast<T>; ++c) {
-      if (exists[c] && lane + c * kWarp - shift < kAdvance) __stcs(row + at + c * kWarp, value(c));
+      if (exists[c] && lane + c * kWarp - shift < kAdvance) row[at + c * kWarp] = value(c);
     }
   }
 };
