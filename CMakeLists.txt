@@ -63,8 +63,9 @@ if(HEADRACE_SANITIZE)
   set_property(SOURCE src/linalg/eigh/cpu/lanes.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
 endif()
 target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy fmt::fmt-header-only nlohmann_json::nlohmann_json
-                                       Eigen3::Eigen ${HEADRACE_SLEEF} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-target_include_directories(headrace SYSTEM PRIVATE ${HEADRACE_LBFGS})
+                                       Eigen3::Eigen ${HEADRACE_SLEEF} ${HEADRACE_AMD} ${HEADRACE_METIS}
+                                       OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+target_include_directories(headrace SYSTEM PRIVATE ${HEADRACE_LBFGS} ${HEADRACE_NANOFLANN} ${HEADRACE_AMD_INCLUDE})
 set_target_properties(headrace PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS headrace EXPORT headrace LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 

@@ -44,7 +44,7 @@ format:
 
 system:
 	@tools/system-packages g++ cmake ninja-build libhwy-dev libsleef-dev libfmt-dev nlohmann-json3-dev libxxhash-dev \
-	  liblbfgspp-dev libeigen3-dev
+	  liblbfgspp-dev libeigen3-dev libnanoflann-dev libsuitesparse-dev libmetis-dev
 
 venv: system
 	@tools/make-venv '$(PYTHON)' $(if $(filter file,$(origin PYTHON)),keep,exact)

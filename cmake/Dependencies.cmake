@@ -8,11 +8,16 @@ find_library(HEADRACE_SLEEF sleef)
 find_path(HEADRACE_XXHASH xxhash.h)
 find_path(HEADRACE_LBFGS LBFGSB.h)
 find_package(Eigen3 CONFIG QUIET)
+find_path(HEADRACE_NANOFLANN nanoflann.hpp)
+find_path(HEADRACE_AMD_INCLUDE amd.h PATH_SUFFIXES suitesparse)
+find_library(HEADRACE_AMD amd)
+find_library(HEADRACE_METIS metis)
 if(NOT (hwy_FOUND AND fmt_FOUND AND nlohmann_json_FOUND AND HEADRACE_SLEEF AND HEADRACE_XXHASH AND HEADRACE_LBFGS
-        AND Eigen3_FOUND))
-  message(FATAL_ERROR "headrace needs Highway, SLEEF, fmt, nlohmann-json, xxHash, LBFGS++ and Eigen. On Debian or "
-                      "Ubuntu, run `make system`, or:\n  apt-get install libhwy-dev libsleef-dev libfmt-dev "
-                      "nlohmann-json3-dev libxxhash-dev liblbfgspp-dev libeigen3-dev")
+        AND Eigen3_FOUND AND HEADRACE_NANOFLANN AND HEADRACE_AMD_INCLUDE AND HEADRACE_AMD AND HEADRACE_METIS))
+  message(FATAL_ERROR "headrace needs Highway, SLEEF, fmt, nlohmann-json, xxHash, LBFGS++, Eigen, nanoflann, AMD and "
+                      "METIS. On Debian or Ubuntu, run `make system`, or:\n  apt-get install libhwy-dev libsleef-dev "
+                      "libfmt-dev nlohmann-json3-dev libxxhash-dev liblbfgspp-dev libeigen3-dev libnanoflann-dev "
+                      "libsuitesparse-dev libmetis-dev")
 endif()
 
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)

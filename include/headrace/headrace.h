@@ -14,5 +14,6 @@
 #include "headrace/memory.h"
 #include "headrace/model_file.h"
 #include "headrace/moments_evolve.h"
+#include "headrace/operators.h"
 #include "headrace/period.h"
 #include "headrace/period_models.h"

@@ -55,5 +55,6 @@ void bind_kernel(nb::module_& module);
 void bind_estimators(nb::module_& module);
 void bind_period(nb::module_& module);
 void bind_moments(nb::module_& module);
+void bind_operators(nb::module_& module);
 
 }  // namespace hr::python

@@ -12,4 +12,5 @@ NB_MODULE(_core, module) {
   hr::python::bind_estimators(module);
   hr::python::bind_period(module);
   hr::python::bind_moments(module);
+  hr::python::bind_operators(module);
 }

@@ -7,7 +7,7 @@ Examples
 array([[1.   , 0.607]])
 """
 
-from headrace import _core, kernel, linalg, moments, period
+from headrace import _core, kernel, linalg, moments, operators, period
 from headrace._config import config
 from headrace._estimator import ConvergenceWarning
 from headrace._info import Gpu, Info, info
@@ -29,6 +29,7 @@ __all__ = [
     "load",
     "memory_usage",
     "moments",
+    "operators",
     "period",
     "pinned_empty",
 ]

@@ -170,6 +170,20 @@ def convert(value: AnyArray, dtype: str) -> AnyArray:
     return value if dtype_name(value) == dtype else value.astype(dtype)
 
 
+def contiguous(value: AnyArray) -> AnyArray:
+    """In C order, where it lies."""
+    library = library_of(value)
+    if library == "torch":
+        return value.contiguous()
+    return value if library == "jax" else sys.modules[library].asarray(value, order="C")
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """For an array that the core shares."""
+    array.flags.writeable = False
+    return array
+
+
 def empty_like(like: AnyArray, shape: list[int], dtype: str) -> AnyArray:
     """From the library of the GPU array `like`, on its device."""
     library = library_of(like)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
+import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+OWN_KEY = "headrace.python"
+"""Of a model file's metadata: what Python keeps beside the core's model."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -77,3 +81,11 @@ def require_same_columns(fitted: NDArray[np.object_] | None, table: object, name
                 f"The feature names should match those that were passed during fit: column {place} of {name} is "
                 f"{found!r}, not {expected!r}. Put the columns in the order of the training data."
             )
+
+
+def stored_metadata(given: Mapping[str, str], extras: Mapping[str, Any]) -> dict[str, str]:
+    """The caller's metadata for a model file, with our own beside it."""
+    entries = dict(given)
+    if OWN_KEY in entries or not all(isinstance(text, str) for entry in entries.items() for text in entry):
+        raise ValueError(f"save: metadata must map text to text, and the key {OWN_KEY!r} is reserved.")
+    return entries | {OWN_KEY: json.dumps(extras)}

@@ -7,8 +7,12 @@ from typing import Any
 
 from headrace import _core
 from headrace.kernel import KernelLogistic, KernelRidge, KernelRidgeClassifier
+from headrace.operators import KernelOperator
 
-_KINDS = {estimator._core_type.kind: estimator for estimator in (KernelRidge, KernelRidgeClassifier, KernelLogistic)}
+_KINDS: dict[str, Any] = {
+    KernelOperator._core_type.kind: KernelOperator,
+    **{estimator._core_type.kind: estimator for estimator in (KernelRidge, KernelRidgeClassifier, KernelLogistic)},
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -1,16 +1,14 @@
 // Estimators as model files. The names here are the stored format: they never change.
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "headrace/kernel_estimators.h"
 #include "kernel/settings.h"
 #include "runtime/checks.h"
+#include "runtime/file_settings.h"
 #include "runtime/rows.h"
 
 namespace hr::kernel {
 namespace {
-
-using nlohmann::json;
 
 // Each in the order of its enumeration.
 constexpr std::array kFamilies{"gaussian",   "laplacian", "matern32", "matern52",   "linear",
@@ -18,28 +16,6 @@ constexpr std::array kFamilies{"gaussian",   "laplacian", "matern32", "matern52"
 constexpr std::array kPreconditioners{"auto", "centers", "sketch"};
 constexpr std::array kPrecisions{"float32", "float64"};
 constexpr std::array kOutcomes{"converged", "stopped", "max_iter", "stalled"};
-
-template <class Enum, std::size_t N>
-const char* write_enum(Enum value, const std::array<const char*, N>& names) {
-  return names.at(static_cast<std::size_t>(value));
-}
-
-template <class Enum, std::size_t N>
-Enum read_enum(const json& name, const std::array<const char*, N>& names) {
-  const auto found = std::find(names.begin(), names.end(), name.get<std::string>());
-  if (found == names.end()) throw std::out_of_range("an unknown name");
-  return static_cast<Enum>(found - names.begin());
-}
-
-template <class T>
-json write_optional(const std::optional<T>& value) {
-  return value ? json(*value) : json();
-}
-
-template <class T>
-std::optional<T> read_optional(const json& value) {
-  return value.is_null() ? std::nullopt : std::optional(value.get<T>());
-}
 
 json write_kernel(const Kernel& kernel) {
   return {{"family", write_enum(kernel.family, kFamilies)},
@@ -167,18 +143,6 @@ void add_setting(ModelFile& file, const char* name, const json& value) {
   json settings = json::parse(file.settings);
   settings[name] = value;
   file.settings = settings.dump();
-}
-
-/// Runs `read` on the file's settings, turning a missing or mistyped field into the library's error.
-template <class Read>
-void read_settings(const ModelFile& file, const Read& read) {
-  try {
-    read(json::parse(file.settings));
-    return;
-  } catch (const json::exception&) {    // NOLINT(bugprone-empty-catch): both end in the error below
-  } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch)
-  }
-  throw InputError("load: the file is damaged: a setting is missing or of the wrong type.");
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "kernel/diagnosis.h"
 #include "kernel/exact_objective.h"
 #include "kernel/fit_checks.h"
-#include "kernel/minimize.h"
+#include "linalg/minimize.h"
 
 #include "kernel/solvers.h"
 #include "runtime/checks.h"
@@ -223,8 +223,8 @@ Tuning choose_any(const Estimator& model, const Classifier* classifier, const Ma
     space.gradient(evaluation, 1 / (is_logarithm ? terms : value), gradient);
     return is_logarithm ? evaluation.value / terms : std::log(value);
   };
-  const Minimum best =
-      minimize(function, std::vector<double>(space.size()), space.bounds(-1), space.bounds(1), options.max_iter);
+  const linalg::Minimum best = linalg::minimize(function, std::vector<double>(space.size()), space.bounds(-1),
+                                                space.bounds(1), options.max_iter);
   return {study.options_for(space.at(best.point), options.over.centers), lowest, best.n_iter, best.converged};
 }
 

@@ -25,13 +25,7 @@ KernelLike: TypeAlias = Kernel | str | _function.KernelFunction | None
 PenaltyLike: TypeAlias = float | Sequence[float]
 RandomState: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 
-_OWN_KEY = "headrace.python"
 """In a model file's metadata: what only Python knows of a model, as JSON."""
-
-
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
-    return array
 
 
 class Estimator(_estimator.Parameters, abc.ABC):
@@ -104,19 +98,19 @@ class Estimator(_estimator.Parameters, abc.ABC):
     @property
     def coef_(self) -> NDArray[np.float64]:
         """(m,) or (m, t), in float64, after a leading axis under a list of penalties."""
-        return _read_only(self._model.coef)
+        return _arrays.read_only(self._model.coef)
 
     @property
     def intercept_(self) -> float | NDArray[np.float64]:
         """Zero without `fit_intercept`."""
         one_column = self.coef_.ndim - self._model.is_path == 1
-        return self._model.intercept[0] if one_column else _read_only(np.array(self._model.intercept))
+        return self._model.intercept[0] if one_column else _arrays.read_only(np.array(self._model.intercept))
 
     @property
     def centers_(self) -> AnyArray:
         """(m, d), in the precision that X had. A SciPy ``csr_array`` if that was sparse."""
         centers = self._model.centers
-        return _read_only(centers) if isinstance(centers, np.ndarray) else _sparse.from_core(centers)
+        return _arrays.read_only(centers) if isinstance(centers, np.ndarray) else _sparse.from_core(centers)
 
     @property
     def kernel_(self) -> Any:
@@ -217,11 +211,9 @@ class Estimator(_estimator.Parameters, abc.ABC):
         _ = self._model
         if self._kernel_function is not None:
             raise ValueError("save: the kernel is a function, and a model file holds no code; use pickle.")
-        entries = dict(self.metadata_ if metadata is None else metadata)
-        if _OWN_KEY in entries or not all(isinstance(text, str) for entry in entries.items() for text in entry):
-            raise ValueError(f"save: metadata must map text to text, and the key {_OWN_KEY!r} is reserved.")
+        entries = _estimator.stored_metadata(self.metadata_ if metadata is None else metadata, self._extras())
         file = self._fitted.to_file()
-        file.metadata = entries | {_OWN_KEY: json.dumps(self._extras())}
+        file.metadata = entries
         file.save(path)
 
     def _extras(self) -> dict[str, Any]:
@@ -248,7 +240,7 @@ class Estimator(_estimator.Parameters, abc.ABC):
         estimator._fitted = core
         estimator.metadata_ = file.metadata
         try:
-            estimator._restore(json.loads(estimator.metadata_.pop(_OWN_KEY, "{}")))
+            estimator._restore(json.loads(estimator.metadata_.pop(_estimator.OWN_KEY, "{}")))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise ValueError(f"load: the file is damaged: its labels or names cannot be read ({error}).") from None
         return estimator

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "linalg/cpu/blas.h"
+#include "linalg/cpu/serial.h"
 #include "runtime/cpu/threads.h"
 
 namespace hr::linalg {
@@ -59,10 +60,6 @@ void trsm(const ArrayView& a, Triangle triangle, const ArrayView& out) {
       1, divisor.data, divisor.leading, result.data, result.leading);
 }
 
-void product(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) {
-  with_precision(out, [&]<class T>(T) { gemm(static_cast<T>(alpha), a, b, static_cast<T>(beta), out); });
-}
-
 class CpuDense final : public Dense {
  public:
   explicit CpuDense(Call& call) : Dense(call.host()), call_(call), threads_(call.host().threads()) {
@@ -91,7 +88,7 @@ class CpuDense final : public Dense {
     over_strips(target.slice_cols(0, cols), a.cols(), across, [&](Index first, Index rows, Index part) {
       const ArrayView tile = target.slice_rows(first, rows).slice_cols(part * cols, cols);
       if (tile.size() > 0)
-        product(alpha, left.slice_rows(first, rows), right.slice_cols(part * cols, cols), beta, tile);
+        multiply_serially(alpha, left.slice_rows(first, rows), right.slice_cols(part * cols, cols), beta, tile);
     });
   }
 
@@ -115,7 +112,7 @@ class CpuDense final : public Dense {
           syrk(static_cast<T>(alpha), a.slice_rows(i * tile, tile), static_cast<T>(beta), target);
         });
       } else {
-        product(alpha, a.slice_rows(i * tile, tile), a.slice_rows(j * tile, tile).transposed(), beta, target);
+        multiply_serially(alpha, a.slice_rows(i * tile, tile), a.slice_rows(j * tile, tile).transposed(), beta, target);
       }
     });
   }
@@ -135,15 +132,7 @@ class CpuDense final : public Dense {
   bool has_failed(const ArrayView& failure, Index /*order*/) override { return *failure.as<double>() != 0; }
 
   void factor_leaf(const ArrayView& out, Index offset, const ArrayView& failure) override {
-    Index order = 0;
-    with_precision(out, [&]<class T>(T) {
-      const BlasMatrix<T> leaf(out);
-      order = routine_for<T>(HR_BLAS(LAPACKE_spotrf_work), HR_BLAS(LAPACKE_dpotrf_work))(
-          LAPACK_COL_MAJOR, leaf.transposed ? 'U' : 'L', narrow(out.rows()), leaf.data, leaf.leading);
-    });
-    // OpenBLAS takes a NaN for a positive pivot.
-    if (const Index bad = first_not_finite_row(out.diagonal(), 1); bad < (order == 0 ? out.rows() : order))
-      order = bad + 1;
+    const Index order = factor_serially(out);
     if (order != 0 && *failure.as<double>() == 0) *failure.as<double>() = static_cast<double>(offset + order);
   }
 
@@ -196,6 +185,38 @@ class CpuDense final : public Dense {
 };
 
 }  // namespace
+
+void multiply_serially(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) {
+  with_precision(out, [&]<class T>(T) { gemm(static_cast<T>(alpha), a, b, static_cast<T>(beta), out); });
+}
+
+void divide_serially(const ArrayView& a, Triangle triangle, const ArrayView& out) {
+  with_precision(out, [&]<class T>(T) { trsm<T>(a, triangle, out); });
+}
+
+Index factor_serially(const ArrayView& out) {
+  Index order = 0;
+  with_precision(out, [&]<class T>(T) {
+    const BlasMatrix<T> leaf(out);
+    order = routine_for<T>(HR_BLAS(LAPACKE_spotrf_work), HR_BLAS(LAPACKE_dpotrf_work))(
+        LAPACK_COL_MAJOR, leaf.transposed ? 'U' : 'L', narrow(out.rows()), leaf.data, leaf.leading);
+  });
+  // OpenBLAS takes a NaN for a positive pivot.
+  const Index bad = first_not_finite_row(out.diagonal(), 1);
+  return bad < (order == 0 ? out.rows() : order) ? bad + 1 : order;
+}
+
+void orthogonalize_serially(const ArrayView& columns, const ArrayView& r) {
+  const BlasMatrix<double> q(columns);
+  const int rows = narrow(columns.rows());
+  const int count = narrow(columns.cols());
+  std::vector<double> scalars(count);
+  HR_BLAS(LAPACKE_dgeqrf)(LAPACK_COL_MAJOR, rows, count, q.data, q.leading, scalars.data());
+  for (Index i = 0; i < count; ++i) {
+    for (Index j = 0; j < count; ++j) Grid(r).set(i, j, i <= j ? q.data[j * q.leading + i] : 0);
+  }
+  HR_BLAS(LAPACKE_dorgqr)(LAPACK_COL_MAJOR, rows, count, count, q.data, q.leading, scalars.data());
+}
 
 std::unique_ptr<Dense> make_cpu_dense(Call& call) { return std::make_unique<CpuDense>(call); }
 

@@ -3,12 +3,17 @@
 
 namespace hr::cuda {
 
-/// Sixteen bytes; or zeros, unless `wanted`.
-__device__ __forceinline__ void copy_async(void* to, const void* from, bool wanted) {
+/// Sixteen bytes, of which all but the first `bytes` are zeros and are not read.
+__device__ __forceinline__ void copy_some_async(void* to, const void* from, int bytes) {
   asm volatile(
       "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
-      "l"(from), "r"(wanted ? 16 : 0)
+      "l"(from), "r"(bytes)
       : "memory");
+}
+
+/// Sixteen bytes; or zeros, unless `wanted`.
+__device__ __forceinline__ void copy_async(void* to, const void* from, bool wanted) {
+  copy_some_async(to, from, wanted ? 16 : 0);
 }
 
 /// Ends a group of this thread's copies.

@@ -7,7 +7,7 @@
 
 #include "headrace/array.h"
 
-namespace hr::kernel {
+namespace hr::linalg {
 
 using Differentiable = std::function<double(std::span<const double> point, std::span<double> gradient)>;
 
@@ -22,4 +22,4 @@ struct Minimum {
 Minimum minimize(const Differentiable& function, const std::vector<double>& start, const std::vector<double>& lower,
                  const std::vector<double>& upper, Index max_iter);
 
-}  // namespace hr::kernel
+}  // namespace hr::linalg

@@ -1,4 +1,4 @@
-#include "kernel/minimize.h"
+#include "linalg/minimize.h"
 
 #include <LBFGSB.h>
 
@@ -7,7 +7,7 @@
 
 #include "headrace/error.h"
 
-namespace hr::kernel {
+namespace hr::linalg {
 namespace {
 
 using Vector = Eigen::VectorXd;
@@ -108,4 +108,4 @@ Minimum minimize(const Differentiable& function, const std::vector<double>& star
   return best;
 }
 
-}  // namespace hr::kernel
+}  // namespace hr::linalg

@@ -1,0 +1,48 @@
+// The regression's kernels.
+#pragma once
+
+#include "operators/jobs.h"
+#include "runtime/cuda/device.h"
+#include "runtime/room.h"
+
+namespace hr::operators::cuda {
+
+using hr::cuda::Queue;
+
+void each(Queue queue, Index rows, Index cols, const Task& task);
+/// Each of the blocks leaves its `kSums` sums in `parts`.
+void sweep(Queue queue, Sweep kind, const Pairs& pairs, int blocks, double* parts, Index* bins);
+void locate(Queue queue, const Location& job);
+
+/// Up to `kQueries` queries on their way through C, whose rows go in layers.
+struct Pass {
+  static constexpr int kQueries = 128;
+  static constexpr int kFragment = 8;  ///< The queries of one product on the tensor cores.
+  static constexpr int kLayer = 32;
+  static constexpr int kStrip = 128;
+
+  Pass(Index training, Index terms, Index cols, int multiprocessors);
+  /// For so many queries at a time.
+  void lay_out(Room& room, Index most);
+
+  int layers;
+  int strips;
+  int splits;  ///< The runs of layers that are summed apart, so that few columns still fill the card.
+  Index cols;
+
+  Index first = 0;
+  int count = 0;
+  int fragments = 0;  ///< That each layer of `weights` has room for.
+  /// The residuals' inner products, a row of `count` for each training site.
+  const double* dots = nullptr;
+
+  int* order = nullptr;
+  int2* reaches = nullptr;  ///< For each layer, the fragments of sorted queries that have weights in it.
+  double* weights = nullptr;
+  int2* touched = nullptr;  ///< The same for each split.
+  double* partials = nullptr;
+};
+
+void combine(Queue queue, const Combination& job, const Pass& pass, bool is_hopper);
+
+}  // namespace hr::operators::cuda

@@ -1,0 +1,39 @@
+#include "operators/engine.h"
+
+#include "runtime/gpu.h"
+
+namespace hr::operators {
+
+Bench::Bench(Call& call)
+    : call(call),
+      device(call.device()),
+      dense(linalg::make_dense(call, device)),
+      tiles(linalg::make_tile_algebra(call)),
+      engine(device.device().is_gpu()
+                 ? gpu_function<decltype(headrace_cuda_operators)>("headrace_cuda_operators")(call, *dense)
+                 : make_cpu_engine(call).release()),
+      working(linalg::working_memory(device)) {}
+
+Array Bench::matrix(Index rows, Index cols) const {
+  call.require_memory(8 * rows * cols);
+  return device.allocate({rows, cols});
+}
+
+Array Bench::panel(Index rows, Index cols) const {
+  call.require_memory(linalg::panel_bytes(rows, cols));
+  return linalg::make_panel(device, working, rows, cols);
+}
+
+Array Bench::product(const ArrayView& a, const ArrayView& b) const {
+  Array out = matrix(a.rows(), b.cols());
+  dense->multiply(1, a, b, 0, out);
+  return out;
+}
+
+std::vector<double> Bench::download(const ArrayView& array) const {
+  std::vector<double> values(array.size());
+  device.copy(array, ArrayView(values.data(), array.shape));
+  return values;
+}
+
+}  // namespace hr::operators

@@ -1,0 +1,32 @@
+// The order in which the training runs are eliminated.
+#pragma once
+
+#include "operators/support.h"
+
+namespace hr::operators {
+
+struct Rule {
+  Ordering ordering = Ordering::automatic;
+  /// Whether AMD and METIS, which break ties by position, get the runs as the user gave them, and not sorted.
+  bool from_input = false;
+  /// How many right-hand sides will follow, by which `automatic` judges.
+  Index columns = 0;
+};
+
+struct Plan {
+  Ordering ordering = Ordering::sorted;  ///< One of the first four.
+  std::vector<int> order;                ///< Of the sorted runs. Empty for theirs.
+  linalg::TilePattern pattern;
+};
+
+/// The entries of the factor under each ordering that a rule tried, by name.
+using Trials = std::map<std::string, Index>;
+
+/// Refuses a factor that does not fit the budget. `trials` is filled only if it is given.
+Plan plan_for(Bench& bench, const Inputs& inputs, const Parameters& parameters, const Rule& rule,
+              Trials* trials = nullptr);
+
+/// Of one of the first four orderings.
+Index count_factor(Call& call, const Inputs& inputs, const Summary& summary, const Rule& rule);
+
+}  // namespace hr::operators

@@ -1,0 +1,97 @@
+#include "operators/predict.h"
+
+#include "runtime/pipeline.h"
+#include "runtime/plan.h"
+
+namespace hr::operators {
+namespace {
+
+/// `answer(queries, rows of out)` for each chunk, which may take `bytes_for(its count)`.
+QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const ArrayView& out,
+                       const std::function<Index(Index)>& bytes_for,
+                       const std::function<void(const Located&, const ArrayView&)>& answer) {
+  Pipeline pipeline(bench.call, bench.device);
+  const Index travels = pipeline.bytes_per_row({x.rows, out});
+  const auto needs = [&](Index count) {
+    return count * travels + locate_bytes(model.inputs, count) + bytes_for(count) + bench.dense->workspace_bytes();
+  };
+  const Index most = std::min<Index>(x.count(), bench.device.device().is_gpu() ? 1024 : 512);
+  Index chunk_rows = most;
+  if (needs(most) > bench.device.available()) {
+    bench.call.require_memory(needs(1));
+    chunk_rows = largest_that_fits(1, most, [&](Index count) { return needs(count) <= bench.device.available(); });
+  }
+  QueryInfo info;
+  const auto body = [&](Index first, const ArrayView& rows, const ArrayView& results) {
+    const Located queries = locate(bench, model.inputs, model.summary.kernel, rows);
+    answer(queries, results);
+    inspect(bench, model.inputs, queries, x, first, info);
+  };
+  if (travels == 0 && chunk_rows == x.count()) {
+    body(0, x.rows, out);
+  } else {
+    pipeline.run(x.count(), chunk_rows, {x.rows}, {out}, [&](const Chunk& chunk) {
+      body(chunk.first, chunk.inputs[0], chunk.outputs[0]);
+      bench.call.report(bench.call.name(), chunk.first + chunk.rows, x.count());
+    });
+  }
+  return info;
+}
+
+/// With room for a copy of the weights, or for one in the factor's order.
+Index weights_bytes(const Model& model, Index count) {
+  return Cross::bytes(model.inputs.count(), count) + 16 * model.terms() * count + 12 * model.inputs.count() +
+         (Index{1} << 16);
+}
+
+}  // namespace
+
+double predict_operations(const Summary& summary, Index queries) {
+  const double neighbors = summary.density() * static_cast<double>(summary.runs);
+  return 2 * static_cast<double>(queries) * (neighbors + 16) * static_cast<double>(summary.output_rank);
+}
+
+QueryInfo predict(Bench& bench, const Model& model, const Table& x, const ArrayView& out) {
+  if (x.count() == 0) return {};
+  const Inputs& inputs = model.inputs;
+  const Profile profile = profile_of(inputs, model.summary);
+  const std::shared_ptr<const System> system = model.keeps_factor() ? model.system(bench) : nullptr;
+  const Extent extent{inputs.count(), model.terms(), model.sites.rest().cols(), model.outputs.cols()};
+  const auto bytes_for = [&](Index count) {
+    return (system ? weights_bytes(model, count) : bench.engine->combine_bytes(extent, count)) +
+           (model.output_basis ? 8 * count * extent.cols : 0);
+  };
+  return over_queries(bench, model, x, out, bytes_for, [&](const Located& queries, const ArrayView& results) {
+    const Array found = model.output_basis ? bench.matrix(queries.count, extent.cols) : Array(results, nullptr);
+    if (system) {
+      const Cross cross(bench, model.sites, queries, profile);
+      find_weights(bench, inputs, *system, queries, cross);
+      bench.dense->multiply(1, cross.panel.transposed(), model.outputs, 0, found);
+    } else {
+      bench.engine->combine({model.sites.sites(), queries.sites(), profile, queries.trend(inputs, extent.terms),
+                             model.sites.rest(), queries.rest(), model.outputs, found});
+    }
+    if (model.output_basis) bench.dense->multiply(1, found, model.output_basis, 0, results);
+  });
+}
+
+QueryInfo find_weights(Bench& bench, const Model& model, const Table& x, const ArrayView& out) {
+  if (x.count() == 0) return {};
+  const Inputs& inputs = model.inputs;
+  const std::shared_ptr<const System> system = model.system(bench);
+  std::vector<double> shares = inputs.amplitudes();
+  for (double& share : shares) share = 1 / share;
+  const Array rows = bench.upload(inputs.order);
+  const Array scales = shares.empty() ? Array() : bench.upload(shares);
+  const auto bytes_for = [&](Index count) { return weights_bytes(model, count); };
+  return over_queries(bench, model, x, out, bytes_for, [&](const Located& queries, const ArrayView& results) {
+    const Cross cross(bench, model.sites, queries, profile_of(inputs, model.summary));
+    find_weights(bench, inputs, *system, queries, cross);
+    const Array as_given = bench.matrix(inputs.count(), queries.count);
+    bench.engine->each(as_given.rows(), as_given.cols(),
+                       task::Scatter{cross.panel, rows.as<int>(), grid_or(scales, 1), as_given});
+    bench.device.copy(as_given.transposed(), results);
+  });
+}
+
+}  // namespace hr::operators
