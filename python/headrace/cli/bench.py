@@ -47,6 +47,7 @@ _add_command("linalg", 3, "Time Cholesky and LAUUM of matrices larger than the m
 _add_command("eigh", 5, "Time eigendecompositions of batches of symmetric matrices.")
 _add_command("period", 5, "Time period searches of batches of light curves.")
 _add_command("moments", 5, "Time moment inversion, kinetic flow and population balances.")
+_add_command("operators", 5, "Time predictions and fits of kernel operators, and divergence-free stencils.")
 
 
 def _names(shapes: str | None) -> list[str] | None:

@@ -1,0 +1,67 @@
+"""The settings of a run of the operators benchmark, and how its calls are timed and judged."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from headrace.bench._measurement import Measurement
+from headrace.bench._operators_baselines import Algebra, algebra_for
+from headrace.bench._processor import Array, Processor, Result
+
+QUERY_REPEATS = 51  # The median of a few calls of 0.1 ms would be noise.
+PATIENCE_SECONDS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    name: str
+    seconds: float
+    predictions: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    processor: Processor
+    memory: str | None
+    repeats: int
+    baseline: bool
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"device": self.processor.workers, "memory": self.memory}
+
+    @property
+    def algebra(self) -> Algebra | None:
+        """None if no baseline is to run."""
+        return algebra_for(self.processor) if self.baseline else None
+
+    def time(self, call: Callable[[], Result]) -> tuple[float, Result]:
+        return self.processor.time(call, self.repeats)
+
+    def queries(self, name: str, call: Callable[[], Array]) -> Figure:
+        return Figure(name, *self.processor.time(call, max(self.repeats, QUERY_REPEATS)))
+
+    def long_call(self, call: Callable[[], Result]) -> tuple[float, Result, str]:
+        """As `time`, but stops repeating when the time adds up to `PATIENCE_SECONDS`, and then says so in a note."""
+        result = call()
+        times: list[float] = []
+        while not times or (len(times) < self.repeats and sum(times) < PATIENCE_SECONDS):
+            seconds, result = self.processor.time_once(call)
+            times.append(seconds)
+        note = f"{len(times)} of {self.repeats} repeats" if len(times) < self.repeats else ""
+        return statistics.median(times), result, note
+
+    def row(self, ours: Figure, dense: Figure | None, truth: Array, *notes: str, bar: str = "") -> Measurement:
+        """The error is against the baseline's predictions if there are any, and the test error is then a note."""
+        norm = self.processor.xp.linalg.norm
+        flat = truth.reshape(len(truth), -1)
+        test_error = float((norm(ours.predictions.reshape(flat.shape) - flat, None, 1) / norm(flat, None, 1)).mean())
+        parts = [ours.name, "device data" if self.processor.on_gpu else "host data", *notes]
+        parts += [f"test error {test_error:.2g}" if dense else "", bar and f"bar {bar}"]
+        row = Measurement("", ", ".join(filter(None, parts)), self.processor.hardware, ours.seconds, test_error, "test")
+        if dense is None:
+            return row
+        difference = float(norm(ours.predictions - dense.predictions) / norm(dense.predictions))
+        baseline = f"{self.processor.library}, {dense.name}"
+        return replace(row, error=difference, error_kind="relative", baseline=baseline, baseline_seconds=dense.seconds)
