@@ -1,8 +1,9 @@
-"""Users' files: readers of tables and LIBSVM text, their encodings as matrices, and output files.
+"""Users' files: readers of tables, LIBSVM text and arrays, their encodings as matrices, and output files.
 
 Importing this package imports pyarrow, so the rest of headrace imports it only where it reads or writes.
 """
 
+from headrace.io.arrays import StoredArray
 from headrace.io.column import Column, Keys
 from headrace.io.encoding import Encoding, Variable
 from headrace.io.libsvm import LibsvmRows, has_libsvm_suffix, read_libsvm
@@ -16,6 +17,7 @@ __all__ = [
     "Keys",
     "LibsvmEncoding",
     "LibsvmRows",
+    "StoredArray",
     "Table",
     "Variable",
     "append_csv",
