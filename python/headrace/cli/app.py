@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import headrace as hr
-from headrace.cli import bench, demo, eigh_study, fit, info, moments, period, predict
+from headrace.cli import bench, demo, eigh_study, fit, info, moments, operators, period, predict
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(fit.fit)
@@ -15,6 +15,7 @@ app.command()(demo.demo)
 app.command()(info.info)
 app.add_typer(bench.app, name="bench")
 app.add_typer(moments.app, name="moments")
+app.add_typer(operators.app, name="operator")
 
 eigh = typer.Typer(help="Eigendecompositions of batches of symmetric matrices.")
 eigh.command()(eigh_study.study)

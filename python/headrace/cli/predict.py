@@ -53,6 +53,8 @@ def predict(
     with options.running_on(device, memory) as progress:
         progress("reading", 0, 0)
         model = hr.load(model_path)
+        if isinstance(model, hr.operators.KernelOperator):
+            raise ValueError(f"{model_path} is an operator model; use 'headrace operator predict'")
         encoding = _stored_encoding(model, model_path)
         file_format = options.resolve_format(path, format)
         if file_format is None and isinstance(encoding, LibsvmEncoding) and path.suffix.lower() not in _TABLES:
