@@ -2,6 +2,7 @@
 
 from headrace.plot.eigh_study import error_against_time, time_over_settings
 from headrace.plot.moments import plot_evolution, plot_flow, plot_sweep
+from headrace.plot.operators import truth_prediction_error
 from headrace.plot.period import periodogram_figure
 from headrace.plot.regression import predicted_against_actual
 
@@ -13,4 +14,5 @@ __all__ = [
     "plot_sweep",
     "predicted_against_actual",
     "time_over_settings",
+    "truth_prediction_error",
 ]

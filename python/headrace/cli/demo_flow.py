@@ -1,0 +1,78 @@
+"""The part of `headrace demo` that learns a flow: a street of vortices in a sheared stream."""
+
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import headrace as hr
+from headrace.cli.terminal import Progress
+
+Array = NDArray[np.float64]
+
+_RUNS, _TEST_RUNS = 800, 100
+_NODES = 2000
+_SIZE = 2.0, 1.0
+_PICTURE = 120, 60
+_VORTICES = 4
+_CORE = 0.2
+
+
+class LearnedFlow(NamedTuple):
+    runs: int
+    nodes: int
+    test_error: float
+    error_between_nodes: float
+    divergence: float
+    seconds: float
+    plot: str
+
+
+def _velocity(speed: Array, shear: Array, points: Array) -> Array:
+    """(runs, points, 2): the curl of a stream function. The inflow moves the vortices and sets their strength."""
+    x, y = points.T
+    speed, shear = speed[:, None], shear[:, None]
+    u, v = speed + shear * (y - 0.5), np.zeros((len(speed), len(x)))
+    for k in range(_VORTICES):
+        side = (-1) ** k
+        dx, dy = x - 0.35 - 0.42 * k * np.sqrt(speed), y - 0.5 - 0.16 * side - 0.1 * shear * np.sin(k * speed)
+        swirl = side * (22 * speed + 3 * side * shear) * np.exp(-(dx**2 + dy**2) / _CORE**2)
+        u, v = u + swirl * dy, v - swirl * dx
+    return np.stack([u, v], axis=-1)
+
+
+def learn_flow(picture: Path, progress: Progress) -> LearnedFlow:
+    """Learn the field at scattered nodes from the inflow, and draw a new run's on a grid between them."""
+    from headrace.io import check_output, whole_file
+    from headrace.plot import truth_prediction_error
+
+    check_output(picture)
+    random = np.random.default_rng(0)
+    nodes = random.uniform(-0.05, np.add(_SIZE, 0.05), (_NODES, 2))
+    speed, shear = random.uniform([0.5, -1], [1.5, 1], (_RUNS + _TEST_RUNS, 2)).T
+    inflow = speed[:, None] + shear[:, None] * np.linspace(-0.5, 0.5, 32)
+    fields = _velocity(speed, shear, nodes)
+
+    start = time.perf_counter()
+    geometry = hr.operators.DivergenceFree(nodes)
+    model = hr.operators.KernelOperator(shape="fixed").fit(inflow[:_RUNS], fields[:_RUNS], nodes=geometry)
+    seconds = time.perf_counter() - start
+    test_error = model.error(inflow[_RUNS:], fields[_RUNS:])
+
+    x, y = (np.linspace(0, length, count) for length, count in zip(_SIZE, _PICTURE, strict=True))
+    grid = np.stack(np.meshgrid(x, y), axis=-1)
+    points = grid.reshape(-1, 2)
+    between, at_nodes = geometry.at(points), model.predict(inflow[-1:])[0]
+    predicted, gradient = between(at_nodes), between.jacobian(at_nodes)
+    truth = _velocity(speed[-1:], shear[-1:], points)[0]
+    error = float(np.linalg.norm(predicted - truth) / np.linalg.norm(truth))
+    divergence = float(np.abs(np.trace(gradient, axis1=1, axis2=2)).max() / np.abs(gradient).max())
+
+    progress("drawing", 0, 0)
+    title = f"The flow of a new inflow, learned from {_RUNS:,} runs on {_NODES:,} scattered nodes"
+    figure = truth_prediction_error(x, y, truth.reshape(grid.shape), predicted.reshape(grid.shape), title=title)
+    with whole_file(picture) as file:
+        figure.savefig(file, format="png")
+    return LearnedFlow(_RUNS, _NODES, test_error, error, divergence, seconds, str(picture))
