@@ -39,7 +39,7 @@ void bind_options(nb::module_& module) {
   bind_choice<Search>(module, "Search", {"fast", "published"});
   bind_choice<Policy>(module, "Policy", {"accuracy", "compression"});
   bind_choice<Scaling>(module, "Scaling", {"column", "none"});
-  bind_choice<Evaluation>(module, "Evaluation", {"coefficients", "lagrange"});
+  bind_choice<Evaluation>(module, "OperatorEvaluation", {"coefficients", "lagrange"});
   bind_choice<Ordering>(module, "Ordering", {"input", "sorted", "amd", "dissection", "fewest", "band", "auto"});
   nb::class_<OperatorOptions>(module, "OperatorOptions")
       .def(nb::init<>())

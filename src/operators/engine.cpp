@@ -32,7 +32,16 @@ Array Bench::product(const ArrayView& a, const ArrayView& b) const {
 
 std::vector<double> Bench::download(const ArrayView& array) const {
   std::vector<double> values(array.size());
-  device.copy(array, ArrayView(values.data(), array.shape));
+  // A kernel that writes to pinned memory follows the one before it sooner than a transfer does.
+  constexpr Index kFew = 1 << 14;
+  if (device.link() == nullptr || array.size() > kFew) {
+    device.copy(array, ArrayView(values.data(), array.shape));
+    return values;
+  }
+  const Array pinned = device.link()->allocate_pinned(array.shape, DType::float64);
+  device.assign(pinned, just(array));
+  device.synchronize();
+  std::copy_n(pinned.as<double>(), values.size(), values.begin());
   return values;
 }
 

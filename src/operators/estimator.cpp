@@ -29,10 +29,6 @@ Objective objective_of(const Model& model, const Score& score) {
   return {score.value, space.gradient(model.summary, score.slopes)};
 }
 
-ArrayView as_rows(const ArrayView& array, Index cols) {
-  return {array.data, array.dtype, {array.rows(), cols}, array.device};
-}
-
 }  // namespace
 
 std::vector<Index> QueryInfo::unlike() const {
@@ -53,9 +49,13 @@ Prediction KernelOperator::predict(const ArrayView& x, const Context& context) c
   const Summary& summary = session.home().summary;
   const Table queries = queries_of(session, "X", x);
   session.place(x, {}, {}, predict_operations(summary, queries.count()));
-  Array values = double_result(session.call, stacked(queries.count(), summary.output_shape), x.device);
-  QueryInfo info =
-      operators::predict(session.bench(), session.model(), queries, as_rows(values, size_of(summary.output_shape)));
+  Array values;
+  const Target out = [&] {
+    if (!values) values = double_result(session.call, stacked(queries.count(), summary.output_shape), x.device);
+    return ArrayView(values.data, values.dtype, {values.rows(), size_of(summary.output_shape)}, values.device);
+  };
+  QueryInfo info = operators::predict(session.bench(), session.model(), queries, x.device, out);
+  out();  // Even for no queries.
   return {std::move(values), std::move(info)};
 }
 

@@ -1,6 +1,8 @@
 // The two halves of a prediction, as an engine gets them.
 #pragma once
 
+#include <functional>
+
 #include "operators/tasks.h"
 
 namespace hr::operators {
@@ -17,6 +19,10 @@ struct Location {
   Sites sites;
 };
 
+/// Gives a matrix with contiguous rows for results. Making one can take Python as long as a GPU takes to fill it, so it
+/// is asked for as late as can be.
+using Target = std::function<ArrayView()>;
+
 /// out = k(queries, training)' C + p(queries)' B. The training sites ascend in their first coordinate, so each tile of
 /// them is reached by a run of the sorted queries, and C is read once for all.
 struct Combination {
@@ -29,7 +35,7 @@ struct Combination {
   ArrayView query_rest;
   /// A panel with C, and B in its spare rows.
   ArrayView coefficients;
-  ArrayView out;
+  const Target& out;
 };
 
 }  // namespace hr::operators

@@ -6,12 +6,12 @@
 namespace hr::operators {
 namespace {
 
-/// `answer(queries, rows of out)` for each chunk, which may take `bytes_for(its count)`.
-QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const ArrayView& out,
-                       const std::function<Index(Index)>& bytes_for,
-                       const std::function<void(const Located&, const ArrayView&)>& answer) {
+/// `answer(queries, rows of out)` for each chunk, which may take `bytes_for(its count)`. `like` has no elements yet.
+QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const ArrayView& like, const Target& out,
+ const std::function<Index(Index)>& bytes_for,
+                       const std::function<void(const Located&, const Target&)>& answer) {
   Pipeline pipeline(bench.call, bench.device);
-  const Index travels = pipeline.bytes_per_row({x.rows, out});
+  const Index travels = pipeline.bytes_per_row({x.rows, like});
   const auto needs = [&](Index count) {
     return count * travels + locate_bytes(model.inputs, count) + bytes_for(count) + bench.dense->workspace_bytes();
   };
@@ -22,7 +22,7 @@ QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const A
     chunk_rows = largest_that_fits(1, most, [&](Index count) { return needs(count) <= bench.device.available(); });
   }
   QueryInfo info;
-  const auto body = [&](Index first, const ArrayView& rows, const ArrayView& results) {
+  const auto body = [&](Index first, const ArrayView& rows, const Target& results) {
     const Located queries = locate(bench, model.inputs, model.summary.kernel, rows);
     answer(queries, results);
     inspect(bench, model.inputs, queries, x, first, info);
@@ -30,8 +30,8 @@ QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const A
   if (travels == 0 && chunk_rows == x.count()) {
     body(0, x.rows, out);
   } else {
-    pipeline.run(x.count(), chunk_rows, {x.rows}, {out}, [&](const Chunk& chunk) {
-      body(chunk.first, chunk.inputs[0], chunk.outputs[0]);
+    pipeline.run(x.count(), chunk_rows, {x.rows}, {out()}, [&](const Chunk& chunk) {
+      body(chunk.first, chunk.inputs[0], [&] { return chunk.outputs[0]; });
       bench.call.report(bench.call.name(), chunk.first + chunk.rows, x.count());
     });
   }
@@ -51,7 +51,7 @@ double predict_operations(const Summary& summary, Index queries) {
   return 2 * static_cast<double>(queries) * (neighbors + 16) * static_cast<double>(summary.output_rank);
 }
 
-QueryInfo predict(Bench& bench, const Model& model, const Table& x, const ArrayView& out) {
+QueryInfo predict(Bench& bench, const Model& model, const Table& x, Device device, const Target& out) {
   if (x.count() == 0) return {};
   const Inputs& inputs = model.inputs;
   const Profile profile = profile_of(inputs, model.summary);
@@ -61,17 +61,19 @@ QueryInfo predict(Bench& bench, const Model& model, const Table& x, const ArrayV
     return (system ? weights_bytes(model, count) : bench.engine->combine_bytes(extent, count)) +
            (model.output_basis ? 8 * count * extent.cols : 0);
   };
-  return over_queries(bench, model, x, out, bytes_for, [&](const Located& queries, const ArrayView& results) {
-    const Array found = model.output_basis ? bench.matrix(queries.count, extent.cols) : Array(results, nullptr);
+  const ArrayView like(nullptr, DType::float64, {x.count(), size_of(model.summary.output_shape)}, device);
+  return over_queries(bench, model, x, like, out, bytes_for, [&](const Located& queries, const Target& results) {
+    const Array compressed = model.output_basis ? bench.matrix(queries.count, extent.cols) : Array();
+    const Target found = [&] { return compressed ? ArrayView(compressed) : results(); };
     if (system) {
       const Cross cross(bench, model.sites, queries, profile);
       find_weights(bench, inputs, *system, queries, cross);
-      bench.dense->multiply(1, cross.panel.transposed(), model.outputs, 0, found);
+      bench.dense->multiply(1, cross.panel.transposed(), model.outputs, 0, found());
     } else {
       bench.engine->combine({model.sites.sites(), queries.sites(), profile, queries.trend(inputs, extent.terms),
                              model.sites.rest(), queries.rest(), model.outputs, found});
     }
-    if (model.output_basis) bench.dense->multiply(1, found, model.output_basis, 0, results);
+    if (model.output_basis) bench.dense->multiply(1, compressed, model.output_basis, 0, results());
   });
 }
 
@@ -84,13 +86,13 @@ QueryInfo find_weights(Bench& bench, const Model& model, const Table& x, const A
   const Array rows = bench.upload(inputs.order);
   const Array scales = shares.empty() ? Array() : bench.upload(shares);
   const auto bytes_for = [&](Index count) { return weights_bytes(model, count); };
-  return over_queries(bench, model, x, out, bytes_for, [&](const Located& queries, const ArrayView& results) {
+  return over_queries(bench, model, x, out, [&] { return out; }, bytes_for, [&](const Located& queries, const Target& results) {
     const Cross cross(bench, model.sites, queries, profile_of(inputs, model.summary));
     find_weights(bench, inputs, *system, queries, cross);
     const Array as_given = bench.matrix(inputs.count(), queries.count);
     bench.engine->each(as_given.rows(), as_given.cols(),
                        task::Scatter{cross.panel, rows.as<int>(), grid_or(scales, 1), as_given});
-    bench.device.copy(as_given.transposed(), results);
+    bench.device.copy(as_given.transposed(), results());
   });
 }
 

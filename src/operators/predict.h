@@ -5,8 +5,11 @@
 
 namespace hr::operators {
 
-/// `out` is a matrix with contiguous rows, on the host or on the call's device.
-QueryInfo predict(Bench& bench, const Model& model, const Table& x, const ArrayView& out);
+/// `out` will lie on `device`, which is the host or the call's own.
+QueryInfo predict(Bench& bench, const Model& model, const Table& x, Device device, const Target& out);
+inline QueryInfo predict(Bench& bench, const Model& model, const Table& x, const ArrayView& out) {
+  return predict(bench, model, x, out.device, [&] { return out; });
+}
 QueryInfo find_weights(Bench& bench, const Model& model, const Table& x, const ArrayView& out);
 
 /// The operations of so many predictions.

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
-add_executable(headrace_tests eigh_test.cpp kernel_test.cpp linalg_test.cpp moments_test.cpp period_test.cpp
-                              pipeline_test.cpp runtime_test.cpp)
+add_executable(headrace_tests eigh_test.cpp kernel_test.cpp linalg_test.cpp moments_test.cpp operators_test.cpp
+                              period_test.cpp pipeline_test.cpp runtime_test.cpp)
 target_include_directories(headrace_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(headrace_tests PRIVATE ${HEADRACE_WARNINGS})
 target_link_libraries(headrace_tests PRIVATE headrace fmt::fmt-header-only GTest::gtest_main)

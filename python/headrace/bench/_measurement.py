@@ -21,7 +21,7 @@ class Measurement:
         How far the result is from the truth, in the sense of `error_kind`.
     error_kind : str
         ``"relative"`` (in norm, against a float64 oracle), ``"largest"`` (among a sample of values, against such an
-        oracle), ``"test MSE"``, or ``"residual"`` (LAPACK's test ratio).
+        oracle), ``"test MSE"``, ``"test"`` (the mean relative miss on unseen runs), or ``"residual"`` (LAPACK's ratio).
     baseline : str or None
         What it is compared with, if anything.
     baseline_seconds, baseline_error : float or None

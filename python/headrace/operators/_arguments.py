@@ -18,7 +18,7 @@ _CHOICES: dict[str, type[enum.Enum]] = {
     "search": _core.Search,
     "policy": _core.Policy,
     "scaling": _core.Scaling,
-    "evaluation": _core.Evaluation,
+    "evaluation": _core.OperatorEvaluation,
     "ordering": _core.Ordering,
 }
 _COUNTS = ("mean_dimension", "principal_dimension")

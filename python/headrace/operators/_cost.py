@@ -68,7 +68,7 @@ def cost_report(
     ordering = _RULES[_values.choice("rule", rule, list(_RULES))]
     settings = ordering, _values.flag("compare", compare), _values.integer("repetitions", repetitions)
     call = Call(X, [model._inputs("X", X), runs("Y", Y)], model.device, model.memory)
-    rows = model._core.cost_report(call.arguments[0], call.arguments[1], *settings, call.context)
+    rows = model._operator.cost_report(call.arguments[0], call.arguments[1], *settings, call.context)
     return [
         {"case": case} | {name: getattr(row, name) for name in _FIELDS} | {"evaluation": row.evaluation.name}
         for row in rows

@@ -162,7 +162,7 @@ class DivergenceFree:
         return field
 
     def at(self, points: AnyArray, *, indices: AnyArray = None) -> Reconstruction:
-        """Find the weights for (points, d). `indices`, (points, n), gives stencils of your own, as beside a thin wall."""
+        """Find the weights for (points, d). `indices`, (points, n), gives your own stencils, as beside a thin wall."""
         stencils = None if indices is None else _integers("indices", indices)
         call = Call(points, [_arrays.floats("points", points), stencils], self.device, self.memory)
         return Reconstruction(

@@ -18,11 +18,11 @@ from headrace.operators._field import DivergenceFree
 
 
 def _figure(name: str) -> Any:
-    return property(lambda self: getattr(self._core.summary, name))
+    return property(lambda self: getattr(self._operator.summary, name))
 
 
 def _choice(name: str) -> Any:
-    return property(lambda self: getattr(self._core.summary, name).name)
+    return property(lambda self: getattr(self._operator.summary, name).name)
 
 
 class Fitted(_estimator.Parameters):
@@ -51,7 +51,7 @@ class Fitted(_estimator.Parameters):
     ordering_ = _choice("ordering")
 
     @property
-    def _core(self) -> _core.KernelOperator:
+    def _operator(self) -> _core.KernelOperator:
         if not self.__sklearn_is_fitted__():
             error = _estimator.sklearn_type("NotFittedError", _estimator.NotFittedError)
             raise error(f"This {type(self).__name__} is not fitted; call fit first.")
@@ -68,19 +68,19 @@ class Fitted(_estimator.Parameters):
 
     @property
     def singular_values_(self) -> NDArray[np.float64]:
-        return np.array(self._core.summary.singular_values)
+        return np.array(self._operator.summary.singular_values)
 
     @property
     def rank_(self) -> int:
-        return len(self._core.summary.singular_values)
+        return len(self._operator.summary.singular_values)
 
     @property
     def input_shape_(self) -> tuple[int, ...]:
-        return tuple(self._core.summary.input_shape)
+        return tuple(self._operator.summary.input_shape)
 
     @property
     def output_shape_(self) -> tuple[int, ...]:
-        return tuple(self._core.summary.output_shape)
+        return tuple(self._operator.summary.output_shape)
 
     @property
     def n_features_in_(self) -> int:
@@ -88,11 +88,11 @@ class Fitted(_estimator.Parameters):
 
     @property
     def log_scales_(self) -> NDArray[np.float64]:
-        return np.array(self._core.summary.log_scales[: self.n_z_])
+        return np.array(self._operator.summary.log_scales[: self.n_z_])
 
     @property
     def factor_nnz_(self) -> int:
-        core = self._core
+        core = self._operator
         if self._factor_nnz is None:
             self._factor_nnz = core.factor_nnz(Call(None, [], None, None).context)
         return self._factor_nnz
@@ -110,12 +110,12 @@ class Fitted(_estimator.Parameters):
                 "kernel": candidate.kernel.name,
                 "mean": candidate.mean.name,
             }
-            for candidate in self._core.summary.candidates
+            for candidate in self._operator.summary.candidates
         ]
 
     @property
     def field_(self) -> DivergenceFree | None:
-        field = self._core.field
+        field = self._operator.field
         return None if field is None else DivergenceFree._from_core(field, self.device, self.memory)
 
     def save(self, path: str | os.PathLike[str], *, metadata: Mapping[str, str] | None = None) -> None:
@@ -124,7 +124,7 @@ class Fitted(_estimator.Parameters):
         `metadata` is the caller's own text, and comes back as ``metadata_``; the default is the present ``metadata_``.
         The file has the settings of the fit, except `device` and `memory`.
         """
-        core, names = self._core, vars(self).get("feature_names_in_")
+        core, names = self._operator, vars(self).get("feature_names_in_")
         extras = {"feature_names": None if names is None else list(names)}
         entries = _estimator.stored_metadata(self.metadata_ if metadata is None else metadata, extras)
         file = core.to_file()

@@ -202,7 +202,7 @@ class KernelOperator(Fitted):
         return_info
             Also return a `QueryInfo`.
         """
-        core = self._core
+        core = self._operator
         if points is None and time is None:
             call = Call(X, [self._inputs("X", X)], self.device, self.memory)
             info = core.predict(call.arguments[0], call.context)
@@ -218,15 +218,15 @@ class KernelOperator(Fitted):
         return call.result, QueryInfo(call.for_caller(info.gate()), call.for_caller(info.neighbors().view(np.int64)))
 
     def weights(self, X: AnyArray) -> AnyArray:
-        """H, (queries, runs), such that the prediction is ``H @ Y``. Unless the model keeps its factor, it refactors."""
-        core = self._core
+        """H, (queries, runs), such that the prediction is ``H @ Y``. A model without its factor makes that again."""
+        core = self._operator
         call = Call(X, [self._inputs("X", X)], self.device, self.memory)
         warn_if_unlike("weights", core.weights(call.arguments[0], call.context))
         return call.result
 
     def error(self, X: AnyArray, Y: AnyArray) -> float:
         """The mean over runs of ``|prediction - Y| / |Y|``; for (runs, nodes, times, d), over runs and times."""
-        core = self._core
+        core = self._operator
         call = Call(X, [self._inputs("X", X), runs("Y", Y)], self.device, self.memory)
         error, info = core.error(call.arguments[0], call.arguments[1], call.context)
         warn_if_unlike("error", info)
@@ -237,7 +237,7 @@ class KernelOperator(Fitted):
 
         The gradient is over log radius, log(nugget - 1e-12), the encoded log-scales and log residual_ratio.
         """
-        core = self._core
+        core = self._operator
         call = Call(Y, [runs("Y", Y)], self.device, self.memory)
         penalty = _values.number("density_penalty", density_penalty)
         value, gradient = core.objective(call.arguments[0], penalty, call.context)
@@ -245,7 +245,7 @@ class KernelOperator(Fitted):
 
     def validation_objective(self, Y: AnyArray, Xv: AnyArray, Yv: AnyArray) -> tuple[float, NDArray[np.float64]]:
         """The error on the runs (Xv, Yv), and its gradient as for `objective`."""
-        core = self._core
+        core = self._operator
         arrays = [runs("Y", Y), self._inputs("validation X", Xv), runs("validation Y", Yv)]
         call = Call(Y, arrays, self.device, self.memory)
         value, gradient = core.validation_objective(

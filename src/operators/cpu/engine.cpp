@@ -34,7 +34,8 @@ class Combiner {
 
     // A thread takes a strip of columns down all of C.
     constexpr Index kWidest = 1024;
-    const Index cols = job_.out.cols();
+    const ArrayView out = job_.out();
+    const Index cols = out.cols();
     const Index width = round_up(ceil_div(cols, round_up(ceil_div(cols, kWidest), host_.threads())), 8);
     const Array sums = host_.allocate({sorted_.count, cols});
     deal(call_, threads_for(host_.threads(), static_cast<double>(weights.size() * cols) / 8), ceil_div(cols, width),
@@ -50,7 +51,7 @@ class Combiner {
                                        from.slice_rows(tile.outer, kTileOrder), 1, to.slice_rows(tile.inner, count));
            }
            for (Index i = 0; i < to.rows(); ++i) {
-             std::copy_n(Rows(to)[i], to.cols(), Rows(job_.out)[order_[i]] + strip * width);
+             std::copy_n(Rows(to)[i], to.cols(), Rows(out)[order_[i]] + strip * width);
            }
          });
   }

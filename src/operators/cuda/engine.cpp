@@ -7,16 +7,16 @@ namespace hr::operators {
 namespace cuda {
 
 Pass::Pass(Index training, Index terms, Index cols, int multiprocessors)
-    : layers(static_cast<int>((round_up(training, kTileOrder) + round_up(terms, kLayer)) / kLayer)),
+    : reach_count(static_cast<int>((round_up(training, kTileOrder) + round_up(terms, kSitesOfAReach)) / kSitesOfAReach)),
       strips(static_cast<int>(ceil_div(cols, kStrip))),
       splits(1),
       cols(cols) {
-  // A block fills a multiprocessor. Its start, and the writing and reading of its sums, take as long as a few layers.
+  // A block fills a multiprocessor. Its start, and the writing and reading of its sums, take as long as a few reaches.
   constexpr Index kOverhead = 6;
   const auto time_of = [&](int count) {
-    return ceil_div(Index{strips} * count, multiprocessors) * (ceil_div(layers, count) + kOverhead);
+    return ceil_div(Index{strips} * count, multiprocessors) * (ceil_div(reach_count, count) + kOverhead);
   };
-  for (int count = 2; count <= std::min(layers / 2, multiprocessors); ++count) {
+  for (int count = 2; count <= std::min(reach_count / 2, multiprocessors); ++count) {
     if (time_of(count) < time_of(splits)) splits = count;
   }
 }
@@ -24,8 +24,8 @@ Pass::Pass(Index training, Index terms, Index cols, int multiprocessors)
 void Pass::lay_out(Room& room, Index most) {
   fragments = static_cast<int>(ceil_div(std::min<Index>(most, kQueries), kFragment));
   order = room.take<int>(kQueries);
-  reaches = room.take<int2>(layers);
-  weights = room.take<double>(Index{layers} * fragments * kFragment * kLayer);
+  reaches = room.take<int2>(reach_count);
+  weights = room.take<double>(Index{reach_count} * fragments * kFragment * kSitesOfAReach);
   touched = room.take<int2>(splits);
   partials = room.take<double>(Index{splits} * fragments * kFragment * strips * kStrip);
 }
@@ -57,7 +57,10 @@ class GpuEngine final : public Engine {
   }
 
   bool locate(const Location& job) override {
-    cuda::locate(gpu_.queue(), job);
+    Slices slices(job.width, job.placement.rank);
+    const Array parts = slices.count > 0 ? gpu_.allocate({slices.size(job.sites.count)}) : Array();
+    slices.parts = parts.as<double>();
+    cuda::locate(gpu_.queue(), job, slices, gpu_.is_hopper());
     return true;
   }
 
@@ -68,7 +71,7 @@ class GpuEngine final : public Engine {
   }
 
   void combine(const Combination& job) override {
-    Pass pass(job.training.count, job.trend.terms, job.out.cols(), gpu_.queue().multiprocessors);
+    Pass pass(job.training.count, job.trend.terms, job.coefficients.cols(), gpu_.queue().multiprocessors);
     Room sizes;
     pass.lay_out(sizes, job.queries.count);
     const Array memory = gpu_.allocate_bytes(sizes.used());
@@ -83,7 +86,8 @@ class GpuEngine final : public Engine {
                         job.query_rest.slice_rows(pass.first, pass.count).transposed(), 0, dots);
       }
       pass.dots = dots.as<double>();
-      cuda::combine(gpu_.queue(), job, pass, gpu_.is_hopper());
+      multiply(gpu_.queue(), job, pass, gpu_.is_hopper());
+      add_up(gpu_.queue(), pass, job.out(), gpu_.is_hopper());
     }
   }
 

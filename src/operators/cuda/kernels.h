@@ -12,20 +12,35 @@ using hr::cuda::Queue;
 void each(Queue queue, Index rows, Index cols, const Task& task);
 /// Each of the blocks leaves its `kSums` sums in `parts`.
 void sweep(Queue queue, Sweep kind, const Pairs& pairs, int blocks, double* parts, Index* bins);
-void locate(Queue queue, const Location& job);
+
+/// The slices of the columns in which queries are located; none if a block takes each query whole.
+struct Slices {
+  static constexpr int kGroup = 8;  ///< The queries of a block.
+  int count = 0;
+  double* parts = nullptr;
+
+  Slices(Index width, int rank);
+  Index size(Index queries) const { return round_up(queries, kGroup) * (Location::kMostRank + 1) * count; }
+  /// Each slice's share of a coordinate or, after those, of the square outside the basis.
+  HR_PORTABLE double* part(Index query, int k) const { return parts + (query * (Location::kMostRank + 1) + k) * count; }
+};
+
+void locate(Queue queue, const Location& job, const Slices& slices, bool is_hopper);
 
 /// Up to `kQueries` queries on their way through C, whose rows go in layers.
 struct Pass {
   static constexpr int kQueries = 128;
   static constexpr int kFragment = 8;  ///< The queries of one product on the tensor cores.
-  static constexpr int kLayer = 32;
+  static constexpr int kLayer = 16;
+  static constexpr int kLayersOfAReach = 2;
+  static constexpr int kSitesOfAReach = kLayersOfAReach * kLayer;
   static constexpr int kStrip = 128;
 
   Pass(Index training, Index terms, Index cols, int multiprocessors);
   /// For so many queries at a time.
   void lay_out(Room& room, Index most);
 
-  int layers;
+  int reach_count;
   int strips;
   int splits;  ///< The runs of layers that are summed apart, so that few columns still fill the card.
   Index cols;
@@ -37,12 +52,13 @@ struct Pass {
   const double* dots = nullptr;
 
   int* order = nullptr;
-  int2* reaches = nullptr;  ///< For each layer, the fragments of sorted queries that have weights in it.
+  int2* reaches = nullptr;  ///< For a few layers each, the fragments of sorted queries that have weights there.
   double* weights = nullptr;
   int2* touched = nullptr;  ///< The same for each split.
   double* partials = nullptr;
 };
 
-void combine(Queue queue, const Combination& job, const Pass& pass, bool is_hopper);
+void multiply(Queue queue, const Combination& job, const Pass& pass, bool is_hopper);
+void add_up(Queue queue, const Pass& pass, const ArrayView& out, bool is_hopper);
 
 }  // namespace hr::operators::cuda

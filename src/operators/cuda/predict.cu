@@ -1,7 +1,6 @@
-// A prediction in four kernels: sites, weights, their product with C, and the sum of its parts.
+// A prediction from sites, in three kernels: the weights, their product with C, and the sum of its parts.
 // Floor: one read of C or, where most pairs are neighbors, 2 flops for each query and each entry of C.
-#include "operators/cuda/numbers.cuh"
-#include "runtime/cuda/async_copy.cuh"
+#include "operators/cuda/feeds.cuh"
 #include "runtime/cuda/grid.cuh"
 #include "runtime/cuda/mma.cuh"
 
@@ -10,53 +9,18 @@ namespace {
 
 using hr::cuda::hopper::await_earlier_kernel;
 
-constexpr int kLocators = 512;
-constexpr int kThreads = 8 * kWarp;
 constexpr int kFragment = Pass::kFragment;
 constexpr int kLayer = Pass::kLayer;
-/// A fragment's weights in one layer. They lie as the lanes of a warp will read them, two at a time.
-constexpr int kPatch = kFragment * kLayer;
-static_assert(kPatch == kThreads);
+constexpr int kThreads = Pass::kLayersOfAReach * kPatch;
 
-/// A block for each query. The part outside the basis is formed, since the difference of two squares would cancel.
-template <int Rank>
-__global__ void __launch_bounds__(kLocators) locate_queries(const __grid_constant__ Location job) {
-  const Index i = blockIdx.x;
-  const int rank = job.placement.rank;
-  double coordinates[Rank] = {};
-  double outside = 0;
-  if (i < job.sites.count) {
-#pragma unroll 4
-    for (Index j = threadIdx.x; j < job.width; j += kLocators) {
-      const double a = job.standard(job.x(i, j), j);
-#pragma unroll
-      for (int k = 0; k < Rank; ++k) coordinates[k] += k < rank ? a * job.basis[k][j] : 0;
-    }
-#pragma unroll
-    for (int k = 0; k < Rank; ++k) {
-      if (k < rank) coordinates[k] = sum_over_block<kLocators>(coordinates[k]);
-      if (k < rank && threadIdx.x == 0) job.coordinates[i][k] = coordinates[k];
-    }
-#pragma unroll 4
-    for (Index j = threadIdx.x; j < job.width; j += kLocators) {
-      double a = job.standard(job.x(i, j), j);
-#pragma unroll
-      for (int k = 0; k < Rank; ++k) a -= k < rank ? coordinates[k] * job.basis[k][j] : 0;
-      outside += a * a;
-    }
-    outside = sum_over_block<kLocators>(outside);
-  }
-  if (threadIdx.x == 0) job.placement.describe(job.sites, i, job.coordinates[i], outside);
-}
-
-/// A block for each layer. Each sorts the queries for itself, which is quicker than another launch.
+/// A block for each reach. Each sorts the queries for itself, which is quicker than another launch.
 __global__ void __launch_bounds__(kThreads)
     weigh_layers(const __grid_constant__ Pass pass, Sites training, Sites queries, Profile profile, Trend trend) {
   __shared__ double z[Pass::kQueries];
   __shared__ int order[Pass::kQueries];
   await_earlier_kernel();
   const int own = threadIdx.x;
-  const Index top = Index{blockIdx.x} * kLayer;
+  const Index top = Index{blockIdx.x} * Pass::kSitesOfAReach;
   const bool is_trend = top >= training.pitch;
   const bool has_sites = top < training.count;
   const bool is_query = own < pass.count;
@@ -64,7 +28,7 @@ __global__ void __launch_bounds__(kThreads)
   const double scale = profile.scales[0];
   const int before = __syncthreads_count(is_query && has_sites && (training[0][top] - z[own]) * scale >= 1);
   const int within = __syncthreads_count(
-      is_query && (has_sites ? (z[own] - training[0][min(top + kLayer, training.count) - 1]) * scale < 1 : is_trend));
+      is_query && (has_sites ? (z[own] - training[0][min(top + Pass::kSitesOfAReach, training.count) - 1]) * scale < 1 : is_trend));
   const int2 reach = before < within ? int2{before / kFragment, (within + kFragment - 1) / kFragment} : int2{};
   if (own == 0) pass.reaches[blockIdx.x] = reach;
   if (reach.y == 0 && blockIdx.x > 0) return;
@@ -94,88 +58,83 @@ __global__ void __launch_bounds__(kThreads)
       if (own % 8 == 0 && slot < pass.count && neighbors > 0)
         atomicAdd(queries[kNeighbors] + pass.first + query, neighbors);
     }
-    pass.weights[(Index{blockIdx.x} * pass.fragments + fragment) * kPatch + own] = weight;
+    pass.weights[(site / kLayer * pass.fragments + fragment) * kPatch + own % kPatch] = weight;
   }
 }
 
-/// One layer of a strip of C, and its weights.
-struct Stage {
-  static constexpr int kPitch = Pass::kStrip + 4;  // Free of bank conflicts.
-  double coefficients[kLayer][kPitch];
-  double weights[Pass::kQueries / kFragment][kPatch];
+/// The reaches of a block's layers, for a warp that asks for each in turn. It reads many at a time.
+class Reaches {
+ public:
+  HR_MATH Reaches(const int2* first, int layers) : first_(first), layers_(layers) {}
+
+  HR_MATH int2 operator()(int layer) {
+    const int k = layer / Pass::kLayersOfAReach;
+    if (layer % (Pass::kLayersOfAReach * kWarp) == 0) {
+      const int own = k + static_cast<int>(threadIdx.x % kWarp);
+      const int2 reach = own * Pass::kLayersOfAReach < layers_ ? __ldcg(first_ + own) : int2{};
+      held_ = reach.x | reach.y << 8;
+    }
+    const int both = __shfl_sync(kAllLanes, held_, k % kWarp);
+    return {both & 0xff, both >> 8};
+  }
+
+ private:
+  const int2* first_;
+  int layers_;
+  int held_ = 0;
 };
 
 /// A block for each strip and split. A warp has 32 columns of every second fragment, and skips those out of reach.
-template <int Stages>
-__global__ void __launch_bounds__(kThreads) multiply_layers(const __grid_constant__ Pass pass, Rows coefficients) {
+template <class Feed>
+__global__ void __launch_bounds__(kMultipliers) multiply_layers(const __grid_constant__ Pass pass, Rows coefficients) {
   constexpr int kOwn = Pass::kQueries / kFragment / 2;
-  Stage* const stages = hr::cuda::shared_memory<Stage>();
+  const Feed feed;
   const int lane = threadIdx.x % kWarp;
   const int parity = threadIdx.x / (4 * kWarp);
   const int column = threadIdx.x / kWarp % 4 * 32 + lane / 4 * 2;
   const Index left = Index{blockIdx.x} * Pass::kStrip;
-  const auto begin = static_cast<int>(Index{pass.layers} * blockIdx.y / pass.splits);
-  const auto end = static_cast<int>(Index{pass.layers} * (blockIdx.y + 1) / pass.splits);
+  const auto width = static_cast<int>(min(round_up(pass.cols - left, 2), Index{Pass::kStrip}));
+  const Index first = Index{pass.reach_count} * blockIdx.y / pass.splits;
+  const auto layers = static_cast<int>(Index{pass.reach_count} * (blockIdx.y + 1) / pass.splits - first) * Pass::kLayersOfAReach;
   await_earlier_kernel();
 
-  const auto reach_of = [&](int layer) { return layer < end ? __ldcg(pass.reaches + layer) : int2{}; };
-  const auto fetch = [&](int layer, int2 reach) {
-    Stage& stage = stages[layer % Stages];
-    constexpr int kPairs = Pass::kStrip / 2;
-    const int place = threadIdx.x % kPairs * 2;
-    const int bytes = 8 * static_cast<int>(max(min(pass.cols - left - place, Index{2}), Index{0}));
-    if (reach.y > 0) {
-#pragma unroll
-      for (int turn = 0; turn < kLayer * kPairs / kThreads; ++turn) {
-        const int row = turn * (kThreads / kPairs) + threadIdx.x / kPairs;
-        hr::cuda::copy_some_async(&stage.coefficients[row][place],
-                                  coefficients[Index{layer} * kLayer + row] + left + place, bytes);
-      }
-    }
-    const double* const weights = pass.weights + Index{layer} * pass.fragments * kPatch;
-    for (int at = reach.x * kPatch + 2 * threadIdx.x; at < reach.y * kPatch; at += 2 * kThreads) {
-      hr::cuda::copy_async(&stage.weights[0][0] + at, weights + at, true);
-    }
-    hr::cuda::close_copies();
+  Reaches ahead(pass.reaches + first, layers);
+  Reaches present = ahead;
+  const auto start = [&](int use) {
+    const Index layer = first * Pass::kLayersOfAReach + use;
+    feed.start(use, {coefficients[layer * kLayer] + left, coefficients.pitch, width, pass.weights + layer * pass.fragments * kPatch, ahead(use)});
   };
-
-  int2 ahead[Stages];
-#pragma unroll
-  for (int k = 0; k < Stages; ++k) ahead[k] = reach_of(begin + k);
-#pragma unroll
-  for (int k = 0; k < Stages - 1; ++k) fetch(begin + k, ahead[k]);
+  for (int use = 0; use < Feed::kStages - 1; ++use) start(use);
   double sums[kOwn][2][4] = {};
   int2 touched{Pass::kQueries, 0};
-  for (int layer = begin; layer < end; ++layer) {
-    const int2 reach = ahead[0];
-    hr::cuda::await_copies<Stages - 2>();
-    __syncthreads();
-    fetch(layer + Stages - 1, ahead[Stages - 1]);
-#pragma unroll
-    for (int k = 0; k < Stages; ++k) ahead[k] = k + 1 < Stages ? ahead[k + 1] : reach_of(layer + Stages);
-    if (reach.y == 0) continue;
-    touched = {min(touched.x, reach.x), max(touched.y, reach.y)};
-
-    const Stage& stage = stages[layer % Stages];
-    double2 c[kLayer / 4][2];
-#pragma unroll
-    for (int k = 0; k < kLayer / 4; ++k) {
-      for (int half = 0; half < 2; ++half) {
-        c[k][half] = *reinterpret_cast<const double2*>(&stage.coefficients[4 * k + lane % 4][column + 16 * half]);
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kOwn; ++i) {
-      if (2 * i + parity < reach.x || 2 * i + parity >= reach.y) continue;
-      const auto* const patch = reinterpret_cast<const double2*>(stage.weights[2 * i + parity]) + lane;
+  for (int use = 0; use < layers; ++use) {
+    const int2 reach = present(use);
+    feed.wait(use);
+    if (reach.y > 0) {
+      touched = {min(touched.x, reach.x), max(touched.y, reach.y)};
+      const Stage& stage = feed.stages[use % Feed::kStages];
+      double2 c[kLayer / 4][2];
 #pragma unroll
       for (int k = 0; k < kLayer / 4; ++k) {
-        const double2 pair = patch[k / 2 * kWarp];
         for (int half = 0; half < 2; ++half) {
-          hr::cuda::multiply_add(sums[i][half], c[k][half].x, c[k][half].y, k % 2 == 0 ? pair.x : pair.y);
+          c[k][half] = *reinterpret_cast<const double2*>(&stage.coefficients[4 * k + lane % 4][column + 16 * half]);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kOwn; ++i) {
+        if (2 * i + parity < reach.x || 2 * i + parity >= reach.y) continue;
+        const auto* const patch = reinterpret_cast<const double2*>(stage.weights[2 * i + parity]) + lane;
+#pragma unroll
+        for (int k = 0; k < kLayer / 4; ++k) {
+          const double2 pair = patch[k / 2 * kWarp];
+          for (int half = 0; half < 2; ++half) {
+            hr::cuda::multiply_add(sums[i][half], c[k][half].x, c[k][half].y, k % 2 == 0 ? pair.x : pair.y);
+          }
         }
       }
     }
+    feed.release(use);
+    start(use + Feed::kStages - 1);
   }
 
   if (blockIdx.x == 0 && threadIdx.x == 0) pass.touched[blockIdx.y] = touched;
@@ -207,24 +166,21 @@ __global__ void __launch_bounds__(kThreads) add_splits(const __grid_constant__ P
   out[pass.first + pass.order[slot]][j] = sum;
 }
 
+dim3 blocks(Index x, Index y = 1) { return {static_cast<unsigned>(x), static_cast<unsigned>(y)}; }
+
 }  // namespace
 
-void locate(Queue queue, const Location& job) {
-  constexpr int kFew = 3;
-  hr::cuda::launch(queue, job.placement.rank <= kFew ? locate_queries<kFew> : locate_queries<Location::kMostRank>,
-                   {static_cast<unsigned>(job.sites.pitch), kLocators}, job);
+using hr::cuda::hopper::launch_early;
+
+void multiply(Queue queue, const Combination& job, const Pass& pass, bool is_hopper) {
+  launch_early(queue, weigh_layers, {blocks(pass.reach_count), kThreads}, is_hopper, pass, job.training, job.queries, job.profile, job.trend);
+  const int stages = is_hopper ? BulkFeed::kStages : CopyingFeed::kStages;
+  launch_early(queue, is_hopper ? multiply_layers<BulkFeed> : multiply_layers<CopyingFeed>,
+               {blocks(pass.strips, pass.splits), kMultipliers, stages * int{sizeof(Stage)}}, is_hopper, pass, Rows(job.coefficients));
 }
 
-void combine(Queue queue, const Combination& job, const Pass& pass, bool is_hopper) {
-  using hr::cuda::hopper::launch_early;
-  const auto blocks = [](Index x, Index y = 1) { return dim3(static_cast<unsigned>(x), static_cast<unsigned>(y)); };
-  launch_early(queue, weigh_layers, {blocks(pass.layers), kThreads}, is_hopper, pass, job.training, job.queries,
-               job.profile, job.trend);
-  launch_early(queue, is_hopper ? multiply_layers<3> : multiply_layers<2>,
-               {blocks(pass.strips, pass.splits), kThreads, (is_hopper ? 3 : 2) * int{sizeof(Stage)}}, is_hopper, pass,
-               Rows(job.coefficients));
-  launch_early(queue, add_splits, {blocks(ceil_div(pass.cols, kThreads), pass.count), kThreads}, is_hopper, pass,
-               Rows(job.out));
+void add_up(Queue queue, const Pass& pass, const ArrayView& out, bool is_hopper) {
+  launch_early(queue, add_splits, {blocks(ceil_div(pass.cols, kThreads), pass.count), kThreads}, is_hopper, pass, Rows(out));
 }
 
 }  // namespace hr::operators::cuda

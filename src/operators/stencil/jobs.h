@@ -72,9 +72,8 @@ struct Weighing {
   Index room() const {
     const Index side = values() + 1;
     const Index rank = std::min(values(), polynomials) + 1;
-    return side * (polynomials + 1 + side + rank) + (2 * Index{size} + 1) * size +
-           Index{batch} * outputs() * (side + rank) + Index{size + batch} * (kMostDims * (degree + 2) + 1) + side +
-           polynomials + 16;
+    return side * (polynomials + 3 + side + 2 * rank) + Index{batch} * outputs() * (side + rank) +
+           Index{size + batch} * (kMostDims * (degree + 2) + 1) + polynomials + 16;
   }
 };
 

@@ -26,7 +26,7 @@ class Neighbors::Tree {
     const int dims = domain_.dims;
     std::array<double, kMostDims> own{};
     for (int k = 0; k < dims; ++k) own[k] = wrap(place[k], domain_.period[k]);
-    for (int image = 0; image < (dims == 2 ? 9 : 27); ++image) {
+    for (int image = 0; image < (!is_periodic_ ? 1 : dims == 2 ? 9 : 27); ++image) {
       std::array<double, kMostDims> moved{};
       std::array<int, kMostDims> shifts{};
       double gap = 0;
@@ -34,7 +34,7 @@ class Neighbors::Tree {
         const double period = domain_.period[k];
         shifts[k] = (digits % 3 + 1) % 3 - 1;
         moved[k] = own[k] + shifts[k] * period;
-        if (shifts[k] != 0) gap += period > 0 ? std::pow(shifts[k] > 0 ? own[k] : period - own[k], 2) : HUGE_VAL;
+        if (shifts[k] != 0) gap += period > 0 ? squared(shifts[k] > 0 ? own[k] : period - own[k]) : HUGE_VAL;
       }
       // A node is taken from its nearest image alone.
       const auto consider = [&](int node) {
@@ -52,6 +52,8 @@ class Neighbors::Tree {
 
  private:
   static constexpr std::size_t kLeaf = 16;
+
+  static double squared(double x) { return x * x; }
 
   // NOLINTBEGIN(readability-identifier-naming): nanoflann's names
   struct Cloud {
@@ -75,7 +77,7 @@ class Neighbors::Tree {
     double worst = widened();
 
     /// So that neither a tie nor the rounding of an image is lost.
-    double widened() const { return std::pow(std::sqrt(bound()) * (1 + 1e-9) + 2 * slack, 2); }
+    double widened() const { return bound() * 1.001 + squared(100 * slack); }
     double worstDist() const { return worst; }
     bool addPoint(double square, std::size_t node) {
       if (square > worst) return true;
@@ -100,6 +102,7 @@ class Neighbors::Tree {
 
   const double* nodes_;
   Domain domain_;
+  bool is_periodic_ = std::ranges::max(domain_.period) > 0;
   Cloud cloud_;
   nanoflann::KDTreeSingleIndexAdaptor<nanoflann::L2_Simple_Adaptor<double, Cloud>, Cloud> index_;
 };

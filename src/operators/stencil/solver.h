@@ -31,10 +31,10 @@ struct Block {
   HR_PORTABLE Block transposed() const { return {data, cols, rows, across, down}; }
 };
 
-/// An entry's claim to be the next pivot: the leading bits of its size, and then its nearness to the corner.
+/// An entry's claim to be the next pivot: the leading half of its size, and then its nearness to the corner.
 struct Claim {
-  static constexpr int kPlaceBits = 13;
-  static constexpr unsigned long long kPlace = (1ULL << 2 * kPlaceBits) - 1;
+  static constexpr int kPlaceBits = 16;
+  static constexpr unsigned long long kPlace = 0xffffffff;
   unsigned long long key = 0;
 
   static HR_CREW Claim of(double value, int i, int j) {
@@ -63,7 +63,8 @@ struct Memory {
   HR_CREW int* integers(int count) { return reinterpret_cast<int*>(take(count / 2 + 1)); }
 };
 
-/// Every operation of `Crew` ends with all its members in step.
+/// Every operation of `Crew` ends with all its members in step. `multiply(alpha, a, b, c, out)` is out = alpha a b + c,
+/// `divide(t, is_lower, out)` is out = out inverse(t), and `factor` is Cholesky's.
 template <class Crew, int Dims>
 class Solver {
  public:
@@ -75,6 +76,7 @@ class Solver {
         pitch_(job.degree + 2),
         places_(memory_.block(job.size + job.batch, Dims * pitch_)),
         values_(memory_.integers(job.values())),
+        rows_(memory_.integers(job.values())),
         polynomials_(memory_.integers(job.polynomials)),
         g_(memory_.block(job.values(), job.polynomials)) {}
 
@@ -170,46 +172,43 @@ class Solver {
     return job_.kernel == FieldKernel::phs ? polyharmonic(r, Dims, job_.degree) : multiscale(r, Dims);
   }
 
-  /// Phi between the values in two rows of G.
-  HR_CREW double phi(const Block& table, int i, int j) const {
-    const int first = values_[i] / Dims;
-    const int second = values_[j] / Dims;
-    const int a = values_[i] % Dims;
-    const int b = values_[j] % Dims;
-    return (a == b ? table(first, 2 * second) : 0) +
-           table(first, 2 * second + 1) * (u(first, a) - u(second, a)) * (u(first, b) - u(second, b));
+  /// `visit(i, j, entry)` for each entry of Phi, with i and j rows of G.
+  template <class Visit>
+  HR_CREW void over_phi(const Visit& visit) const {
+    crew_.each(job_.size, job_.size, [&](int first, int second) {
+      double v[Dims];
+      const Radial found = radial(first, second, v);
+      int rows[2][Dims];
+      for (int a = 0; a < Dims; ++a) rows[0][a] = rows_[first * Dims + a], rows[1][a] = rows_[second * Dims + a];
+      for (int a = 0; a < Dims; ++a) {
+        for (int b = 0; b < Dims; ++b) visit(rows[0][a], rows[1][b], found.entry(v, a, b));
+      }
+    });
   }
 
-  /// Factors Z' Phi Z = Phi22 - M H' - H M', where H = Phi21 - M Phi11 / 2; and keeps Phi21 - M Phi11.
+  /// Factors Z' Phi Z = Phi22 - M H - H' M', where H = Phi12 - Phi11 M' / 2.
   HR_CREW bool reduce() {
     const int side = rank_ > free() ? rank_ : free();
     const Block square = memory_.block(side, side);
     sides_ = memory_.block(job_.batch * job_.outputs(), job_.values());
     first_weights_ = memory_.block(sides_.rows, rank_);
-    h_ = memory_.block(free(), rank_);
+    h_ = memory_.block(rank_, free());
+    phi12_ = memory_.block(rank_, free());
     reduced_ = square.part(0, 0, free(), free());
     if (free() == 0) return true;
-    const Block table = memory_.block(job_.size, 2 * job_.size);
-    crew_.each(job_.size, job_.size, [&](int i, int j) {
-      if (j > i) return;
-      double v[Dims];
-      const Radial found = radial(i, j, v);
-      table(i, 2 * j) = table(j, 2 * i) = found.a;
-      table(i, 2 * j + 1) = table(j, 2 * i + 1) = found.b;
-    });
 
+    crew_.each(job_.values(), [&](int i) { rows_[values_[i]] = i; });
     crew_.divide(pivots(), true, m());
-    const Block corner = square.part(0, 0, rank_, rank_);
-    crew_.each(job_.values(), rank_,
-               [&](int i, int j) { (i < rank_ ? corner(i, j) : h_(i - rank_, j)) = phi(table, i, j); });
-    crew_.multiply(-0.5, m(), corner, 1, h_);
-    crew_.multiply(1, m(), h_.transposed(), 0, reduced_);
-    crew_.each(free(), job_.values(), [&](int i, int j) {
-      if (j < rank_) {
-        h_(i, j) = 2 * h_(i, j) - phi(table, rank_ + i, j);
-      } else if (j - rank_ <= i) {
-        reduced_(i, j - rank_) = phi(table, rank_ + i, j) - reduced_(i, j - rank_) - reduced_(j - rank_, i);
-      }
+    const Block phi11 = square.part(0, 0, rank_, rank_);
+    over_phi([&](int i, int j, double entry) {
+      if (i < rank_ && j < rank_) phi11(i, j) = entry;
+      if (i < rank_ && j >= rank_) phi12_(i, j - rank_) = entry;
+    });
+    crew_.multiply(-0.5, phi11, m().transposed(), phi12_, h_);
+    crew_.multiply(1, m(), h_, {}, reduced_);
+    over_phi([&](int i, int j, double entry) {
+      if (j < rank_ || j > i) return;
+      reduced_(i - rank_, j - rank_) = entry - reduced_(i - rank_, j - rank_) - reduced_(j - rank_, i - rank_);
     });
     return crew_.factor(reduced_);
   }
@@ -240,11 +239,12 @@ class Solver {
     crew_.each(rows, rank_, [&](int row, int j) { w0(row, j) *= g_(j, j); });
     crew_.divide(pivots(), true, w0);
     if (free() > 0) {
-      crew_.multiply(-1, phi1, m().transposed(), 1, rest);
-      crew_.multiply(-1, w0, h_.transposed(), 1, rest);
+      crew_.multiply(-1, phi1, m().transposed(), rest, rest);
+      crew_.multiply(-2, w0, h_, rest, rest);  // (Phi Z) has 2 H - Phi12 in its first rows.
+      crew_.multiply(1, w0, phi12_, rest, rest);
       crew_.divide(reduced_.transposed(), false, rest);
       crew_.divide(reduced_, true, rest);
-      crew_.multiply(-1, rest, m(), 1, w0);
+      crew_.multiply(-1, rest, m(), w0, w0);
     }
     const double scale = job_.jacobian ? 1 / radius_ : 1;
     crew_.each(rows, job_.values(), [&](int row, int j) {
@@ -260,9 +260,11 @@ class Solver {
   int pitch_;
   Block places_;      // For each node, and then each point: the powers of its coordinates, axis by axis.
   int* values_;       // The node and component in each row of G.
-  int* polynomials_;  // That in each column.
+  int* rows_;  // The other way.
+  int* polynomials_;  // That in each column of G.
   Block g_;
   Block h_;
+  Block phi12_;
   Block reduced_;
   Block sides_;
   Block first_weights_;

@@ -1,6 +1,8 @@
 // A GPU as a device.
 #pragma once
 
+#include <atomic>
+
 #include "headrace/info.h"
 #include "runtime/cuda/pools.h"
 #include "runtime/executor.h"
@@ -15,6 +17,7 @@ struct Card {
   GpuInfo info;
   int multiprocessors;
   DevicePool pool;
+  std::atomic<bool> has_code = false;  ///< Once that is known.
 };
 
 class CudaExecutor final : public Executor, private Link {

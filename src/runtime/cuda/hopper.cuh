@@ -61,15 +61,20 @@ struct Ring {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
 
-  /// Waits until the slot is free.
-  __device__ __forceinline__ void fill(unsigned use, const void* from) const {
+  /// Waits until the slot is free, and says how many bytes will fill it.
+  __device__ __forceinline__ void reserve(unsigned use, int bytes) const {
     barriers.empty[use % Slots].wait((use / Slots + 1) % 2);
-    const unsigned full = shared_address(&barriers.full[use % Slots]);
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(full), "r"(Bytes) : "memory");
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                     shared_address(at(use))),
-                 "l"(from), "r"(Bytes), "r"(full)
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&barriers.full[use % Slots])), "r"(bytes) : "memory");
+  }
+  /// Some of those bytes.
+  __device__ __forceinline__ void copy(unsigned use, const void* to, const void* from, int bytes) const {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
+                 "l"(from), "r"(bytes), "r"(shared_address(&barriers.full[use % Slots]))
                  : "memory");
+  }
+  __device__ __forceinline__ void fill(unsigned use, const void* from) const {
+    reserve(use, Bytes);
+    copy(use, at(use), from, Bytes);
   }
 
   __device__ __forceinline__ const char* at(unsigned use) const { return buffers.slots[use % Slots]; }

@@ -28,8 +28,9 @@ struct Thread {
     }
   }
   static Claim eliminate(const Block& block, double nil) { return cpu::eliminate(block, nil); }
-  static void multiply(double alpha, const Block& a, const Block& b, double beta, const Block& out) {
-    linalg::multiply_serially(alpha, view_of(a), view_of(b), beta, view_of(out));
+  static void multiply(double alpha, const Block& a, const Block& b, const Block& c, const Block& out) {
+    for (int i = 0; i < c.rows && c.data != out.data; ++i) std::copy_n(&c(i, 0), c.cols, &out(i, 0));
+    linalg::multiply_serially(alpha, view_of(a), view_of(b), c.data != nullptr ? 1 : 0, view_of(out));
   }
   static void divide(const Block& triangle, bool is_lower, const Block& out) {
     linalg::divide_serially(view_of(triangle), is_lower ? linalg::Triangle::lower : linalg::Triangle::upper,
