@@ -64,7 +64,7 @@ class DivergenceFree {
   std::vector<double> time_weights(double time) const;
 
   const FieldOptions& options() const;
-  /// float64, on the host.
+  /// On the host, in the type that they came in.
   Array nodes() const;
 
   struct State;

@@ -18,6 +18,11 @@ double root_of_sum(const std::vector<double>& squares) {
   return std::sqrt(std::reduce(squares.begin(), squares.end()));
 }
 
+Index extension_bytes(Index rows, Index cols, Index rank, Index count) {
+  const Index order = rank + count;
+  return 8 * ((order + 2 * count) * (rows + cols) + 2 * order * order);
+}
+
 class RangeFinder {
  public:
   RangeFinder(Call& call, Dense& dense, const ArrayView& matrix)
@@ -117,8 +122,7 @@ class RangeFinder {
 
   /// Moves up to `count` more directions out of the residual, and returns the square of what each took.
   std::vector<double> extend(Index count) {
-    const Index order = rank() + count;
-    call_.require_memory(8 * ((order + 2 * count) * (residual_.rows() + residual_.cols()) + 2 * order * order));
+    call_.require_memory(extension_bytes(residual_.rows(), residual_.cols(), rank(), count));
     Array basis = orthonormalized(sample(count));
     if (basis) basis = orthonormalized(basis);
     if (!basis) return {};
@@ -155,6 +159,10 @@ class RangeFinder {
 };
 
 }  // namespace
+
+Index least_decomposition_bytes(Index rows, Index cols) {
+  return extension_bytes(rows, cols, 0, std::min({kFirstBlock, rows, cols}));
+}
 
 LowRank decompose(Call& call, Dense& dense, const ArrayView& matrix, RankTolerance tolerance) {
   return RangeFinder(call, dense, matrix).run(tolerance);

@@ -24,5 +24,7 @@ struct LowRank {
 /// Of a float64 operand of `dense`, in whose place it leaves the residual. The same matrix gives the same bits.
 /// Singular values are right to about 1e-13 of the largest.
 LowRank decompose(Call& call, Dense& dense, const ArrayView& matrix, RankTolerance tolerance);
+/// The working memory that it takes beside the matrix, if the rank is small.
+Index least_decomposition_bytes(Index rows, Index cols);
 
 }  // namespace hr::linalg

@@ -49,10 +49,17 @@ std::pair<Compression, double> choose_compression(Bench& bench, const Training& 
     if (!basis) return winner.validation_error;
     return validation.truth.error(bench, bench.product(bench.product(predictions, basis.transposed()), basis));
   };
-  if (given) return {{*given}, error_with(basis_for(*given))};
+  const double target = (1 - 1e-6) * training.options.target_error.value_or(HUGE_VAL);
+  if (given) {
+    const double error = error_with(basis_for(*given));
+    if (error < target) return {{*given}, error};
+    bench.call.fail<NumericalError>(
+        R"(output_tol, {:.3g}, raises the validation error to {:.3g}, past target_error. Lower it, or use "auto".)",
+        *given, error);
+  }
 
   constexpr double kLeastTolerance = 1e-14;
-  const double allowed = 1.01 * winner.validation_error;
+  const double allowed = std::min(1.01 * winner.validation_error, target);
   for (double tolerance = std::clamp(winner.validation_error / 30, 10 * kLeastTolerance, 0.01);
        tolerance > kLeastTolerance; tolerance /= 30) {
     const Array basis = basis_for(tolerance);

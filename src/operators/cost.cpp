@@ -131,7 +131,7 @@ class Replay {
     }
     row.factor_bytes = model.keeps_factor() ? model.system(bench_)->bytes() : 0;
     row.output_bytes = bytes_of(model.outputs) + bytes_of(model.output_basis);
-    row.stencil_bytes = model.field ? model.field->nodes().bytes() : 0;
+    row.stencil_bytes = model.field ? 8 * model.field->nodes().size() : 0;
     row.workspace_bytes = workspace;
     row.resident_bytes = row.geometry_bytes + row.factor_bytes + row.output_bytes + row.stencil_bytes + workspace;
     row.peak_bytes = row.resident_bytes - workspace + std::max(workspace, most_working);

@@ -52,6 +52,7 @@ struct Bench {
   /// A vector on the device, and back.
   template <Element T>
   Array upload(const std::vector<T>& values) const {
+    call.require_memory(std::ssize(values) * Index{sizeof(T)});
     Array array = device.allocate({std::ssize(values)}, dtype_of<T>);
     device.copy(ArrayView(values.data(), array.shape), array);
     return array;

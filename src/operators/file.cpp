@@ -168,6 +168,7 @@ std::map<std::string, ArrayView> complete(Call& call, Model& model, const ModelF
           summary.kernel != KernelKind::automatic && summary.mean != Mean::automatic &&
               summary.ordering <= Ordering::dissection && inputs.rank() > 0 &&
               std::ranges::min(inputs.singular_values) > 0 && inputs.delta > 0 &&
+              summary.kernel_nnz >= inputs.count() && summary.kernel_nnz <= inputs.count() * inputs.count() &&
               (!is_dense || inputs.median_distance > 0),
           "settings");
   inputs.n_z = static_cast<int>(std::min(inputs.rank(), model.options.principal_dimension));
@@ -192,6 +193,8 @@ std::map<std::string, ArrayView> complete(Call& call, Model& model, const ModelF
   const Index values =
       file.arrays.contains("output_basis") ? take("output_basis", summary.output_rank, {}) : summary.output_rank;
   require(call, has_size(summary.input_shape, width) && has_size(summary.output_shape, values), "shapes");
+  require(call, !model.field || shape_of_values(*model.field) == summary.output_shape, "nodes and outputs");
+  require(call, std::ssize(file.arrays) == std::ssize(arrays) + (model.field ? 2 : 1), "arrays");
   const Rows coordinates(arrays.at("coordinates"));
   for (Index i = 1; i < inputs.count(); ++i) require(call, coordinates[i - 1][0] <= coordinates[i][0], "runs");
   model.summarize_inputs();

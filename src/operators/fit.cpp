@@ -1,6 +1,8 @@
 // KernelOperator::fit: reduce the inputs, select what is not given, and solve.
 #include <algorithm>
 
+#include "linalg/low_rank.h"
+#include "linalg/sparse/ordering.h"
 #include "operators/compression.h"
 #include "operators/model.h"
 #include "operators/options.h"
@@ -11,17 +13,18 @@ namespace hr::operators {
 namespace {
 
 void require_fits_field(const Call& call, const Table& y, const DivergenceFree& field) {
-  const Shape nodes = field.nodes().shape;
   const Index times = std::ssize(field.options().times);
-  const Shape expected = times > 0 ? Shape{nodes[0], times, nodes[1]} : nodes;
+  const Shape expected = shape_of_values(field);
   if (y.shape == expected) return;
   call.fail("Y has shape {}, but velocities at these nodes{} have {}{}.", stacked(y.count(), y.shape).text(),
             times > 0 ? " and times" : "", stacked(y.count(), expected).text(),
             times == 0 && y.shape.size() == 3 ? "; give times for its third axis" : "");
 }
 
-/// Up to 100 runs for validation, and the rest. The same for every fit of so many runs.
-std::pair<std::vector<int>, std::vector<int>> hold_out(Index count) {
+/// Up to 100 runs for validation, and the rest. The same for every fit of so many runs, unless the rest would all be
+/// equal.
+std::pair<std::vector<int>, std::vector<int>> hold_out(const Inputs& inputs) {
+  const Index count = inputs.count();
   std::vector<int> kept = all_rows(count);
   std::vector<int> held;
   for (Index k = 0; k < std::clamp<Index>(count / 5, 1, 100); ++k) {
@@ -29,6 +32,10 @@ std::pair<std::vector<int>, std::vector<int>> hold_out(Index count) {
     held.push_back(kept.back());
     kept.pop_back();
   }
+  const std::vector<int> places = linalg::places_in(inputs.order);
+  const auto distance = [&](int run) { return std::abs(inputs.z[places[run]][0] - inputs.z[places[kept[0]]][0]); };
+  int& farthest = *std::ranges::max_element(held, {}, distance);
+  if (distance(std::ranges::max(kept, {}, distance)) < 1e-9 * distance(farthest)) std::swap(farthest, kept.back());
   std::ranges::sort(kept);
   return {held, kept};
 }
@@ -44,6 +51,7 @@ class Fit {
         options_(model.options) {}
 
   void run(const std::optional<Table>& x_validation, const std::optional<Table>& y_validation) {
+    require_least_memory();
     Inputs& inputs = model_.inputs = reduce(all_rows(x_.count()), lasting_);
     if (options_.log_scales && std::ssize(*options_.log_scales) != inputs.n_z) {
       bench_.call.fail("log_scales has {} entries, but these inputs have {} principal coordinates.",
@@ -70,6 +78,18 @@ class Fit {
 
  private:
   Parameters& parameters() { return model_.summary; }
+
+  /// What the shapes alone imply. The factor's size is known only once the inputs are reduced.
+  void require_least_memory() {
+    const Index runs = x_.count();
+    const Index width = x_.rows.cols();
+    const Index reducing = 8 * runs * width + linalg::least_decomposition_bytes(runs, width) + 24 * width;
+    const Index outputs = options_.output_tol == 0.0 ? 0 : linalg::least_decomposition_bytes(runs, y_.rows.cols());
+    const Index solving =
+        linalg::panel_bytes(runs, y_.rows.cols()) +
+        std::max(outputs, linalg::TileFactor::bytes(ceil_div(runs, kTileOrder), ceil_div(runs, kTileOrder)));
+    bench_.call.require_memory(std::max(reducing, solving) + bench_.dense->workspace_bytes());
+  }
 
   Inputs reduce(std::span<const int> rows, const linalg::Allocator& allocate) {
     Inputs inputs = reduce_inputs(bench_, x_, rows, options_, allocate);
@@ -102,7 +122,7 @@ class Fit {
 
   /// All the runs have other coordinates than most of them, so it is the density that carries over.
   void select_on_held_out() {
-    const auto [held, kept] = hold_out(x_.count());
+    const auto [held, kept] = hold_out(model_.inputs);
     const Inputs inputs = reduce(kept, bench_.working);
     select_on(inputs, Validation(bench_, inputs, x_, y_, held, y_.shape));
     if (options_.radius || parameters().kernel == KernelKind::matern) return;

@@ -175,7 +175,8 @@ Located locate_training(Bench& bench, const Inputs& inputs, KernelKind kernel, c
 
 Index locate_bytes(const Inputs& inputs, Index count) {
   // A copy of the queries, or the sums of a GPU's slices.
-  return 8 * ((count + 8) * (inputs.basis.cols() + inputs.rank() + Location::kMostRank + 1) + kFields * round_up(count, kTileOrder));
+  return 8 * ((count + 8) * (inputs.basis.cols() + inputs.rank() + Location::kMostRank + 1) +
+              kFields * round_up(count, kTileOrder));
 }
 
 Located locate(Bench& bench, const Inputs& inputs, KernelKind kernel, const ArrayView& x) {

@@ -4,6 +4,12 @@
 
 namespace hr::operators {
 
+Shape shape_of_values(const DivergenceFree& field) {
+  const Shape nodes = field.nodes().shape;
+  const Index times = std::ssize(field.options().times);
+  return times > 0 ? Shape{nodes[0], times, nodes[1]} : nodes;
+}
+
 void Model::summarize_inputs() {
   summary.runs = inputs.count();
   summary.singular_values = inputs.singular_values;
@@ -12,16 +18,17 @@ void Model::summarize_inputs() {
   summary.has_residual = inputs.has_residual;
 }
 
-void Model::solve(Bench& bench, const Rule& rule, Trials* trials) {
+void Model::solve(Bench& bench, Rule rule, Trials* trials) {
   const linalg::Allocator lasting = linalg::lasting_memory(device());
-  Plan plan = plan_for(bench, inputs, summary, rule, trials);
   // The budget holds for the model as a whole, though what lasts is no working memory.
-  const Index copies = plan.order.empty() || keeps_factor() ? 1 : 2;
-  bench.call.require_memory(linalg::TileFactor::bytes(plan.pattern.count(), plan.pattern.index().side) +
-                                copies * linalg::panel_bytes(outputs.rows(), outputs.cols()) +
-                                linalg::panel_bytes(inputs.count(), 3 * (terms() + inputs.rank() + kFields + 4)) +
-                                8 * terms() * outputs.cols() + bench.dense->workspace_bytes(),
-                            ", or lower the density or the radius");
+  const Index output_bytes = linalg::panel_bytes(outputs.rows(), outputs.cols());
+  rule.beside = System::bytes_beside_factor(bench, inputs, terms()) + output_bytes + 8 * terms() * outputs.cols();
+  Plan plan = plan_for(bench, inputs, summary, rule, trials);
+  if (!plan.order.empty() && !keeps_factor()) {
+    bench.call.require_memory(
+        linalg::TileFactor::bytes(plan.pattern.count(), plan.pattern.index().side) + rule.beside + output_bytes,
+        R"(, or use ordering="sorted")");
+  }
   summary.ordering = plan.ordering;
   const auto system = std::make_shared<const System>(bench, inputs, summary, terms(), std::move(plan),
                                                      keeps_factor() ? lasting : bench.working);
@@ -38,8 +45,11 @@ void Model::solve(Bench& bench, const Rule& rule, Trials* trials) {
 
 std::shared_ptr<const System> Model::system(Bench& bench) const {
   const auto build = [&](const linalg::Allocator& allocate) {
-    return std::make_shared<const System>(bench, inputs, summary, terms(),
-                                          plan_for(bench, inputs, summary, {summary.ordering}), allocate);
+    return std::make_shared<const System>(
+        bench, inputs, summary, terms(),
+        plan_for(bench, inputs, summary,
+                 {.ordering = summary.ordering, .beside = System::bytes_beside_factor(bench, inputs, terms())}),
+        allocate);
   };
   if (!keeps_factor()) return build(bench.working);
   const std::scoped_lock lock(kept_->mutex);

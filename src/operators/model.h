@@ -28,7 +28,7 @@ struct Model {
   /// Copies what the summary says of the inputs.
   void summarize_inputs();
   /// Goes from Y in `outputs`, which lasts, to a model that is ready.
-  void solve(Bench& bench, const Rule& rule, Trials* trials = nullptr);
+  void solve(Bench& bench, Rule rule, Trials* trials = nullptr);
   /// The one that it keeps, or else one in the working memory.
   std::shared_ptr<const System> system(Bench& bench) const;
 
@@ -75,5 +75,8 @@ class Session {
   std::optional<Bench> bench_;
   std::shared_ptr<const Model> model_;
 };
+
+/// Of one run's velocities at the nodes.
+Shape shape_of_values(const DivergenceFree& field);
 
 }  // namespace hr::operators

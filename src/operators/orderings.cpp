@@ -148,7 +148,8 @@ Plan plan_for(Bench& bench, const Inputs& inputs, const Parameters& parameters, 
   Plan plan;
   // A full matrix has no better order, and along one coordinate the sorted one has no fill.
   if (ordering == Ordering::sorted || parameters.kernel == KernelKind::matern || (may_choose && inputs.n_z == 1)) {
-    plan.pattern = envelope_of(bench, inputs, profile, linalg::TileFactor::bytes(1, 0));
+    plan.pattern = envelope_of(bench, inputs, profile, linalg::TileFactor::bytes(1, 0),
+                               rule.beside + linalg::TileFactor::bytes(0, ceil_div(inputs.count(), kTileOrder)));
   } else if (ordering == Ordering::automatic) {
     plan = quickest(bench, inputs, profile, rule.columns);
   } else if (const Analysis analysis(bench.call, inputs, profile, rule.from_input);
@@ -157,7 +158,7 @@ Plan plan_for(Bench& bench, const Inputs& inputs, const Parameters& parameters, 
   } else {
     plan = analysis.plan(ordering, analysis.order_by(ordering));
   }
-  bench.call.require_memory(bytes_of(plan.pattern), ", or lower the density or the radius");
+  bench.call.require_memory(bytes_of(plan.pattern) + rule.beside, ", or lower the density or the radius");
   return plan;
 }
 

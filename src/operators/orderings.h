@@ -11,6 +11,8 @@ struct Rule {
   bool from_input = false;
   /// How many right-hand sides will follow, by which `automatic` judges.
   Index columns = 0;
+  /// The bytes that must fit the budget together with the factor.
+  Index beside = 0;
 };
 
 struct Plan {

@@ -8,7 +8,7 @@ namespace {
 
 /// `answer(queries, rows of out)` for each chunk, which may take `bytes_for(its count)`. `like` has no elements yet.
 QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const ArrayView& like, const Target& out,
- const std::function<Index(Index)>& bytes_for,
+                       const std::function<Index(Index)>& bytes_for,
                        const std::function<void(const Located&, const Target&)>& answer) {
   Pipeline pipeline(bench.call, bench.device);
   const Index travels = pipeline.bytes_per_row({x.rows, like});
@@ -86,14 +86,16 @@ QueryInfo find_weights(Bench& bench, const Model& model, const Table& x, const A
   const Array rows = bench.upload(inputs.order);
   const Array scales = shares.empty() ? Array() : bench.upload(shares);
   const auto bytes_for = [&](Index count) { return weights_bytes(model, count); };
-  return over_queries(bench, model, x, out, [&] { return out; }, bytes_for, [&](const Located& queries, const Target& results) {
-    const Cross cross(bench, model.sites, queries, profile_of(inputs, model.summary));
-    find_weights(bench, inputs, *system, queries, cross);
-    const Array as_given = bench.matrix(inputs.count(), queries.count);
-    bench.engine->each(as_given.rows(), as_given.cols(),
-                       task::Scatter{cross.panel, rows.as<int>(), grid_or(scales, 1), as_given});
-    bench.device.copy(as_given.transposed(), results());
-  });
+  return over_queries(
+      bench, model, x, out, [&] { return out; }, bytes_for,
+      [&](const Located& queries, const Target& results) {
+        const Cross cross(bench, model.sites, queries, profile_of(inputs, model.summary));
+        find_weights(bench, inputs, *system, queries, cross);
+        const Array as_given = bench.matrix(inputs.count(), queries.count);
+        bench.engine->each(as_given.rows(), as_given.cols(),
+                           task::Scatter{cross.panel, rows.as<int>(), grid_or(scales, 1), as_given});
+        bench.device.copy(as_given.transposed(), results());
+      });
 }
 
 }  // namespace hr::operators

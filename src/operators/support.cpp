@@ -72,7 +72,7 @@ Profile profile_of(const Inputs& inputs, const Parameters& parameters) {
 }
 
 linalg::TilePattern envelope_of(Bench& bench, const Inputs& inputs, const Profile& profile, Index bytes_each,
-                                double reach) {
+                                Index beside, double reach) {
   std::vector<int> first;
   Index tiles = 0;
   for (Index top = 0; top < inputs.count(); top += kTileOrder) {
@@ -81,7 +81,7 @@ linalg::TilePattern envelope_of(Bench& bench, const Inputs& inputs, const Profil
     first.push_back(static_cast<int>((near - inputs.z.begin()) / kTileOrder));
     tiles += top / kTileOrder - first.back() + 1;
   }
-  bench.call.require_memory(tiles * bytes_each, ", or lower the density or the radius");
+  bench.call.require_memory(tiles * bytes_each + beside, ", or lower the density or the radius");
   return linalg::TilePattern::envelope(first);
 }
 
@@ -114,15 +114,16 @@ std::optional<double> radius_for(Bench& bench, const Inputs& inputs, const Point
   // The coordinates of repeated inputs may differ by rounding.
   const double nil = 1e-26 * extent;
   const Located located = locate_training(bench, inputs, KernelKind::wendland, bench.working);
-  const double square = select_square(count + (allowed - count) / 2 * 2, guess_bracket(inputs, profile, density, nil),
-                                      nil, [&](Bracket bracket, std::span<Index> bins) {
-                                        const linalg::TileLayout layout(bench.device, bench.working,
-                                                                        envelope_of(bench, inputs, profile, kListBytes,
-                                                                                    1.001 * std::sqrt(bracket.high)));
-                                        const Pairs pairs{located.sites(), located.sites(), profile,     layout.index,
-                                                          nullptr,         nullptr,         bracket.low, bracket.high};
-                                        return bench.engine->sweep(Sweep::histogram, pairs, bins)[0];
-                                      });
+  const double square =
+      select_square(count + (allowed - count) / 2 * 2, guess_bracket(inputs, profile, density, nil), nil,
+                    [&](Bracket bracket, std::span<Index> bins) {
+                      const linalg::TileLayout layout(
+                          bench.device, bench.working,
+                          envelope_of(bench, inputs, profile, kListBytes, 0, 1.001 * std::sqrt(bracket.high)));
+                      const Pairs pairs{located.sites(), located.sites(), profile,     layout.index,
+                                        nullptr,         nullptr,         bracket.low, bracket.high};
+                      return bench.engine->sweep(Sweep::histogram, pairs, bins)[0];
+                    });
   return square > 0 ? std::optional(std::sqrt(square) * (1 - 1e-12)) : std::nullopt;
 }
 
@@ -152,7 +153,8 @@ double median_distance(Bench& bench, const Inputs& inputs) {
 SoftDensity soft_density(Bench& bench, const Inputs& inputs, const Parameters& parameters) {
   constexpr double kReach = 2.2;  // A pair beyond it counts for less than 1e-17.
   const Profile profile = profile_of(inputs, parameters);
-  const linalg::TileLayout layout(bench.device, bench.working, envelope_of(bench, inputs, profile, kListBytes, kReach));
+  const linalg::TileLayout layout(bench.device, bench.working,
+                                  envelope_of(bench, inputs, profile, kListBytes, 0, kReach));
   const Located located = locate_training(bench, inputs, KernelKind::wendland, bench.working);
   const Sums sums = bench.engine->sweep(Sweep::soften, {located.sites(), located.sites(), profile, layout.index});
   const auto count = static_cast<double>(inputs.count());

@@ -7,9 +7,10 @@ namespace hr::operators {
 
 Profile profile_of(const Inputs& inputs, const Parameters& parameters);
 
-/// The tiles of the sorted matrix in which t can be below `reach`. Refuses if `bytes_each` of them pass the budget.
+/// The tiles of the sorted matrix in which t can be below `reach`. Refuses if `bytes_each` of them, with so many
+/// `beside`, pass the budget.
 linalg::TilePattern envelope_of(Bench& bench, const Inputs& inputs, const Profile& profile, Index bytes_each,
-                                double reach = 1);
+                                Index beside = 0, double reach = 1);
 
 /// The pairs of training sites in a layout. Writes the residuals' inner products to `dots`, if there are residuals.
 Pairs pairs_in(Bench& bench, const linalg::TileLayout& layout, const Located& sites, const Profile& profile,

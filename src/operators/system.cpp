@@ -154,6 +154,11 @@ Index System::bytes() const {
   return bytes + (q_ ? linalg::panel_bytes(q_.rows(), terms_) : 0);
 }
 
+Index System::bytes_beside_factor(const Bench& bench, const Inputs& inputs, Index terms) {
+  return linalg::panel_bytes(inputs.count(), 3 * (terms + inputs.rank() + kFields + kProbes)) +
+         bench.dense->workspace_bytes();
+}
+
 Array System::reordered(Bench& bench, const ArrayView& panel) const {
   if (!order_) return {panel, nullptr};
   Array own = bench.panel(panel.rows(), panel.cols());

@@ -41,6 +41,8 @@ class System {
   /// log det A + 2 log |det R|.
   double log_det() const { return log_det_; }
   Index bytes() const;
+  /// The working memory that making one takes.
+  static Index bytes_beside_factor(const Bench& bench, const Inputs& inputs, Index terms);
 
   /// panel = Pi panel + E' trend'. From k(x) and p(x) that gives a query's weights; `trend` is overwritten.
   void project(Bench& bench, const ArrayView& panel, const ArrayView& trend = {}) const;

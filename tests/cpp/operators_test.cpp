@@ -83,7 +83,7 @@ TEST_P(Operators, BadCallsAreRefused) {
   operators::KernelOperator model;
   EXPECT_THROW(model.predict(queries, context()), InputError);
   EXPECT_THROW(model.fit({x, y.slice_rows(0, 300)}, {}, {}, context()), InputError);
-  EXPECT_THROW(model.fit({x, y}, {}, {}, context(100'000)), BudgetError);
+  EXPECT_THROW(model.fit({x, y}, {}, {}, context(100'000)), MemoryError);
   EXPECT_FALSE(model.is_fitted());
 }
 

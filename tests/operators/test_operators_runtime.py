@@ -41,8 +41,9 @@ def test_a_fit_keeps_to_its_budget(main_device, options):
 
 
 def test_a_refusal_names_a_budget_that_is_enough(main_device):
+    """Once it is enough to reduce the inputs, on which the factor's size depends."""
     case = runs(400, 2, 100)
-    assert under_the_budget_it_asks_for(lambda memory: case.fit(main_device, memory=memory))[1] == 1
+    assert under_the_budget_it_asks_for(lambda memory: case.fit(main_device, memory=memory))[1] == 2
 
 
 def test_a_model_that_cannot_fit_is_refused_beforehand(main_device):

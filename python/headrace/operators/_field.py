@@ -174,7 +174,7 @@ class DivergenceFree:
         return np.array(self._core.time_weights(_values.number("time", time)))
 
     @property
-    def nodes(self) -> NDArray[np.float64]:
+    def nodes(self) -> NDArray[np.floating]:
         return _arrays.read_only(self._core.nodes())
 
     @property

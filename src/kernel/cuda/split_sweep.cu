@@ -242,10 +242,10 @@ __global__ void __launch_bounds__(kThreads<Consumer>, 1)
   // From one lane, so that the compiler knows it to be uniform and keeps the descriptors in uniform registers.
   const int group = __shfl_sync(hr::cuda::kAllLanes, threadIdx.x / kWarpgroup, 0);
   if (group == kGroups) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kGroups == 3 ? 32 : 40));
+    hr::cuda::hopper::keep_registers<kGroups == 3 ? 32 : 40>();
     if (threadIdx.x % kWarpgroup == 0) produce(sweep, shared);
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kGroups == 3 ? 160 : 232));
+    hr::cuda::hopper::claim_registers<kGroups == 3 ? 160 : 232>();
     if constexpr (Steps == 0) {
       consume<F>(sweep, out, shared, group);
     } else {

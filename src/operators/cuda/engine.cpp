@@ -7,7 +7,8 @@ namespace hr::operators {
 namespace cuda {
 
 Pass::Pass(Index training, Index terms, Index cols, int multiprocessors)
-    : reach_count(static_cast<int>((round_up(training, kTileOrder) + round_up(terms, kSitesOfAReach)) / kSitesOfAReach)),
+    : reach_count(
+          static_cast<int>((round_up(training, kTileOrder) + round_up(terms, kSitesOfAReach)) / kSitesOfAReach)),
       strips(static_cast<int>(ceil_div(cols, kStrip))),
       splits(1),
       cols(cols) {

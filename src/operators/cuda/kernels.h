@@ -21,8 +21,10 @@ struct Slices {
 
   Slices(Index width, int rank);
   Index size(Index queries) const { return round_up(queries, kGroup) * (Location::kMostRank + 1) * count; }
-  /// Each slice's share of a coordinate or, after those, of the square outside the basis.
-  HR_PORTABLE double* part(Index query, int k) const { return parts + (query * (Location::kMostRank + 1) + k) * count; }
+  /// A slice's share of each coordinate and, after those, of the square outside the basis.
+  HR_PORTABLE double* part(Index query, int slice) const {
+    return parts + (query * count + slice) * (Location::kMostRank + 1);
+  }
 };
 
 void locate(Queue queue, const Location& job, const Slices& slices, bool is_hopper);

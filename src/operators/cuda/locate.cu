@@ -1,6 +1,8 @@
-// From raw queries to their sites. The part outside the basis is formed, since the difference of two squares would cancel.
+// From raw queries to their sites. The part outside the basis is formed, since the difference of two squares would
+// cancel.
 #include "operators/cuda/numbers.cuh"
 #include "runtime/cuda/grid.cuh"
+#include "runtime/cuda/mma.cuh"
 
 namespace hr::operators::cuda {
 namespace {
@@ -8,7 +10,7 @@ namespace {
 using hr::cuda::hopper::await_earlier_kernel;
 
 constexpr int kRank = Location::kMostRank;
-constexpr int kThreads = kRank * kWarp;
+constexpr int kThreads = 512;
 constexpr int kGroup = Slices::kGroup;
 
 /// With a small basis, a block takes one query from start to end.
@@ -39,85 +41,88 @@ __global__ void __launch_bounds__(kThreads) locate_whole(const __grid_constant__
   if (threadIdx.x == 0) job.placement.describe(job.sites, i, job.coordinates[i], outside);
 }
 
-// Otherwise a block takes a slice of the columns for a group of queries, which share its reads of the basis.
+// Otherwise a block takes a slice of the columns for a group of queries, on the tensor cores: a warp has 16 columns at
+// a time.
+constexpr int kSliceThreads = kRank * kGroup;
+constexpr int kSliceWarps = kSliceThreads / kWarp;
+constexpr int kStep = 16;
 
-HR_MATH void load_column(const Location& job, Index j, double (&a)[kGroup]) {
-#pragma unroll
-  for (int q = 0; q < kGroup; ++q) {
-    a[q] = j < job.width ? job.x(min(Index{blockIdx.x} * kGroup + q, job.sites.count - 1), j) : 0;
-  }
-  for (double& value : a) value = j < job.width ? job.standard(value, j) : 0;
+HR_MATH double standard_at(const Location& job, int query, Index j) {
+  const Index within = min(j, job.width - 1);
+  const double a = job.standard(job.x(min(Index{blockIdx.x} * kGroup + query, job.sites.count - 1), within), within);
+  return j < job.width ? a : 0;
 }
 
-/// A warp for each coordinate.
-__global__ void __launch_bounds__(kThreads) project_slices(const __grid_constant__ Location job, Slices slices) {
-  __shared__ double columns[kGroup][kThreads];
-  const int k = threadIdx.x / kWarp;
-  const int lane = threadIdx.x % kWarp;
-  double sums[kGroup] = {};
-  for (Index first = Index{blockIdx.y} * kThreads; first < job.width; first += Index{gridDim.y} * kThreads) {
-    double factors[kThreads / kWarp];
-#pragma unroll
-    for (int turn = 0; turn < kThreads / kWarp; ++turn) {
-      const Index j = first + turn * kWarp + lane;
-      factors[turn] = k < job.placement.rank && j < job.width ? job.basis[k][j] : 0;
-    }
-    double a[kGroup];
-    load_column(job, first + threadIdx.x, a);
-    __syncthreads();
-    for (int q = 0; q < kGroup; ++q) columns[q][threadIdx.x] = a[q];
-    __syncthreads();
-#pragma unroll
-    for (int turn = 0; turn < kThreads / kWarp; ++turn) {
-      for (int q = 0; q < kGroup; ++q) sums[q] += factors[turn] * columns[q][turn * kWarp + lane];
-    }
-  }
-  for (int q = 0; q < kGroup; ++q) {
-    const double sum = hr::cuda::sum_over_lanes<kWarp>(sums[q]);
-    if (lane == 0) slices.part(Index{blockIdx.x} * kGroup + q, k)[blockIdx.y] = sum;
+HR_MATH double basis_at(const Location& job, int k, Index j) {
+  return k < job.placement.rank && j < job.width ? job.basis[k][j] : 0;
+}
+
+/// `visit(first)` for this warp's steps.
+template <class Visit>
+HR_MATH void over_steps(const Location& job, const Visit& visit) {
+  for (Index first = (Index{blockIdx.y} * kSliceWarps + threadIdx.x / kWarp) * kStep; first < job.width;
+       first += Index{gridDim.y} * kSliceWarps * kStep) {
+    visit(first);
   }
 }
 
-__global__ void __launch_bounds__(kThreads) subtract_slices(const __grid_constant__ Location job, Slices slices) {
-  constexpr int kAdders = kThreads / (kGroup * kRank);
-  __shared__ volatile double coordinates[kGroup][kRank];  // Or all would be hoisted into too few registers.
-  __shared__ double squares[kGroup][kThreads / kWarp];
+__global__ void __launch_bounds__(kSliceThreads) project_slices(const __grid_constant__ Location job, Slices slices) {
+  __shared__ double of_warps[kSliceWarps][kGroup][kRank];
+  const int g = threadIdx.x % kWarp / 4;
+  const int t = threadIdx.x % 4;
+  double sums[4] = {};
+  over_steps(job, [&](Index first) {
+    double2 directions[4];
+    double a[4];
+    for (int k = 0; k < 4; ++k)
+      directions[k] = {basis_at(job, g, first + 4 * k + t), basis_at(job, g + 8, first + 4 * k + t)};
+    for (int k = 0; k < 4; ++k) a[k] = standard_at(job, g, first + 4 * k + t);
+    hr::cuda::multiply_add(sums, directions, a);
+  });
+  for (int k = 0; k < 4; ++k) of_warps[threadIdx.x / kWarp][2 * t + k % 2][g + k / 2 * 8] = sums[k];
+  __syncthreads();
+  double sum = 0;
+  for (const auto& part : of_warps) sum += part[threadIdx.x / kRank][threadIdx.x % kRank];
+  slices.part(Index{blockIdx.x} * kGroup + threadIdx.x / kRank, blockIdx.y)[threadIdx.x % kRank] = sum;
+}
+
+__global__ void __launch_bounds__(kSliceThreads) subtract_slices(const __grid_constant__ Location job, Slices slices) {
+  __shared__ double coordinates[kGroup][kRank];
+  __shared__ double squares[kGroup][kSliceWarps];
   await_earlier_kernel();
   const Index top = Index{blockIdx.x} * kGroup;
-  const int own = threadIdx.x / kAdders;
-  const Index query = top + own / kRank;
+  const Index query = top + threadIdx.x / kRank;
+  const int own = threadIdx.x % kRank;
   double sum = 0;
-#pragma unroll 8
-  for (int slice = threadIdx.x % kAdders; slice < slices.count; slice += kAdders) sum += slices.part(query, own % kRank)[slice];
-  sum = hr::cuda::sum_over_lanes<kAdders>(sum);
-  if (threadIdx.x % kAdders == 0) {
-    coordinates[own / kRank][own % kRank] = sum;
-    if (blockIdx.y == 0 && query < job.sites.count && own % kRank < job.placement.rank) job.coordinates[query][own % kRank] = sum;
-  }
+#pragma unroll 16
+  for (int slice = 0; slice < slices.count; ++slice) sum += slices.part(query, slice)[own];
+  coordinates[threadIdx.x / kRank][own] = sum;
+  if (blockIdx.y == 0 && query < job.sites.count && own < job.placement.rank) job.coordinates[query][own] = sum;
   __syncthreads();
 
-  double outside[kGroup] = {};
-  for (Index j = Index{blockIdx.y} * kThreads + threadIdx.x; j < job.width; j += Index{gridDim.y} * kThreads) {
-    double factors[kRank];
-#pragma unroll
-    for (int k = 0; k < kRank; ++k) factors[k] = k < job.placement.rank ? job.basis[k][j] : 0;
-    double a[kGroup];
-    load_column(job, j, a);
-#pragma unroll
-    for (int q = 0; q < kGroup; ++q) {
-      for (int k = 0; k < kRank; ++k) a[q] -= coordinates[q][k] * factors[k];
-      outside[q] += a[q] * a[q];
-    }
-  }
-  for (int q = 0; q < kGroup; ++q) {
-    const double square = hr::cuda::sum_over_lanes<kWarp>(outside[q]);
-    if (threadIdx.x % kWarp == 0) squares[q][threadIdx.x / kWarp] = square;
+  const int g = threadIdx.x % kWarp / 4;
+  const int t = threadIdx.x % 4;
+  double amounts[4];
+  for (int k = 0; k < 4; ++k) amounts[k] = -coordinates[g][4 * k + t];
+  double outside[2] = {};
+  over_steps(job, [&](Index first) {
+    double2 directions[4];
+    double a[4];
+    for (int k = 0; k < 4; ++k)
+      directions[k] = {basis_at(job, 4 * k + t, first + g), basis_at(job, 4 * k + t, first + g + 8)};
+    for (int k = 0; k < 4; ++k) a[k] = standard_at(job, 2 * t + k % 2, first + g + k / 2 * 8);
+    hr::cuda::multiply_add(a, directions, amounts);
+    for (int k = 0; k < 4; ++k) outside[k % 2] += a[k] * a[k];
+  });
+  for (int k = 0; k < 2; ++k) {
+    for (int step = 4; step < kWarp; step *= 2) outside[k] += __shfl_xor_sync(kAllLanes, outside[k], step);
+    if (g == 0) squares[2 * t + k][threadIdx.x / kWarp] = outside[k];
   }
   __syncthreads();
   if (threadIdx.x >= kGroup) return;
   sum = 0;
   for (const double square : squares[threadIdx.x]) sum += square;
-  slices.part(top + threadIdx.x, kRank)[blockIdx.y] = sum;
+  slices.part(top + threadIdx.x, blockIdx.y)[kRank] = sum;
 }
 
 /// A warp for each site.
@@ -125,7 +130,8 @@ __global__ void __launch_bounds__(kWarp) describe_sites(const __grid_constant__ 
   await_earlier_kernel();
   const Index i = blockIdx.x;
   double outside = 0;
-  for (int slice = threadIdx.x; i < job.sites.count && slice < slices.count; slice += kWarp) outside += slices.part(i, kRank)[slice];
+  for (int slice = threadIdx.x; i < job.sites.count && slice < slices.count; slice += kWarp)
+    outside += slices.part(i, slice)[kRank];
   outside = hr::cuda::sum_over_lanes<kWarp>(outside);
   if (threadIdx.x == 0) job.placement.describe(job.sites, i, job.coordinates[i], outside);
 }
@@ -134,15 +140,16 @@ __global__ void __launch_bounds__(kWarp) describe_sites(const __grid_constant__ 
 
 Slices::Slices(Index width, int rank) {
   constexpr Index kMost = 64;
-  if (rank > kPrincipal || width > 16 * kThreads) count = static_cast<int>(std::min(ceil_div(width, kThreads), kMost));
+  if (rank > kPrincipal || width > 16 * kThreads)
+    count = static_cast<int>(std::min(ceil_div(width, kSliceWarps * kStep), kMost));
 }
 
 void locate(Queue queue, const Location& job, const Slices& slices, bool is_hopper) {
   const auto sites = static_cast<unsigned>(job.sites.pitch);
   if (slices.count == 0) return hr::cuda::launch(queue, locate_whole, {sites, kThreads}, job);
   const dim3 blocks(static_cast<unsigned>(ceil_div(job.sites.count, kGroup)), slices.count);
-  hr::cuda::launch(queue, project_slices, {blocks, kThreads}, job, slices);
-  hr::cuda::hopper::launch_early(queue, subtract_slices, {blocks, kThreads}, is_hopper, job, slices);
+  hr::cuda::launch(queue, project_slices, {blocks, kSliceThreads}, job, slices);
+  hr::cuda::hopper::launch_early(queue, subtract_slices, {blocks, kSliceThreads}, is_hopper, job, slices);
   hr::cuda::hopper::launch_early(queue, describe_sites, {sites, kWarp}, is_hopper, job, slices);
 }
 

@@ -18,6 +18,7 @@ __global__ void __launch_bounds__(kThreads)
     weigh_layers(const __grid_constant__ Pass pass, Sites training, Sites queries, Profile profile, Trend trend) {
   __shared__ double z[Pass::kQueries];
   __shared__ int order[Pass::kQueries];
+  __shared__ int neighbors[Pass::kQueries];
   await_earlier_kernel();
   const int own = threadIdx.x;
   const Index top = Index{blockIdx.x} * Pass::kSitesOfAReach;
@@ -28,7 +29,8 @@ __global__ void __launch_bounds__(kThreads)
   const double scale = profile.scales[0];
   const int before = __syncthreads_count(is_query && has_sites && (training[0][top] - z[own]) * scale >= 1);
   const int within = __syncthreads_count(
-      is_query && (has_sites ? (z[own] - training[0][min(top + Pass::kSitesOfAReach, training.count) - 1]) * scale < 1 : is_trend));
+      is_query &&
+      (has_sites ? (z[own] - training[0][min(top + Pass::kSitesOfAReach, training.count) - 1]) * scale < 1 : is_trend));
   const int2 reach = before < within ? int2{before / kFragment, (within + kFragment - 1) / kFragment} : int2{};
   if (own == 0) pass.reaches[blockIdx.x] = reach;
   if (reach.y == 0 && blockIdx.x > 0) return;
@@ -37,6 +39,7 @@ __global__ void __launch_bounds__(kThreads)
     int rank = 0;
     for (int other = 0; other < pass.count; ++other) rank += z[other] < z[own] || (z[other] == z[own] && other < own);
     order[rank] = own;
+    neighbors[own] = 0;
     if (blockIdx.x == 0) pass.order[rank] = own;
   }
   __syncthreads();
@@ -54,12 +57,12 @@ __global__ void __launch_bounds__(kThreads)
       const Pairs pair{training, queries, profile, {}, &weight, &dot};
       Visitor<double> visitor(pair, pass.first + query);
       visitor.meet<Sweep::fill>(site, 0, nullptr);
-      const double neighbors = hr::cuda::sum_over_lanes<8>(visitor.sums[0]);
-      if (own % 8 == 0 && slot < pass.count && neighbors > 0)
-        atomicAdd(queries[kNeighbors] + pass.first + query, neighbors);
+      if (slot < pass.count && visitor.sums[0] > 0) atomicAdd(&neighbors[query], 1);
     }
     pass.weights[(site / kLayer * pass.fragments + fragment) * kPatch + own % kPatch] = weight;
   }
+  __syncthreads();
+  if (is_query && neighbors[own] > 0) atomicAdd(queries[kNeighbors] + pass.first + own, neighbors[own]);
 }
 
 /// The reaches of a block's layers, for a warp that asks for each in turn. It reads many at a time.
@@ -84,71 +87,77 @@ class Reaches {
   int held_ = 0;
 };
 
-/// A block for each strip and split. A warp has 32 columns of every second fragment, and skips those out of reach.
+/// A warp's sums: 32 columns of every second fragment.
+class Products {
+ public:
+  /// Skips the fragments that are out of reach.
+  HR_MATH void add(const Stage& stage, int2 reach) {
+    if (reach.y == 0) return;
+    touched_ = {min(touched_.x, reach.x), max(touched_.y, reach.y)};
+    double2 c[2][kLayer / 4];
+#pragma unroll
+    for (int k = 0; k < kLayer / 2; ++k) {
+      c[k / 4][k % 4] =
+          *reinterpret_cast<const double2*>(&stage.coefficients[k % 4 * 4 + lane_ % 4][column_ + k / 4 * 16]);
+    }
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      if (!is_in(i, reach)) continue;
+      const auto* const patch = reinterpret_cast<const double2*>(stage.weights[2 * i + parity_]) + lane_;
+      const double weights[] = {patch[0].x, patch[0].y, patch[kWarp].x, patch[kWarp].y};
+      for (int half = 0; half < 2; ++half) hr::cuda::multiply_add(sums_[i][half], c[half], weights);
+    }
+  }
+
+  HR_MATH void store(const Pass& pass) const {
+    if (blockIdx.x == 0 && threadIdx.x == 0) pass.touched[blockIdx.y] = touched_;
+    const Index pitch = Index{pass.strips} * Pass::kStrip;
+    double* const out = pass.partials + Index{blockIdx.x} * Pass::kStrip + column_;
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      if (!is_in(i, touched_)) continue;
+      const Index slot = (Index{blockIdx.y} * pass.fragments + 2 * i + parity_) * kFragment + lane_ % 4 * 2;
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        *reinterpret_cast<double2*>(out + (slot + k % 2) * pitch + 16 * (k / 2)) = {sums_[i][k / 2][k % 2],
+                                                                                    sums_[i][k / 2][k % 2 + 2]};
+      }
+    }
+  }
+
+ private:
+  static constexpr int kOwn = Pass::kQueries / kFragment / 2;
+
+  HR_MATH bool is_in(int i, int2 range) const { return 2 * i + parity_ >= range.x && 2 * i + parity_ < range.y; }
+
+  int lane_ = threadIdx.x % kWarp;
+  int parity_ = threadIdx.x / (4 * kWarp);
+  int column_ = threadIdx.x / kWarp % 4 * 32 + lane_ / 4 * 2;
+  int2 touched_{Pass::kQueries, 0};
+  double sums_[kOwn][2][4] = {};
+};
+
+/// A block for each strip and split.
 template <class Feed>
-__global__ void __launch_bounds__(kMultipliers) multiply_layers(const __grid_constant__ Pass pass, Rows coefficients) {
-  constexpr int kOwn = Pass::kQueries / kFragment / 2;
-  const Feed feed;
-  const int lane = threadIdx.x % kWarp;
-  const int parity = threadIdx.x / (4 * kWarp);
-  const int column = threadIdx.x / kWarp % 4 * 32 + lane / 4 * 2;
+__global__ void __launch_bounds__(Feed::kThreads, 1)
+    multiply_layers(const __grid_constant__ Pass pass, Rows coefficients) {
   const Index left = Index{blockIdx.x} * Pass::kStrip;
   const auto width = static_cast<int>(min(round_up(pass.cols - left, 2), Index{Pass::kStrip}));
   const Index first = Index{pass.reach_count} * blockIdx.y / pass.splits;
-  const auto layers = static_cast<int>(Index{pass.reach_count} * (blockIdx.y + 1) / pass.splits - first) * Pass::kLayersOfAReach;
-  await_earlier_kernel();
-
+  const auto layers =
+      static_cast<int>(Index{pass.reach_count} * (blockIdx.y + 1) / pass.splits - first) * Pass::kLayersOfAReach;
   Reaches ahead(pass.reaches + first, layers);
   Reaches present = ahead;
-  const auto start = [&](int use) {
-    const Index layer = first * Pass::kLayersOfAReach + use;
-    feed.start(use, {coefficients[layer * kLayer] + left, coefficients.pitch, width, pass.weights + layer * pass.fragments * kPatch, ahead(use)});
+  const auto layer_at = [&](int k) {
+    const Index layer = first * Pass::kLayersOfAReach + k;
+    return Layer{coefficients[layer * kLayer] + left, coefficients.pitch, width,
+                 pass.weights + layer * pass.fragments * kPatch, ahead(k)};
   };
-  for (int use = 0; use < Feed::kStages - 1; ++use) start(use);
-  double sums[kOwn][2][4] = {};
-  int2 touched{Pass::kQueries, 0};
-  for (int use = 0; use < layers; ++use) {
-    const int2 reach = present(use);
-    feed.wait(use);
-    if (reach.y > 0) {
-      touched = {min(touched.x, reach.x), max(touched.y, reach.y)};
-      const Stage& stage = feed.stages[use % Feed::kStages];
-      double2 c[kLayer / 4][2];
-#pragma unroll
-      for (int k = 0; k < kLayer / 4; ++k) {
-        for (int half = 0; half < 2; ++half) {
-          c[k][half] = *reinterpret_cast<const double2*>(&stage.coefficients[4 * k + lane % 4][column + 16 * half]);
-        }
-      }
-#pragma unroll
-      for (int i = 0; i < kOwn; ++i) {
-        if (2 * i + parity < reach.x || 2 * i + parity >= reach.y) continue;
-        const auto* const patch = reinterpret_cast<const double2*>(stage.weights[2 * i + parity]) + lane;
-#pragma unroll
-        for (int k = 0; k < kLayer / 4; ++k) {
-          const double2 pair = patch[k / 2 * kWarp];
-          for (int half = 0; half < 2; ++half) {
-            hr::cuda::multiply_add(sums[i][half], c[k][half].x, c[k][half].y, k % 2 == 0 ? pair.x : pair.y);
-          }
-        }
-      }
-    }
-    feed.release(use);
-    start(use + Feed::kStages - 1);
-  }
-
-  if (blockIdx.x == 0 && threadIdx.x == 0) pass.touched[blockIdx.y] = touched;
-  const Index pitch = Index{pass.strips} * Pass::kStrip;
-#pragma unroll
-  for (int i = 0; i < kOwn; ++i) {
-    if (2 * i + parity < touched.x || 2 * i + parity >= touched.y) continue;
-    const Index slot = (Index{blockIdx.y} * pass.fragments + 2 * i + parity) * kFragment + lane % 4 * 2;
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      *reinterpret_cast<double2*>(pass.partials + (slot + k % 2) * pitch + left + column + 16 * (k / 2)) = {
-          sums[i][k / 2][k % 2], sums[i][k / 2][k % 2 + 2]};
-    }
-  }
+  Feed::run(layers, layer_at, [&](const auto& each) {
+    Products products;
+    each([&](int k, const Stage& stage) { products.add(stage, present(k)); });
+    products.store(pass);
+  });
 }
 
 __global__ void __launch_bounds__(kThreads) add_splits(const __grid_constant__ Pass pass, Rows out) {
@@ -173,14 +182,19 @@ dim3 blocks(Index x, Index y = 1) { return {static_cast<unsigned>(x), static_cas
 using hr::cuda::hopper::launch_early;
 
 void multiply(Queue queue, const Combination& job, const Pass& pass, bool is_hopper) {
-  launch_early(queue, weigh_layers, {blocks(pass.reach_count), kThreads}, is_hopper, pass, job.training, job.queries, job.profile, job.trend);
-  const int stages = is_hopper ? BulkFeed::kStages : CopyingFeed::kStages;
-  launch_early(queue, is_hopper ? multiply_layers<BulkFeed> : multiply_layers<CopyingFeed>,
-               {blocks(pass.strips, pass.splits), kMultipliers, stages * int{sizeof(Stage)}}, is_hopper, pass, Rows(job.coefficients));
+  launch_early(queue, weigh_layers, {blocks(pass.reach_count), kThreads}, is_hopper, pass, job.training, job.queries,
+               job.profile, job.trend);
+  const auto feed_by = [&]<class Feed>(Feed /*feed*/) {
+    launch_early(queue, multiply_layers<Feed>,
+                 {blocks(pass.strips, pass.splits), Feed::kThreads, Feed::kStages * int{sizeof(Stage)}}, is_hopper,
+                 pass, Rows(job.coefficients));
+  };
+  is_hopper ? feed_by(BulkFeed()) : feed_by(CopyingFeed());
 }
 
 void add_up(Queue queue, const Pass& pass, const ArrayView& out, bool is_hopper) {
-  launch_early(queue, add_splits, {blocks(ceil_div(pass.cols, kThreads), pass.count), kThreads}, is_hopper, pass, Rows(out));
+  launch_early(queue, add_splits, {blocks(ceil_div(pass.cols, kThreads), pass.count), kThreads}, is_hopper, pass,
+               Rows(out));
 }
 
 }  // namespace hr::operators::cuda

@@ -187,6 +187,8 @@ DivergenceFree::DivergenceFree(const ArrayView& nodes, const FieldOptions& optio
   auto state = std::make_shared<State>();
   state->options = options;
   state->nodes = read_places(call, "nodes", nodes);
+  state->given = nodes.dtype == DType::float64 ? state->nodes : Array::empty(nodes.shape, nodes.dtype);
+  if (nodes.dtype != DType::float64) call.copy(state->nodes, state->given);
   double largest = 0;
   for (const double x : std::span(state->nodes.as<double>(), nodes.size())) largest = std::max(largest, std::abs(x));
   if (largest > 0 && largest < 1e-100)
@@ -236,6 +238,6 @@ Reconstruction DivergenceFree::at(const ArrayView& points, const ArrayView& indi
 }
 
 const FieldOptions& DivergenceFree::options() const { return state_->options; }
-Array DivergenceFree::nodes() const { return state_->nodes; }
+Array DivergenceFree::nodes() const { return state_->given; }
 
 }  // namespace hr::operators

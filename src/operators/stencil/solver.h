@@ -260,7 +260,7 @@ class Solver {
   int pitch_;
   Block places_;      // For each node, and then each point: the powers of its coordinates, axis by axis.
   int* values_;       // The node and component in each row of G.
-  int* rows_;  // The other way.
+  int* rows_;         // The other way.
   int* polynomials_;  // That in each column of G.
   Block g_;
   Block h_;

@@ -12,6 +12,7 @@ namespace hr::operators {
 struct DivergenceFree::State {
   FieldOptions options;
   Array nodes;
+  Array given;  ///< The same in the type that they came in, whose rounding says which coincide.
   stencil::Domain domain;
   int size = 0;  ///< Of a stencil, unless the caller gives the stencils.
   std::vector<stencil::Polynomial> basis;

@@ -18,6 +18,17 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
+/// A warpgroup's threads give up all but so many registers each, which others may then claim.
+template <int Registers>
+__device__ __forceinline__ void keep_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+__device__ __forceinline__ void claim_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
 struct Barrier {
   std::uint64_t state;
 
@@ -64,11 +75,15 @@ struct Ring {
   /// Waits until the slot is free, and says how many bytes will fill it.
   __device__ __forceinline__ void reserve(unsigned use, int bytes) const {
     barriers.empty[use % Slots].wait((use / Slots + 1) % 2);
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&barriers.full[use % Slots])), "r"(bytes) : "memory");
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&barriers.full[use % Slots])),
+        "r"(bytes)
+        : "memory");
   }
   /// Some of those bytes.
   __device__ __forceinline__ void copy(unsigned use, const void* to, const void* from, int bytes) const {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                     shared_address(to)),
                  "l"(from), "r"(bytes), "r"(shared_address(&barriers.full[use % Slots]))
                  : "memory");
   }

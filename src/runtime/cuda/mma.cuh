@@ -19,6 +19,19 @@ __device__ __forceinline__ void multiply_add(double (&sums)[4], double top, doub
 #endif
 }
 
+/// The same for 16 terms, which Hopper takes without waiting for the sums in between.
+__device__ __forceinline__ void multiply_add(double (&sums)[4], const double2 (&a)[4], const double (&b)[4]) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7, %8, %9, %10, %11}, "
+      "{%12, %13, %14, %15}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(a[0].x), "d"(a[0].y), "d"(a[1].x), "d"(a[1].y), "d"(a[2].x), "d"(a[2].y), "d"(a[3].x), "d"(a[3].y),
+        "d"(b[0]), "d"(b[1]), "d"(b[2]), "d"(b[3]));
+#else
+  for (int k = 0; k < 4; ++k) multiply_add(sums, a[k].x, a[k].y, b[k]);
+#endif
+}
+
 /// 16 x 8 sums += 8 terms, in TF32: the last 13 bits of each factor are ignored, and the sums are truncated.
 __device__ __forceinline__ void multiply_add(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "

@@ -119,9 +119,15 @@ __device__ __forceinline__ void add_line(Sums<Width>& sums, const Board& board, 
 template <Lie Way, int Width>
 __global__ void __launch_bounds__(kTileThreads, 2)
     sweep_strips(Board board, TileIndex index, Tiles l, Tiles inverses, Panel panel, int strips) {
+  // Few enough strips at a time that several rows run together, and share their reads of x in the second cache.
+  constexpr int kTogether = 40;
+  const int together = static_cast<int>(ceil_div(strips, ceil_div(strips, kTogether)));
   const int ticket = board.take_ticket();
-  const int strip = ticket % strips;
-  const int i = Way == Lie::across ? ticket / strips : index.side - 1 - ticket / strips;
+  const int left = ticket / (together * index.side) * together;
+  const int abreast = min(together, strips - left);
+  const int strip = left + (ticket - left * index.side) % abreast;
+  const int turn = (ticket - left * index.side) / abreast;
+  const int i = Way == Lie::across ? turn : index.side - 1 - turn;
   const int* const starts = Way == Lie::across ? index.row_starts : index.column_starts;
   const Strip<Width> x(panel, strip);
   Sums<Width> sums;

@@ -91,18 +91,19 @@ class Sums {
       hr::cuda::await_copies<kStages - 2>();
       __syncthreads();
       const double* const stage = stages + step % kStages * kStageSize;
+      double2 a[2][4];
 #pragma unroll
-      for (int k = 0; k < kDepth; k += 4) {
-        double a[4];
+      for (int i = 0; i < 8; ++i) {
+        const int k = i % 4 * 4 + threadIdx.x % 4;
+        a[i / 4][i % 4] = {Left::at(stage, top() + i / 4 * 16, k), Left::at(stage, top() + i / 4 * 16 + 8, k)};
+      }
 #pragma unroll
-        for (int i = 0; i < 4; ++i) a[i] = Left::at(stage, top() + 8 * i, k + threadIdx.x % 4);
-#pragma unroll
-        for (int j = 0; j < kFragments; ++j) {
-          const double b = Right::at(stage + Left::kSize, left() + 8 * j + group(), k + threadIdx.x % 4);
-          hr::cuda::multiply_add(sums_[0][j], a[0], a[1], b);
-          hr::cuda::multiply_add(sums_[1][j], a[2], a[3], b);
-        }
-        if (k == 0) fetch(step + kStages - 1);  // Behind work that the tensor cores already have.
+      for (int j = 0; j < kFragments; ++j) {
+        double b[4];
+        for (int k = 0; k < 4; ++k)
+          b[k] = Right::at(stage + Left::kSize, left() + 8 * j + group(), 4 * k + threadIdx.x % 4);
+        for (int i = 0; i < 2; ++i) hr::cuda::multiply_add(sums_[i][j], a[i], b);
+        if (j == 0) fetch(step + kStages - 1);  // Behind work that the tensor cores already have.
       }
     }
     __syncthreads();

@@ -75,7 +75,8 @@ class Crew {
         }
       }
       for (int i = 0; i < kHigh; ++i) {
-        for (int j = 0; j < kWide; ++j) sums[i][j] = fma(alpha, sums[i][j], c.data == nullptr ? 0 : c(rows[i], cols[j]));
+        for (int j = 0; j < kWide; ++j)
+          sums[i][j] = fma(alpha, sums[i][j], c.data == nullptr ? 0 : c(rows[i], cols[j]));
       }
       for (int i = 0; i < kHigh; ++i) {
         for (int j = 0; j < kWide; ++j) {
@@ -88,7 +89,8 @@ class Crew {
   HR_MATH void divide(const Block& triangle, bool is_lower, const Block& out) const {
     // A lower triangle is an upper one from its other end.
     const int last = triangle.rows - 1;
-    const Block upper = is_lower ? Block{&triangle(last, last), last + 1, last + 1, -triangle.down, -triangle.across} : triangle;
+    const Block upper =
+        is_lower ? Block{&triangle(last, last), last + 1, last + 1, -triangle.down, -triangle.across} : triangle;
     const Block rows = is_lower ? Block{&out(0, last), out.rows, out.cols, out.down, -1} : out;
     out.rows <= warps_ ? substitute<1>(upper, rows) : substitute<6>(upper, rows);
     __syncthreads();
@@ -123,7 +125,8 @@ class Crew {
     const bool has_last = left + (Each - 1) * kWarp < block.cols;
     const auto exists = [&](int k) { return k + 1 < Each || has_last; };
     double factors[Each];
-    for (int k = 0; k < Each; ++k) factors[k] = !exists(k) ? 0 : Symmetric ? block(left + k * kWarp, 0) : block(0, left + k * kWarp);
+    for (int k = 0; k < Each; ++k)
+      factors[k] = !exists(k) ? 0 : Symmetric ? block(left + k * kWarp, 0) : block(0, left + k * kWarp);
     int size = -1;
     int place = 0;
     const auto subtract = [&]<int Rows>(int top) {
