@@ -64,7 +64,8 @@ struct CopyingFeed {
   }
 };
 
-/// For Hopper. One more warp orders bulk copies. The others drift apart, so one's loads hide behind another's products.
+/// For Hopper. Four more warps take turns to order bulk copies. The others drift apart, so one's loads hide behind
+/// another's products.
 struct BulkFeed {
   static constexpr int kStages = 6;
   static constexpr int kThreads = kMultipliers + hr::cuda::hopper::kWarpgroup;
@@ -94,7 +95,10 @@ struct BulkFeed {
     hr::cuda::hopper::await_earlier_kernel();
     if (threadIdx.x >= kMultipliers) {
       hr::cuda::hopper::keep_registers<40>();
-      for (int k = 0; threadIdx.x < kMultipliers + kWarp && k < layers; ++k) order(ring, k, layer_at(k));
+      for (int k = 0; k < layers; ++k) {
+        const Layer layer = layer_at(k);
+        if (k % 4 == threadIdx.x / kWarp % 4) order(ring, k, layer);
+      }
     } else {
       hr::cuda::hopper::claim_registers<232>();
       multiply([&](const auto& use) {

@@ -100,12 +100,30 @@ class Products {
       c[k / 4][k % 4] =
           *reinterpret_cast<const double2*>(&stage.coefficients[k % 4 * 4 + lane_ % 4][column_ + k / 4 * 16]);
     }
-#pragma unroll
-    for (int i = 0; i < kOwn; ++i) {
-      if (!is_in(i, reach)) continue;
-      const auto* const patch = reinterpret_cast<const double2*>(stage.weights[2 * i + parity_]) + lane_;
+    const auto add_fragment = [&](int i, int fragment) {
+      const auto* const patch = reinterpret_cast<const double2*>(stage.weights[fragment]) + lane_;
       const double weights[] = {patch[0].x, patch[0].y, patch[kWarp].x, patch[kWarp].y};
       for (int half = 0; half < 2; ++half) hr::cuda::multiply_add(sums_[i][half], c[half], weights);
+    };
+    // An `if` around so little becomes a predicate, under which a skipped product takes its full time. So a long run
+    // of fragments has straight code for its end, and a short one has loops of one turn or none.
+    const int first = (reach.x + 1 - parity_) / 2;
+    const int end = (reach.y + 1 - parity_) / 2;
+    if (end - first > kOwn / 2) {
+#pragma unroll
+      for (int count = kOwn; count > kOwn / 2; --count) {
+        if (count != end) continue;
+#pragma unroll
+        for (int i = 0; i < count; ++i) {
+          if (i >= first) add_fragment(i, 2 * i + parity_);
+        }
+      }
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+#pragma unroll 1
+      for (int own = max(i, first); own < min(i + 1, end); ++own) add_fragment(i, 2 * own + parity_);
     }
   }
 
@@ -115,7 +133,7 @@ class Products {
     double* const out = pass.partials + Index{blockIdx.x} * Pass::kStrip + column_;
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
-      if (!is_in(i, touched_)) continue;
+      if (2 * i + parity_ < touched_.x || 2 * i + parity_ >= touched_.y) continue;
       const Index slot = (Index{blockIdx.y} * pass.fragments + 2 * i + parity_) * kFragment + lane_ % 4 * 2;
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
@@ -127,8 +145,6 @@ class Products {
 
  private:
   static constexpr int kOwn = Pass::kQueries / kFragment / 2;
-
-  HR_MATH bool is_in(int i, int2 range) const { return 2 * i + parity_ >= range.x && 2 * i + parity_ < range.y; }
 
   int lane_ = threadIdx.x % kWarp;
   int parity_ = threadIdx.x / (4 * kWarp);

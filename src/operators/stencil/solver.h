@@ -47,6 +47,13 @@ struct Claim {
   HR_CREW int col() const { return static_cast<int>(~key & ((1U << kPlaceBits) - 1)); }
 };
 
+template <class T>
+HR_CREW void swap(T& a, T& b) {
+  const T first = a;
+  a = b;
+  b = first;
+}
+
 /// Fast memory while it lasts, and then slow.
 struct Memory {
   double* fast;
@@ -129,13 +136,24 @@ class Solver {
     crew_.each(job_.size, [&](int i) { raise(i); });
   }
 
-  /// Leaves G = L inverse(D) U, where the triangles L and U share the diagonal D.
-  HR_CREW void eliminate() {
+  HR_CREW void write_polynomials() const {
     crew_.each(g_.rows, g_.cols, [&](int i, int j) {
       g_(i, j) = evaluate(job_.basis[j], Dims, &places_(i / Dims, 0), pitch_, i % Dims);
       if (i == 0) polynomials_[j] = j;
       if (j == 0) values_[i] = i;
     });
+  }
+
+  /// Leaves G = L inverse(D) U, where the triangles L and U share the diagonal D.
+  HR_CREW void eliminate() {
+    if constexpr (Crew::kPivotsByRows) {
+      // That is quicker, and gives the same weights wherever the rank is clearly full.
+      constexpr double kClear = 1e-7;
+      write_polynomials();
+      rank_ = g_.cols;
+      if (g_.rows >= g_.cols && crew_.decompose(g_, kClear, values_)) return;
+    }
+    write_polynomials();
     // The first polynomial is a constant, and none is larger within the stencil's ball by more than its degree.
     constexpr double kNil = 1e-12;
     const int most = g_.rows < g_.cols ? g_.rows : g_.cols;
@@ -151,13 +169,6 @@ class Solver {
         if (i == 0) swap(values_[k], values_[row]), swap(polynomials_[k], polynomials_[col]);
       });
     }
-  }
-
-  template <class T>
-  static HR_CREW void swap(T& a, T& b) {
-    const T first = a;
-    a = b;
-    b = first;
   }
 
   /// Also gives the displacement from the second place to the first.

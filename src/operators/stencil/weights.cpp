@@ -11,8 +11,8 @@ namespace {
 using stencil::Group;
 using State = Reconstruction::State;
 
-/// Beyond it one block is slower than a core on BLAS.
-constexpr int kMostValuesOnGpu = 600;
+/// A block has a thread for each. Much beyond it, one would be slower than a core on BLAS.
+constexpr int kMostValuesOnGpu = 512;
 
 /// The points that `is_wanted` by stencil, in groups of at most `most`.
 class Grouping {

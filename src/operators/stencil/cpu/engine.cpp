@@ -17,6 +17,8 @@ ArrayView view_of(const Block& block) {
 
 /// A crew of one, on BLAS.
 struct Thread {
+  static constexpr bool kPivotsByRows = false;
+
   template <class Task>
   void each(int count, const Task& task) const {
     for (int i = 0; i < count; ++i) task(i);

@@ -37,10 +37,10 @@ void apply_as(hr::cuda::Queue queue, const Application& job) {
 }  // namespace
 
 Crews::Crews(const Weighing& job) : threads(job.values() > 96 ? kMostThreads : job.values() > 48 ? 256 : 2 * kWarp) {
-  constexpr int kReserved = 2048;  // For the kernel's own shared memory, and the system's.
+  constexpr int kReserved = 8192;  // For the kernel's own shared memory, and the system's.
   const int most = hr::cuda::most_shared_bytes() - kReserved;
   shared_bytes = static_cast<int>(std::min<Index>(8 * job.room(), most));
-  each = std::clamp(most / shared_bytes, 1, kMostThreads / threads);
+  each = std::clamp((most + kReserved) / (shared_bytes + kReserved), 1, kMostThreads / threads);
   overflows = shared_bytes < 8 * job.room();
 }
 
