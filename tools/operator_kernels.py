@@ -50,6 +50,8 @@ def cases() -> Iterator[tuple[str, Callable[..., Any]]]:
     yield "high rank", predict(X, Y[:, :5], mean_dimension=35, evaluation="lagrange")
     yield "compressed", predict(X[:, :3], Y, output_tol=1e-10)
     yield "matern", predict(X[:, :5], Y[:, :5], kernel="matern", density=None, radius=1)
+    many = np.vstack([X[:RUNS, :2], rng.uniform(1, 2, (131, 2))])
+    yield "many queries", predict(many, Y, density=0.9)
     yield "objectives", functools.partial(figures, X[:, :5], Y[:, :12].reshape(-1, 2, 3, 2))
     for d in 2, 3:
         nodes = rng.uniform(size=(150, d))
@@ -60,6 +62,7 @@ def cases() -> Iterator[tuple[str, Callable[..., Any]]]:
     yield "a stencil beyond shared memory", functools.partial(velocities, nodes, points[:1], degree=2, stencil_size=80)
     grid = np.stack(np.meshgrid(np.arange(4.0), np.arange(9.0)), axis=-1).reshape(-1, 2)
     yield "rank loss", functools.partial(velocities, grid, [[1.3, 4.1], [0.2, 0.1]])
+    yield "a blurred grid", functools.partial(velocities, grid + 1e-6 * np.sin(grid[::-1] @ X[:2, :2]), [[0.2, 0.1]])
 
 
 def main() -> None:

@@ -43,6 +43,11 @@ class Reconstruction {
   Array rank(const Context& context = {}) const;
   Index polynomials() const;
 
+  static constexpr double kLargeWeight = 100;
+  /// The points at which a weight passes that, and so magnifies the values' errors: those outside the nodes, and those
+  /// beside nodes that nearly coincide.
+  const std::vector<Index>& sensitive() const;
+
   struct State;
 
  private:

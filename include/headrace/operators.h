@@ -115,6 +115,8 @@ struct Summary : Parameters {
 struct QueryInfo {
   std::vector<double> gate;
   std::vector<Index> neighbors;
+  /// After `predict_at`: as `Reconstruction::sensitive`.
+  std::vector<Index> sensitive_points;
 
   /// The queries of which that is so.
   std::vector<Index> unlike() const;

@@ -7,6 +7,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
+
 #include "bindings.h"
 
 namespace hr::python {
@@ -29,7 +31,7 @@ template <class Enum>
 void bind_choice(nb::module_& module, const char* name, std::initializer_list<const char*> values) {
   nb::enum_<Enum> choice(module, name);
   std::uint8_t next = 0;
-  for (const char* value : values) choice.value(value, static_cast<Enum>(next++));
+  for (const char* value : values) choice.value(value, std::bit_cast<Enum>(next++));
 }
 
 void bind_options(nb::module_& module) {
@@ -94,6 +96,7 @@ void bind_results(nb::module_& module) {
   nb::class_<QueryInfo>(module, "QueryInfo")
       .def("gate", [](const QueryInfo& info) { return copy_of(info.gate); })
       .def("neighbors", [](const QueryInfo& info) { return copy_of(info.neighbors); })
+      .def_ro("sensitive_points", &QueryInfo::sensitive_points)
       .def("unlike", &QueryInfo::unlike);
   nb::class_<CostRow>(module, "CostRow")
       .def_ro("N", &CostRow::runs)
@@ -153,6 +156,7 @@ void bind_field(nb::module_& module) {
             return to_numpy(ranks);
           },
           "context"_a)
+      .def_prop_ro("sensitive", &Reconstruction::sensitive)
       .def_prop_ro("polynomials", &Reconstruction::polynomials);
   nb::class_<DivergenceFree>(module, "DivergenceFree")
       .def_static(

@@ -60,8 +60,9 @@ void Table::require_finite(Call& call) const {
 void Table::require_runs_like(const Call& call, const Shape& expected) const {
   if (shape == expected || (size_of(shape) == size_of(expected) && std::min(shape.size(), expected.size()) <= 1))
     return;
-  call.fail("{} has shape {}, but the training runs had shape {} each; the first axis counts the runs.", name,
-            stacked(count(), shape).text(), expected.text());
+  call.fail("{} has shape {}, but the training runs had shape {} each; the first axis counts the runs{}.", name,
+            stacked(count(), shape).text(), expected.text(),
+            stacked(count(), shape) == expected ? ", so give a single run an axis of length 1" : "");
 }
 
 void Table::require_same_count(const Call& call, const Table& other) const {

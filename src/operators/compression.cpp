@@ -60,8 +60,8 @@ std::pair<Compression, double> choose_compression(Bench& bench, const Training& 
 
   constexpr double kLeastTolerance = 1e-14;
   const double allowed = std::min(1.01 * winner.validation_error, target);
-  for (double tolerance = std::clamp(winner.validation_error / 30, 10 * kLeastTolerance, 0.01);
-       tolerance > kLeastTolerance; tolerance /= 30) {
+  double tolerance = std::clamp(winner.validation_error, 300 * kLeastTolerance, 0.3);
+  while ((tolerance /= 30) > kLeastTolerance) {
     const Array basis = basis_for(tolerance);
     if (!basis) break;
     Index rank = basis.rows();

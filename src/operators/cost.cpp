@@ -69,7 +69,7 @@ class Replay {
     given_.emplace(bench, Table(bench.call, "Y", given), all_rows(x.count()), Shape{given.cols()});
   }
 
-  CostRow row_for(const Rule& rule, std::optional<std::string> name) {
+  CostRow row_for(const Rule& rule, const std::optional<std::string>& name) {
     const std::shared_ptr<Model> model = unsolved(bench_, model_);
     CostRow row{.runs = model->summary.runs,
                 .model = family_of(*model),

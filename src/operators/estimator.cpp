@@ -68,6 +68,7 @@ Prediction KernelOperator::predict_at(const ArrayView& x, const ArrayView& point
   const Reconstruction reconstruction = model.field->at(points, {}, inner);
   Prediction prediction = predict(x, context);
   prediction.values = reconstruction(prediction.values, time, context);
+  prediction.info.sensitive_points = reconstruction.sensitive();
   return prediction;
 }
 

@@ -1,8 +1,8 @@
 // KernelOperator::fit: reduce the inputs, select what is not given, and solve.
 #include <algorithm>
+#include <numbers>
 
 #include "linalg/low_rank.h"
-#include "linalg/sparse/ordering.h"
 #include "operators/compression.h"
 #include "operators/model.h"
 #include "operators/options.h"
@@ -21,22 +21,45 @@ void require_fits_field(const Call& call, const Table& y, const DivergenceFree& 
             times == 0 && y.shape.size() == 3 ? "; give times for its third axis" : "");
 }
 
-/// Up to 100 runs for validation, and the rest. The same for every fit of so many runs, unless the rest would all be
-/// equal.
-std::pair<std::vector<int>, std::vector<int>> hold_out(const Inputs& inputs) {
-  const Index count = inputs.count();
-  std::vector<int> kept = all_rows(count);
-  std::vector<int> held;
-  for (Index k = 0; k < std::clamp<Index>(count / 5, 1, 100); ++k) {
-    std::swap(kept[random_below(0, k, std::ssize(kept))], kept.back());
-    held.push_back(kept.back());
-    kept.pop_back();
+/// For each run, the first whose principal coordinates are the same to rounding.
+std::vector<int> first_of_equals(const Inputs& inputs) {
+  // Along a slanted line, on which the runs of a lattice do not tie.
+  std::vector<std::pair<double, int>> line;
+  line.reserve(inputs.count());
+  for (Index k = 0; k < inputs.count(); ++k) {
+    line.emplace_back(inputs.z[k][0] + inputs.z[k][1] / std::numbers::e + inputs.z[k][2] / std::numbers::pi,
+                      inputs.order[k]);
   }
-  const std::vector<int> places = linalg::places_in(inputs.order);
-  const auto distance = [&](int run) { return std::abs(inputs.z[places[run]][0] - inputs.z[places[kept[0]]][0]); };
-  int& farthest = *std::ranges::max_element(held, {}, distance);
-  if (distance(std::ranges::max(kept, {}, distance)) < 1e-9 * distance(farthest)) std::swap(farthest, kept.back());
-  std::ranges::sort(kept);
+  std::ranges::sort(line);
+  const double nil = 1e-13 * (line.back().first - line.front().first);
+  std::vector<int> firsts(line.size());
+  for (auto from = line.begin(), end = from; from != line.end(); from = end) {
+    end = std::find_if(from, line.end(), [&](const auto& run) { return run.first - from->first > nil; });
+    const int first = std::ranges::min_element(from, end, {}, &std::pair<double, int>::second)->second;
+    for (const auto& [place, run] : std::span(from, end)) firsts[run] = first;
+  }
+  return firsts;
+}
+
+/// Up to 100 runs for validation, by a fixed permutation, and those to fit. A held run's repeats are in neither, or
+/// they would give its answer away; but with only a few distinct inputs none can be spared, and repeats alone are held.
+std::pair<std::vector<int>, std::vector<int>> hold_out(const Inputs& inputs) {
+  constexpr Index kFew = 10;
+  const std::vector<int> firsts = first_of_equals(inputs);
+  const auto is_first = [&](int run) { return firsts[run] == run; };
+  const Index distinct = std::ranges::count_if(all_rows(inputs.count()), is_first);
+  const bool holds_repeats = distinct < std::min(kFew, inputs.count());
+  std::vector<int> pool = all_rows(inputs.count());
+  std::erase_if(pool, [&](int run) { return is_first(run) == holds_repeats; });
+  std::vector<int> held(std::clamp<Index>(std::ssize(pool) / 5, 1, 100));
+  std::vector<bool> is_held(inputs.count());
+  for (Index k = 0; k < std::ssize(held); ++k) {
+    std::swap(pool[random_below(0, k, std::ssize(pool))], pool.back());
+    is_held[held[k] = pool.back()] = true;
+    pool.pop_back();
+  }
+  std::vector<int> kept = all_rows(inputs.count());
+  std::erase_if(kept, [&](int run) { return is_held[run] || is_held[firsts[run]]; });
   return {held, kept};
 }
 
@@ -73,11 +96,24 @@ class Fit {
     summary.input_shape = x_.shape;
     summary.output_shape = y_.shape;
     summary.output_rank = model_.outputs.cols();
-    model_.solve(bench_, {.ordering = options_.ordering, .columns = summary.output_rank});
+    solve();
   }
 
  private:
   Parameters& parameters() { return model_.summary; }
+
+  /// A selected nugget that was just enough for the search's runs and ordering may be too little for the model's.
+  void solve() {
+    for (int retries = options_.nugget ? 0 : 4;; --retries) {
+      try {
+        model_.solve(bench_, {.ordering = options_.ordering, .columns = model_.summary.output_rank});
+        return;
+      } catch (const NumericalError&) {
+        if (retries == 0) throw;
+        parameters().nugget *= 10;
+      }
+    }
+  }
 
   /// What the shapes alone imply. The factor's size is known only once the inputs are reduced.
   void require_least_memory() {

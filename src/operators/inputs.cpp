@@ -109,6 +109,7 @@ void Inputs::derive(Bench& bench, const linalg::Allocator& allocate) {
   bench.device.copy(coordinates.slice_rows(0, count()).slice_cols(0, n_z),
                     ArrayView(z[0].data(), {count(), kPrincipal}).slice_cols(0, n_z));
   std::vector<double> inverses;
+  inverses.reserve(rank());
   for (const double value : singular_values) inverses.push_back(std::sqrt(count() - 1) / value);
   inverse_spreads = allocate({rank()}, DType::float64);
   bench.device.copy(ArrayView(inverses.data(), inverse_spreads.shape), inverse_spreads);
@@ -143,7 +144,7 @@ Inputs reduce_inputs(Bench& bench, const Table& x, std::span<const int> rows, co
   if (options.amplitude_scaling) inputs.ray = find_ray(bench, x, rows, standard, found, first);
   std::vector<Index> sorted(count);
   std::iota(sorted.begin(), sorted.end(), 0);
-  std::ranges::stable_sort(sorted, {}, [&](Index i) { return first[i]; });
+  std::ranges::sort(sorted, {}, [&](Index i) { return std::pair(first[i], i); });
   for (const Index i : sorted) inputs.order.push_back(rows[i]);
 
   inputs.basis = allocate({inputs.rank(), width}, DType::float64);

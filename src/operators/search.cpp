@@ -163,10 +163,8 @@ class Searcher {
     if (!score) return score;
     const double value = score->value + 1e-300;
     Slopes& slopes = score->slopes;
-    for (double* slope :
-         {&slopes.radius, &slopes.nugget, &slopes.scales[0], &slopes.scales[1], &slopes.scales[2], &slopes.ratio}) {
-      *slope /= value;
-    }
+    for (double* slope : {&slopes.radius, &slopes.nugget, &slopes.ratio}) *slope /= value;
+    for (double& slope : slopes.scales) slope /= value;
     score->value = std::log(value);
     return score;
   }
@@ -182,7 +180,7 @@ class Searcher {
     return parameters;
   }
 
-  std::vector<double> nuggets(std::vector<double> listed) const {
+  std::vector<double> nuggets(const std::vector<double>& listed) const {
     return free_.nugget ? listed : std::vector{start_.nugget};
   }
 
@@ -220,7 +218,8 @@ class Searcher {
 };
 
 /// The sparsest of those that are good enough, and of these the best.
-Candidate winner_of(const Call& call, const OperatorOptions& options, const std::vector<Candidate>& candidates) {
+Candidate winner_of(const Call& call, const OperatorOptions& options, const std::vector<Candidate>& candidates,
+                    Index runs) {
   const double least = std::ranges::min(candidates, {}, &Candidate::validation_error).validation_error;
   const bool compresses = options.policy == Policy::compression;
   const auto will_do = [&](double error) {
@@ -232,7 +231,15 @@ Candidate winner_of(const Call& call, const OperatorOptions& options, const std:
         R"(no candidate is below target_error, {:.3g}: the best has {:.3g}. Raise it, or use policy="accuracy".)",
         *options.target_error, least);
   }
+  // Where the mean alone is exact, errors tell no radius from another, and the least would leave gaps between the runs.
+  constexpr double kRounding = 1e-14;
+  constexpr double kNeighborsWithoutGaps = 40;
   return std::ranges::min(candidates, {}, [&](const Candidate& candidate) {
+    if (least < kRounding && !compresses && options.search == Search::fast) {
+      const double neighbors = candidate.density * static_cast<double>(runs);
+      return std::tuple(candidate.validation_error >= kRounding, std::abs(std::log(neighbors / kNeighborsWithoutGaps)),
+                        candidate.validation_error);
+    }
     return std::tuple(!will_do(candidate.validation_error), candidate.density, candidate.validation_error);
   });
 }
@@ -256,8 +263,8 @@ Parameters given_parameters(Bench& bench, const OperatorOptions& options, const 
   const std::optional<double> radius = radius_for(bench, inputs, parameters.log_scales, *options.density);
   if (!radius) {
     bench.call.fail(
-        "density is {}, which no radius gives for {} runs: the diagonal and the repeated inputs alone take more. Raise "
-        "it.",
+        "density is {}, which no radius gives for the {} runs that are not held out: the diagonal and the repeated "
+        "inputs alone take more. Raise it.",
         *options.density, inputs.count());
   }
   parameters.radius = *radius;
@@ -286,7 +293,7 @@ Selection select(Bench& bench, const Training& training, const Validation& valid
         options.max_density);
   }
   bench.call.report("search", std::ssize(selection.candidates), std::ssize(selection.candidates));
-  selection.winner = winner_of(bench.call, options, selection.candidates);
+  selection.winner = winner_of(bench.call, options, selection.candidates, training.inputs.count());
   return selection;
 }
 

@@ -12,8 +12,8 @@ struct Rows {
   double* data = nullptr;
   Index pitch = 0;
 
-  Rows(const ArrayView& view)
-      : data(view.as<double>()), pitch(view.strides[0]) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor): tasks are written with arrays
+  Rows(const ArrayView& view) : data(view.as<double>()), pitch(view.strides[0]) {}
   HR_PORTABLE double* operator[](Index i) const { return data + i * pitch; }
 };
 

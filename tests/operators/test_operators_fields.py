@@ -239,6 +239,45 @@ def test_a_field_can_be_pickled():
     assert_same(again.at(points)(vortices(nodes)), geometry.at(points)(vortices(nodes)))
 
 
+ROUNDINGS = {
+    "float32": lambda nodes: nodes.astype(np.float32),
+    "five decimals": lambda nodes: nodes.round(5),
+    "ten decimals": lambda nodes: nodes.round(10),
+    "an offset": lambda nodes: nodes + 1e4 - 1e4,
+}
+
+
+@pytest.mark.filterwarnings("error")
+@each_dimension
+@pytest.mark.parametrize("center", ["point", "nearest"])
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_a_grid_that_is_blurred_by_rounding_is_as_good_as_the_grid(main_device, d, center, rounding):
+    turn = np.linalg.qr(np.random.default_rng(0).standard_normal((d, d)))[0]
+    nodes, points = grid(32 if d == 2 else 12, d) @ turn, scattered(300 if d == 2 else 40, d) @ turn
+
+    def misses(nodes):
+        field = DivergenceFree(nodes, center=center, device=main_device).at(points)
+        values = vortices(nodes.astype(float))
+        return np.abs(field(values) - vortices(points)).max(), np.abs(field.jacobian(values)).max()
+
+    assert np.all(np.less(misses(ROUNDINGS[rounding](nodes)), 10 * np.array(misses(nodes))))
+
+
+def test_points_that_magnify_errors_are_flagged(main_device):
+    nodes, points = scattered(300, 2), [[0.5, 0.5], [9, 9], [0.4, 0.6]]
+    with pytest.warns(UserWarning, match=r"1 of the points, first at points\[1\]"):
+        assert DivergenceFree(nodes, device=main_device).at(points).sensitive.tolist() == [1]
+    X = np.linspace(1, 2, 9)
+    model = KernelOperator(**HELD, device=main_device).fit(X, np.multiply.outer(X, vortices(nodes)), nodes=nodes)
+    with pytest.warns(UserWarning, match=r"points\[1\]"):
+        model.predict(X, points=points)
+
+
+def test_a_seam_that_nearly_closes_does_not_magnify_noise(main_device):
+    field = DivergenceFree(grid(32, 2), period=(1 + 1e-7, 1 - 1e-7), device=main_device).at(scattered(500, 2))
+    assert np.abs(field(np.random.default_rng(0).uniform(-1, 1, (32 * 32, 2)))).max() < 10
+
+
 @pytest.mark.parametrize("duplicate", ["pickle", "file"])
 def test_float32_end_points_still_count_once_in_a_copy(tmp_path, duplicate):
     unit, length = grid(17, 2), 2 * np.pi

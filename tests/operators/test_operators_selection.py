@@ -160,6 +160,31 @@ def test_a_search_copes_with_repeated_inputs(main_device, search):
     assert_close(model.predict([0.0, 1, 2, 3]), np.cos([0, 1, 2, 3]), 1e-5)
 
 
+@pytest.mark.parametrize("mean", ["none", "affine"])
+def test_repeated_inputs_do_not_give_the_held_runs_away(main_device, mean):
+    rng = np.random.default_rng(0)
+    X, Xt, waves = rng.uniform(size=(100, 2)), rng.uniform(0.1, 0.9, (50, 2)), 2 * rng.standard_normal((2, 20))
+
+    def error(X):
+        return KernelOperator(mean=mean, device=main_device).fit(X, np.sin(X @ waves)).error(Xt, np.sin(Xt @ waves))
+
+    assert error(np.repeat(X, 4, axis=0)) < 3 * error(X) < 1e-2
+
+
+def test_a_selected_nugget_serves_all_the_runs(main_device):
+    """Rounding in the columns' tails gives coordinates of noise, on which the least nuggets barely hold."""
+    amplitudes, x = np.random.default_rng(0).uniform(0.5, 1.5, (200, 1)), np.linspace(-1, 1, 20)
+    X, Y = 1 + amplitudes * np.exp(-20 * x * x), np.sin(amplitudes * x)
+    for options in {}, {"scaling": "none"}, {"rank_tol": 1e-3}:
+        assert KernelOperator(**options, device=main_device).fit(X, Y).error(X, Y) < 1e-6
+
+
+def test_an_exact_mean_leaves_no_gaps_between_the_runs(main_device):
+    amplitudes, x = np.random.default_rng(0).uniform(0.5, 1.5, (100, 1)), np.linspace(0, 1, 20)
+    model = KernelOperator(amplitude_scaling=True, device=main_device).fit(amplitudes * np.cos(x), amplitudes * x)
+    assert model.predict(np.linspace(0.6, 1.4, 200)[:, None] * np.cos(x), return_info=True)[1].neighbors.min() > 0
+
+
 def test_a_holdout_copes_with_a_run_that_alone_differs(main_device):
     """Wherever that run is, among the held ones or not."""
     for odd in range(10):

@@ -1,13 +1,14 @@
 """The settings of a run of the operators benchmark, and how its calls are timed and judged."""
 
 import statistics
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from headrace.bench._measurement import Measurement
 from headrace.bench._operators_baselines import Algebra, algebra_for
-from headrace.bench._processor import Array, Processor, Result
+from headrace.bench._processor import SETTLE_SECONDS, Array, Processor, Result
 
 QUERY_REPEATS = 51  # The median of a few calls of 0.1 ms would be noise.
 PATIENCE_SECONDS = 3.0
@@ -37,6 +38,8 @@ class Trial:
         return algebra_for(self.processor) if self.baseline else None
 
     def time(self, call: Callable[[], Result]) -> tuple[float, Result]:
+        if self.processor.on_gpu:  # Fits and stencils use the host's cores too.
+            time.sleep(SETTLE_SECONDS)
         return self.processor.time(call, self.repeats)
 
     def queries(self, name: str, call: Callable[[], Array]) -> Figure:

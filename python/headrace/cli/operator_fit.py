@@ -158,7 +158,7 @@ def _periods(text: str | None) -> list[float | None] | None:
     if text is None:
         return None
     if (lengths := _numbers(",".join("0" if w.strip().lower() == "none" else w for w in text.split(",")))) is None:
-        raise ValueError(f"--period is {text!r}; it needs a length or none for each axis, such as 6.283,none")
+        raise ValueError(f"--period is {text!r}; it needs a length or none for each axis, such as 4,none")
     return [length or None for length in lengths]
 
 

@@ -14,6 +14,7 @@ from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
 from headrace.operators._arguments import maybe, member, numbers
+from headrace.operators._queries import warn_if_sensitive
 
 
 def _periods(period: object) -> list[float | None]:
@@ -75,6 +76,11 @@ class Reconstruction:
     def rank(self) -> NDArray[np.int64]:
         """(points,): how many of the `polynomials` each stencil can tell apart. Grids lose some."""
         return _arrays.read_only(self._core.rank(Call(None, [], self._device, self._memory).context).view(np.int64))
+
+    @property
+    def sensitive(self) -> NDArray[np.int64]:
+        """The points at which a weight is above 100, and so magnifies the values' errors. `at` warns of them."""
+        return np.array(self._core.sensitive, np.int64)
 
     @property
     def polynomials(self) -> int:
@@ -165,9 +171,9 @@ class DivergenceFree:
         """Find the weights for (points, d). `indices`, (points, n), gives your own stencils, as beside a thin wall."""
         stencils = None if indices is None else _integers("indices", indices)
         call = Call(points, [_arrays.floats("points", points), stencils], self.device, self.memory)
-        return Reconstruction(
-            self._core.at(call.arguments[0], call.arguments[1], call.context), self.device, self.memory
-        )
+        core = self._core.at(call.arguments[0], call.arguments[1], call.context)
+        warn_if_sensitive("DivergenceFree.at", core.sensitive)
+        return Reconstruction(core, self.device, self.memory)
 
     def time_weights(self, time: float) -> NDArray[np.float64]:
         """Each snapshot's share in the field at a time from the first to the last."""

@@ -17,7 +17,7 @@ from headrace.operators import _arguments
 from headrace.operators._arguments import maybe, runs
 from headrace.operators._field import DivergenceFree
 from headrace.operators._fitted import Fitted
-from headrace.operators._queries import QueryInfo, warn_if_unlike
+from headrace.operators._queries import QueryInfo, warn_if_sensitive, warn_if_unlike
 
 
 class KernelOperator(Fitted):
@@ -212,6 +212,7 @@ class KernelOperator(Fitted):
                 raise ValueError("KernelOperator.predict: time needs the geometry; give nodes and times to fit.")
             call = Call(X, [self._inputs("X", X), _arrays.floats("points", places)], self.device, self.memory)
             info = core.predict_at(call.arguments[0], call.arguments[1], maybe("time", time), call.context)
+            warn_if_sensitive("KernelOperator.predict", info.sensitive_points)
         warn_if_unlike("predict", info)
         if not return_info:
             return call.result

@@ -1,4 +1,4 @@
-"""How like the training inputs some queries are."""
+"""How like the training inputs some queries are, and warnings of answers that deserve less trust."""
 
 from __future__ import annotations
 
@@ -43,3 +43,14 @@ def warn_if_unlike(method: str, info: _core.QueryInfo) -> None:
         UserWarning,
         stacklevel=3,
     )
+
+
+def warn_if_sensitive(method: str, points: list[int]) -> None:
+    if points:
+        warnings.warn(
+            f"{method}: errors in the values are magnified over 100 times at {len(points)} of the points, first at "
+            f"points[{points[0]}]. It lies outside the nodes, or beside nodes that nearly coincide, as where a period "
+            "is not exact.",
+            UserWarning,
+            stacklevel=3,
+        )

@@ -70,7 +70,7 @@ class Combiner {
 
   void sort_queries() {
     std::iota(order_.begin(), order_.end(), 0);
-    std::ranges::stable_sort(order_, {}, [&](Index i) { return job_.queries[0][i]; });
+    std::ranges::sort(order_, {}, [&](Index i) { return std::pair(job_.queries[0][i], i); });
     for (int field = 0; field < kFields; ++field) {
       for (Index i = 0; i < sorted_.count; ++i) sorted_[field][i] = job_.queries[field][order_[i]];
     }
@@ -96,7 +96,7 @@ class Combiner {
     Array weights = has_rest ? host_.zeros({size}) : host_.allocate({size});
     const Pairs pairs{
         job_.training, sorted_, job_.profile, {}, weights.as<double>(), has_rest ? weights.as<double>() : nullptr};
-    deal(call_, threads_for(host_.threads(), static_cast<double>(size * (8 + rest.cols() / 8))), std::ssize(reaches_),
+    deal(call_, threads_for(host_.threads(), static_cast<double>(size * (64 + rest.cols())) / 8), std::ssize(reaches_),
          [&](int /*part*/, Index k) {
            const auto& [tile, count] = reaches_[k];
            if (has_rest) {

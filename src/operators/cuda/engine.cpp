@@ -10,7 +10,6 @@ Pass::Pass(Index training, Index terms, Index cols, int multiprocessors)
     : reach_count(
           static_cast<int>((round_up(training, kTileOrder) + round_up(terms, kSitesOfAReach)) / kSitesOfAReach)),
       strips(static_cast<int>(ceil_div(cols, kStrip))),
-      splits(1),
       cols(cols) {
   // A block fills a multiprocessor. Its start, and the writing and reading of its sums, take as long as a few reaches.
   constexpr Index kOverhead = 6;

@@ -32,7 +32,7 @@ struct Layer {
 
 /// For any card. Its threads stall while they issue their copies, and then all load their operands at once.
 struct CopyingFeed {
-  static constexpr int kStages = 4;
+  static constexpr int kStages = 3;  // Some cards give a block only 99 KB.
   static constexpr int kThreads = kMultipliers;
 
   static HR_MATH void start(Stage& stage, const Layer& layer) {

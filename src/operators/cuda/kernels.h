@@ -44,7 +44,7 @@ struct Pass {
 
   int reach_count;
   int strips;
-  int splits;  ///< The runs of layers that are summed apart, so that few columns still fill the card.
+  int splits = 1;  ///< The runs of layers that are summed apart, so that few columns still fill the card.
   Index cols;
 
   Index first = 0;

@@ -64,6 +64,8 @@ struct Weighing {
   double* weights = nullptr;
   /// For each group: the polynomials that it kept, or -1 if its system did not factor.
   int* ranks = nullptr;
+  /// For each point: set if a weight of its value passes `Reconstruction::kLargeWeight`.
+  int* is_sensitive = nullptr;
 
   HR_PORTABLE int values() const { return size * domain.dims; }
   HR_PORTABLE int outputs() const { return domain.dims * (jacobian ? domain.dims : 1); }
@@ -73,7 +75,7 @@ struct Weighing {
     const Index side = values() + 1;
     const Index rank = std::min(values(), polynomials) + 1;
     return side * (polynomials + 3 + side + 2 * rank) + Index{batch} * outputs() * (side + rank) +
-           Index{size + batch} * (kMostDims * (degree + 2) + 1) + polynomials + 16;
+           Index{size + batch + 1} * (kMostDims * (degree + 2) + 1) + polynomials + 16;
   }
 };
 

@@ -90,6 +90,8 @@ Array Reconstruction::jacobian(const ArrayView& values, std::optional<double> ti
   return reconstruct("Reconstruction.jacobian", *state_, values, time, true, context);
 }
 
+const std::vector<Index>& Reconstruction::sensitive() const { return state_->sensitive; }
+
 Array Reconstruction::indices() const {
   const State& state = *state_;
   const DivergenceFree::State& field = *state.field;

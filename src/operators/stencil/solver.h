@@ -1,6 +1,6 @@
 // The weights of one stencil, by a crew: a CPU thread, or a block of GPU threads.
 //
-// Complete pivoting splits the polynomials' values into G = [G1; M G1], and finds their rank on the way. Z = [-M'; I]
+// Elimination splits the polynomials' values into G = [G1; M G1], and finds their rank on the way. Z = [-M'; I]
 // spans the weights that no polynomial sees, so W = W0 + Z inverse(Z' Phi Z) Z' (phi(y) - Phi W0), where W0 alone
 // reproduces the polynomials. Z' Phi Z is definite, and about a third of the order of the whole system.
 #pragma once
@@ -48,7 +48,7 @@ struct Claim {
 };
 
 template <class T>
-HR_CREW void swap(T& a, T& b) {
+HR_CREW void swap(T& a, T& b) noexcept {
   const T first = a;
   a = b;
   b = first;
@@ -81,7 +81,7 @@ class Solver {
         group_(group),
         memory_(memory),
         pitch_(job.degree + 2),
-        places_(memory_.block(job.size + job.batch, Dims * pitch_)),
+        places_(memory_.block(job.size + job.batch + 1, Dims * pitch_)),
         values_(memory_.integers(job.values())),
         rows_(memory_.integers(job.values())),
         polynomials_(memory_.integers(job.polynomials)),
@@ -100,6 +100,8 @@ class Solver {
   }
 
  private:
+  static constexpr int kProbes = 2;
+
   HR_CREW int free() const { return job_.values() - rank_; }
   HR_CREW Block pivots() const { return g_.part(0, 0, rank_, rank_); }
   HR_CREW Block m() const { return g_.part(rank_, 0, free(), rank_); }
@@ -133,7 +135,43 @@ class Solver {
       radius_ = fmax(radius_, square);
     }
     radius_ = sqrt(radius_);
-    crew_.each(job_.size, [&](int i) { raise(i); });
+    crew_.each(job_.size + kProbes, [&](int i) {
+      if (i >= job_.size) place_probe(i, i > job_.size ? Dims + 1 : job_.is_centered_on_node ? 2 * Dims + 4 : 0);
+      raise(i);
+    });
+  }
+
+  /// Among the first `count` nodes, in no line with them; or with none, at the stencil's point, drawn into its ball.
+  HR_CREW void place_probe(int place, int count) const {
+    double at[Dims] = {};
+    double total = 0;
+    for (int i = 0; i < job_.size && i < count; ++i) {
+      const double share = 1 / (i + 4.37);
+      total += share;
+      for (int k = 0; k < Dims; ++k) at[k] += (offset(i, k) - at[k]) * (share / total);
+    }
+    double square = 0;
+    for (int k = 0; k < Dims; ++k) square += (at[k] - centroid_[k]) * (at[k] - centroid_[k]);
+    const double shrink = radius_ / fmax(radius_, sqrt(square));
+    for (int k = 0; k < Dims; ++k) offset(place, k) = centroid_[k] + (at[k] - centroid_[k]) * shrink;
+  }
+
+  /// The pivots before the first that magnifies a probe `jump` times more than any before it. Such a pivot is the
+  /// rounding of nodes that would lie on a grid, and it would pass that on to the weights.
+  HR_CREW int steady_rank(double jump) const {
+    const Block gains = Memory(memory_).block(kProbes * Dims, rank_);
+    crew_.each(gains.rows, rank_, [&](int row, int j) {
+      gains(row, j) =
+          evaluate(job_.basis[polynomials_[j]], Dims, &places_(job_.size + row / Dims, 0), pitch_, row % Dims);
+    });
+    crew_.divide(pivots(), false, gains);
+    crew_.each(rank_, [&](int j) {
+      for (int row = 0; row < gains.rows; ++row) gains(0, j) = fmax(fabs(gains(0, j)), fabs(gains(row, j)));
+    });
+    int rank = 0;
+    for (double most = 1; rank < rank_ && gains(0, rank) <= jump * most; ++rank) most = fmax(most, gains(0, rank));
+    crew_.each(0, [](int /*i*/) {});  // All have read the gains before their memory is used again.
+    return rank;
   }
 
   HR_CREW void write_polynomials() const {
@@ -146,12 +184,14 @@ class Solver {
 
   /// Leaves G = L inverse(D) U, where the triangles L and U share the diagonal D.
   HR_CREW void eliminate() {
+    // The points that share a stencil may lie further out than its probes.
+    const double jump = job_.is_centered_on_node ? 20 : 100;
     if constexpr (Crew::kPivotsByRows) {
       // That is quicker, and gives the same weights wherever the rank is clearly full.
       constexpr double kClear = 1e-7;
       write_polynomials();
       rank_ = g_.cols;
-      if (g_.rows >= g_.cols && crew_.decompose(g_, kClear, values_)) return;
+      if (g_.rows >= g_.cols && crew_.decompose(g_, kClear, values_) && steady_rank(jump / 5) == rank_) return;
     }
     write_polynomials();
     // The first polynomial is a constant, and none is larger within the stencil's ball by more than its degree.
@@ -169,6 +209,7 @@ class Solver {
         if (i == 0) swap(values_[k], values_[row]), swap(polynomials_[k], polynomials_[col]);
       });
     }
+    rank_ = steady_rank(jump);
   }
 
   /// Also gives the displacement from the second place to the first.
@@ -259,8 +300,10 @@ class Solver {
     }
     const double scale = job_.jacobian ? 1 / radius_ : 1;
     crew_.each(rows, job_.values(), [&](int row, int j) {
-      job_.weights[(Index{points[row / outputs]} * outputs + row % outputs) * job_.values() + values_[j]] =
-          scale * (j < rank_ ? w0(row, j) : sides_(row, j));
+      const double weight = j < rank_ ? w0(row, j) : sides_(row, j);
+      const Index point = points[row / outputs];
+      job_.weights[(point * outputs + row % outputs) * job_.values() + values_[j]] = scale * weight;
+      if (!job_.jacobian && !(fabs(weight) <= Reconstruction::kLargeWeight)) job_.is_sensitive[point] = 1;
     });
   }
 

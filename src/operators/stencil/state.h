@@ -30,7 +30,8 @@ struct Reconstruction::State {
   bool is_global = false;
   std::vector<int> stencils;
   std::vector<int> stencil_of;
-  std::vector<int> node_at;  ///< The node that each point is, or -1.
+  std::vector<int> node_at;      ///< The node that each point is, or -1.
+  std::vector<Index> sensitive;  ///< As the first weights showed.
 
   /// What one device has. Weights are made on their first use there.
   struct Placed {

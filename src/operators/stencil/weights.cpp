@@ -26,7 +26,8 @@ class Grouping {
       if (is_wanted(point)) members.push_back(point);
     }
     const auto stencil_of = [&](int point) { return state.stencil_of[point]; };
-    if (!std::ranges::is_sorted(members, {}, stencil_of)) std::ranges::stable_sort(members, {}, stencil_of);
+    if (!std::ranges::is_sorted(members, {}, stencil_of))
+      std::ranges::sort(members, {}, [&](int point) { return std::pair(stencil_of(point), point); });
     for (int k = 0; k < std::ssize(members); ++k) {
       if (groups.empty() || groups.back().stencil != stencil_of(members[k]) || groups.back().count == most) {
         groups.push_back({stencil_of(members[k]), k, 0});
@@ -41,9 +42,13 @@ ArrayView words_of(const std::vector<T>& list) {
   return {reinterpret_cast<const int*>(list.data()), {std::ssize(list) * Index{sizeof(T) / 4}}};
 }
 
-/// Returns each group's rank. Without `weights` it finds only those.
-std::vector<int> weigh(Call& call, const State& state, const Grouping& grouping, bool jacobian,
-                       const ArrayView& weights) {
+struct Findings {
+  std::vector<int> ranks;  ///< Of each group.
+  std::vector<int> is_sensitive;
+};
+
+/// Without `weights` it finds only the ranks.
+Findings weigh(Call& call, const State& state, const Grouping& grouping, bool jacobian, const ArrayView& weights) {
   const DivergenceFree::State& field = *state.field;
   stencil::Weighing job{field.domain,
                         field.options.kernel,
@@ -52,16 +57,18 @@ std::vector<int> weigh(Call& call, const State& state, const Grouping& grouping,
                         static_cast<int>(field.basis.size()),
                         state.is_centered_on_node,
                         jacobian};
-  std::vector<int> ranks(grouping.groups.size());
-  if (ranks.empty()) return ranks;
+  Findings found{std::vector<int>(grouping.groups.size()), std::vector<int>(state.count())};
+  if (found.ranks.empty()) return found;
   const bool on_gpu = call.device().device().is_gpu() && job.values() <= kMostValuesOnGpu;
   Executor& device = on_gpu ? call.device() : call.host();
   std::vector<Array> held;
-  const auto there = [&](const ArrayView& array, bool is_input = true) {
+  std::vector<std::pair<ArrayView, ArrayView>> results;
+  const auto there = [&](const ArrayView& array, bool is_input = true, bool is_result = false) {
     if (array.device == device.device()) return array.data;
     if (on_gpu) call.require_memory(array.bytes());
     held.push_back(device.allocate(array.shape, array.dtype));
     if (is_input) call.copy(array, held.back());
+    if (is_result) results.emplace_back(held.back(), array);
     return held.back().data;
   };
   job.basis = static_cast<const stencil::Polynomial*>(there(words_of(field.basis)));
@@ -70,12 +77,12 @@ std::vector<int> weigh(Call& call, const State& state, const Grouping& grouping,
   job.stencils = static_cast<const int*>(there(words_of(state.stencils)));
   job.groups = static_cast<const Group*>(there(words_of(grouping.groups)));
   job.members = static_cast<const int*>(there(words_of(grouping.members)));
-  job.ranks = static_cast<int*>(there(words_of(ranks), false));
-  job.weights = weights ? static_cast<double*>(there(weights, false)) : nullptr;
-  (on_gpu ? stencil::make_engine(call) : stencil::make_cpu_engine(call))->weigh(job, std::ssize(ranks));
-  if (on_gpu) call.copy(held.back(), words_of(ranks));  // The weights are there already, and so not held.
-  if (weights && weights.data != job.weights) call.copy(held.back(), weights);
-  return ranks;
+  job.ranks = static_cast<int*>(there(words_of(found.ranks), false, true));
+  job.is_sensitive = static_cast<int*>(there(words_of(found.is_sensitive), true, true));
+  job.weights = weights ? static_cast<double*>(there(weights, false, true)) : nullptr;
+  (on_gpu ? stencil::make_engine(call) : stencil::make_cpu_engine(call))->weigh(job, std::ssize(found.ranks));
+  for (const auto& [copy, home] : results) call.copy(copy, home);
+  return found;
 }
 
 Array lasting_copy(Call& call, const std::vector<int>& list) {
@@ -115,12 +122,15 @@ State::Placed State::place(Call& call, bool jacobian) {
   const Shape shape{grouping.groups.empty() ? 0 : count(), Index{size} * dims * dims * (jacobian ? dims : 1)};
   call.require_memory(8 * shape[0] * shape[1], ", or take fewer points at a time");
   const Array weights = Array::empty(shape, DType::float64, device);
-  const std::vector<int> found = weigh(call, *this, grouping, jacobian, weights);
+  const auto [found, is_sensitive] = weigh(call, *this, grouping, jacobian, weights);
   call.synchronize();
   if (const auto failed = std::ranges::find(found, -1); failed != found.end()) {
     call.fail<NumericalError>(
         "the stencil of points[{}] is singular to rounding; merge nodes that nearly coincide, or lower degree.",
         grouping.members[grouping.groups[failed - found.begin()].first]);
+  }
+  for (Index point = 0; placed_.size() == 1 && point < count(); ++point) {
+    if (is_sensitive[point] != 0) sensitive.push_back(point);
   }
   kept = weights;
   return *placed;
@@ -134,7 +144,7 @@ ArrayView State::home() {
 
 std::vector<Index> State::ranks(Call& call) const {
   const Grouping grouping(*this, count(), [](int /*point*/) { return true; });
-  const std::vector<int> found = weigh(call, *this, grouping, false, {});
+  const std::vector<int> found = weigh(call, *this, grouping, false, {}).ranks;
   std::vector<Index> by_point(count());
   for (std::size_t k = 0; k < found.size(); ++k) {
     for (const int point : std::span(grouping.members).subspan(grouping.groups[k].first, grouping.groups[k].count))

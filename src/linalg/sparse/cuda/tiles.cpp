@@ -51,11 +51,11 @@ class GpuTileAlgebra final : public TileAlgebra {
     return layout.pattern.sweep_flops() * static_cast<double>(panel.cols());
   }
 
-  /// Narrow strips shorten the chain from row to row, and wide ones read less.
+  /// Narrow strips shorten the chain from row to row, and wide ones read less. Not every card has room for the widest.
   int strip_width(const TileIndex& index, Index cols) const {
     const Index share_of_a_row = cols * index.count / index.side / gpu_.queue().multiprocessors;
     if (share_of_a_row < 64 || cols <= 32) return 32;
-    return share_of_a_row < 512 || cols <= 256 ? 64 : 128;
+    return share_of_a_row < 512 || cols <= 256 || !gpu_.is_hopper() ? 64 : 128;
   }
 
   void sweep(const TileFactor& factor, bool backward, const ArrayView& panel) {
