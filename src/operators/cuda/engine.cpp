@@ -67,7 +67,8 @@ class GpuEngine final : public Engine {
   Index combine_bytes(const Extent& extent, Index queries) const override {
     Room room;
     Pass(extent.training, extent.terms, extent.cols, gpu_.queue().multiprocessors).lay_out(room, queries);
-    return room.used() + (extent.rest > 0 ? 8 * extent.training * std::min<Index>(queries, Pass::kQueries) : 0);
+    return room.used() +
+           (extent.rest > Pass::kShortRest ? 8 * extent.training * std::min<Index>(queries, Pass::kQueries) : 0);
   }
 
   void combine(const Combination& job) override {
@@ -80,7 +81,7 @@ class GpuEngine final : public Engine {
     for (; pass.first < job.queries.count; pass.first += Pass::kQueries) {
       pass.count = static_cast<int>(std::min<Index>(Pass::kQueries, job.queries.count - pass.first));
       Array dots;
-      if (job.query_rest.cols() > 0) {
+      if (job.query_rest.cols() > Pass::kShortRest) {
         dots = gpu_.allocate({job.training.count, pass.count});
         dense_.multiply(1, job.training_rest.slice_rows(0, dots.rows()),
                         job.query_rest.slice_rows(pass.first, pass.count).transposed(), 0, dots);

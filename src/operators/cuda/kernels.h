@@ -37,6 +37,7 @@ struct Pass {
   static constexpr int kLayersOfAReach = 2;
   static constexpr int kSitesOfAReach = kLayersOfAReach * kLayer;
   static constexpr int kStrip = 128;
+  static constexpr int kShortRest = 16;  ///< Longer residuals need `dots`.
 
   Pass(Index training, Index terms, Index cols, int multiprocessors);
   /// For so many queries at a time.

@@ -13,12 +13,20 @@ constexpr int kFragment = Pass::kFragment;
 constexpr int kLayer = Pass::kLayer;
 constexpr int kThreads = Pass::kLayersOfAReach * kPatch;
 
+/// The coordinates of the residuals, unless their inner products are given.
+struct Rests {
+  Rows training;
+  Rows queries;
+  int length;
+};
+
 /// A block for each reach. Each sorts the queries for itself, which is quicker than another launch.
-__global__ void __launch_bounds__(kThreads)
-    weigh_layers(const __grid_constant__ Pass pass, Sites training, Sites queries, Profile profile, Trend trend) {
+__global__ void __launch_bounds__(kThreads) weigh_layers(const __grid_constant__ Pass pass, Sites training,
+                                                         Sites queries, Profile profile, Trend trend, Rests rests) {
   __shared__ double z[Pass::kQueries];
   __shared__ int order[Pass::kQueries];
   __shared__ int neighbors[Pass::kQueries];
+  __shared__ double rest_of_slot[Pass::kShortRest][Pass::kQueries];
   await_earlier_kernel();
   const int own = threadIdx.x;
   const Index top = Index{blockIdx.x} * Pass::kSitesOfAReach;
@@ -40,12 +48,17 @@ __global__ void __launch_bounds__(kThreads)
     for (int other = 0; other < pass.count; ++other) rank += z[other] < z[own] || (z[other] == z[own] && other < own);
     order[rank] = own;
     neighbors[own] = 0;
+#pragma unroll 8
+    for (int k = 0; k < rests.length; ++k) rest_of_slot[k][rank] = rests.queries[pass.first + own][k];
     if (blockIdx.x == 0) pass.order[rank] = own;
   }
   __syncthreads();
 
   const int lane = own / 2 % kWarp;
   const Index site = top + own / (2 * kWarp) * 8 + own % 2 * 4 + lane % 4;
+  double rest[Pass::kShortRest];
+  for (int k = 0; k < Pass::kShortRest; ++k)
+    rest[k] = k < rests.length && site < training.count ? rests.training[site][k] : 0;
   for (int fragment = reach.x; fragment < reach.y; ++fragment) {
     const int slot = fragment * kFragment + lane / 4;
     const int query = order[min(slot, pass.count - 1)];
@@ -53,7 +66,11 @@ __global__ void __launch_bounds__(kThreads)
     if (is_trend) {
       if (site - training.pitch < trend.terms) weight = trend(pass.first + query, site - training.pitch);
     } else {
-      const double dot = pass.dots != nullptr && site < training.count ? pass.dots[site * pass.count + query] : 0;
+      double dot = pass.dots != nullptr && site < training.count ? pass.dots[site * pass.count + query] : 0;
+#pragma unroll
+      for (int k = 0; k < Pass::kShortRest; ++k) {
+        if (k < rests.length) dot += rest[k] * rest_of_slot[k][min(slot, pass.count - 1)];
+      }
       const Pairs pair{training, queries, profile, {}, &weight, &dot};
       Visitor<double> visitor(pair, pass.first + query);
       visitor.meet<Sweep::fill>(site, 0, nullptr);
@@ -198,8 +215,10 @@ dim3 blocks(Index x, Index y = 1) { return {static_cast<unsigned>(x), static_cas
 using hr::cuda::hopper::launch_early;
 
 void multiply(Queue queue, const Combination& job, const Pass& pass, bool is_hopper) {
+  const Rests rests{job.training_rest, job.query_rest,
+                    pass.dots != nullptr ? 0 : static_cast<int>(job.query_rest.cols())};
   launch_early(queue, weigh_layers, {blocks(pass.reach_count), kThreads}, is_hopper, pass, job.training, job.queries,
-               job.profile, job.trend);
+               job.profile, job.trend, rests);
   const auto feed_by = [&]<class Feed>(Feed /*feed*/) {
     launch_early(queue, multiply_layers<Feed>,
                  {blocks(pass.strips, pass.splits), Feed::kThreads, Feed::kStages * int{sizeof(Stage)}}, is_hopper,

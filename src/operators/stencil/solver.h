@@ -156,9 +156,9 @@ class Solver {
     for (int k = 0; k < Dims; ++k) offset(place, k) = centroid_[k] + (at[k] - centroid_[k]) * shrink;
   }
 
-  /// The pivots before the first that magnifies a probe `jump` times more than any before it. Such a pivot is the
-  /// rounding of nodes that would lie on a grid, and it would pass that on to the weights.
-  HR_CREW int steady_rank(double jump) const {
+  /// The pivots before the first that magnifies a probe `jump` times more than any before it, or past `ceiling`. Such a
+  /// pivot is the rounding of nodes that would lie on a grid, and it would pass that on to the weights.
+  HR_CREW int steady_rank(double jump, double ceiling) const {
     const Block gains = Memory(memory_).block(kProbes * Dims, rank_);
     crew_.each(gains.rows, rank_, [&](int row, int j) {
       gains(row, j) =
@@ -169,7 +169,8 @@ class Solver {
       for (int row = 0; row < gains.rows; ++row) gains(0, j) = fmax(fabs(gains(0, j)), fabs(gains(row, j)));
     });
     int rank = 0;
-    for (double most = 1; rank < rank_ && gains(0, rank) <= jump * most; ++rank) most = fmax(most, gains(0, rank));
+    for (double most = 1; rank < rank_ && gains(0, rank) <= fmin(jump * most, ceiling); ++rank)
+      most = fmax(most, gains(0, rank));
     crew_.each(0, [](int /*i*/) {});  // All have read the gains before their memory is used again.
     return rank;
   }
@@ -184,14 +185,15 @@ class Solver {
 
   /// Leaves G = L inverse(D) U, where the triangles L and U share the diagonal D.
   HR_CREW void eliminate() {
-    // The points that share a stencil may lie further out than its probes.
-    const double jump = job_.is_centered_on_node ? 20 : 100;
     if constexpr (Crew::kPivotsByRows) {
-      // That is quicker, and gives the same weights wherever the rank is clearly full.
+      // That is quicker, and gives the same weights wherever the rank is clearly full. Its pivots alone do not show
+      // whether it is: on a grid they can all be large while the gains creep up.
       constexpr double kClear = 1e-7;
+      constexpr double kMostGain = 10;
       write_polynomials();
       rank_ = g_.cols;
-      if (g_.rows >= g_.cols && crew_.decompose(g_, kClear, values_) && steady_rank(jump / 5) == rank_) return;
+      if (g_.rows >= g_.cols && crew_.decompose(g_, kClear, values_) && steady_rank(kMostGain, kMostGain) == rank_)
+        return;
     }
     write_polynomials();
     // The first polynomial is a constant, and none is larger within the stencil's ball by more than its degree.
@@ -209,7 +211,8 @@ class Solver {
         if (i == 0) swap(values_[k], values_[row]), swap(polynomials_[k], polynomials_[col]);
       });
     }
-    rank_ = steady_rank(jump);
+    // The points that share a stencil may lie further out than its probes.
+    rank_ = steady_rank(job_.is_centered_on_node ? 20 : 100, HUGE_VAL);
   }
 
   /// Also gives the displacement from the second place to the first.
