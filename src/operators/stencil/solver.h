@@ -171,7 +171,7 @@ class Solver {
     int rank = 0;
     for (double most = 1; rank < rank_ && gains(0, rank) <= fmin(jump * most, ceiling); ++rank)
       most = fmax(most, gains(0, rank));
-    crew_.each(0, [](int /*i*/) {});  // All have read the gains before their memory is used again.
+    crew_.meet();  // All have read the gains before their memory is used again.
     return rank;
   }
 

@@ -61,14 +61,15 @@ Findings weigh(Call& call, const State& state, const Grouping& grouping, bool ja
   if (found.ranks.empty()) return found;
   const bool on_gpu = call.device().device().is_gpu() && job.values() <= kMostValuesOnGpu;
   Executor& device = on_gpu ? call.device() : call.host();
+  enum class Way : std::uint8_t { in, out, both };
   std::vector<Array> held;
   std::vector<std::pair<ArrayView, ArrayView>> results;
-  const auto there = [&](const ArrayView& array, bool is_input = true, bool is_result = false) {
+  const auto there = [&](const ArrayView& array, Way way = Way::in) {
     if (array.device == device.device()) return array.data;
     if (on_gpu) call.require_memory(array.bytes());
     held.push_back(device.allocate(array.shape, array.dtype));
-    if (is_input) call.copy(array, held.back());
-    if (is_result) results.emplace_back(held.back(), array);
+    if (way != Way::out) call.copy(array, held.back());
+    if (way != Way::in) results.emplace_back(held.back(), array);
     return held.back().data;
   };
   job.basis = static_cast<const stencil::Polynomial*>(there(words_of(field.basis)));
@@ -77,9 +78,9 @@ Findings weigh(Call& call, const State& state, const Grouping& grouping, bool ja
   job.stencils = static_cast<const int*>(there(words_of(state.stencils)));
   job.groups = static_cast<const Group*>(there(words_of(grouping.groups)));
   job.members = static_cast<const int*>(there(words_of(grouping.members)));
-  job.ranks = static_cast<int*>(there(words_of(found.ranks), false, true));
-  job.is_sensitive = static_cast<int*>(there(words_of(found.is_sensitive), true, true));
-  job.weights = weights ? static_cast<double*>(there(weights, false, true)) : nullptr;
+  job.ranks = static_cast<int*>(there(words_of(found.ranks), Way::out));
+  job.is_sensitive = static_cast<int*>(there(words_of(found.is_sensitive), Way::both));
+  job.weights = weights ? static_cast<double*>(there(weights, Way::out)) : nullptr;
   (on_gpu ? stencil::make_engine(call) : stencil::make_cpu_engine(call))->weigh(job, std::ssize(found.ranks));
   for (const auto& [copy, home] : results) call.copy(copy, home);
   return found;

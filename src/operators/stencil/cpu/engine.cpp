@@ -19,6 +19,7 @@ ArrayView view_of(const Block& block) {
 struct Thread {
   static constexpr bool kPivotsByRows = false;
 
+  static void meet() {}
   template <class Task>
   void each(int count, const Task& task) const {
     for (int i = 0; i < count; ++i) task(i);

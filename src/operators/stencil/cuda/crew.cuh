@@ -18,6 +18,7 @@ class Crew {
  public:
   static constexpr bool kPivotsByRows = true;
 
+  HR_MATH void meet() const { __syncthreads(); }
   template <class Task>
   HR_MATH void each(int count, const Task& task) const {
     for (int i = threadIdx.x; i < count; i += blockDim.x) task(i);
