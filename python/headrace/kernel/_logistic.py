@@ -72,7 +72,9 @@ class KernelLogistic(Classifier):
     @property
     def objective_(self) -> float | NDArray[np.float64]:
         """The minimised value: one for each penalty of a path, and for each of more than two classes."""
-        values = np.reshape(self._model.objective, np.delete(self.coef_.shape, int(self._model.is_path)))
+        shape = list(self.coef_.shape)
+        del shape[int(self._model.is_path)]
+        values = np.array(self._model.objective, dtype=np.float64).reshape(shape)
         return values if values.ndim else float(values)
 
     def predict_proba(self, X: AnyArray) -> AnyArray:

@@ -88,7 +88,7 @@ def refine(top: Peaks, t: Any, y: AnyArray = None, dy: AnyArray = None) -> Peaks
     fields = {name: values.copy() for name, values in top._fields.items()}
     context = Call(None, [], "cpu", request.memory).context
     t_ref = top._outcome.t_ref()
-    for index, rate, rank in np.argwhere(fields["index"] >= 0):
+    for index, rate, rank in np.argwhere(fields["index"] >= 0).tolist():
         peak = [float(fields[name][index, rate, rank]) for name in _REFINED]
         best = _core.refine_box(
             batch.curve(index), peak, t_ref[index], request.fdot.flat[rate], request.options(), context
