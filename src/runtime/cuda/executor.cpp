@@ -50,7 +50,8 @@ CudaExecutor::CudaExecutor(Card& card, PinnedPool& pinned, const Context& contex
       lanes_(Shelf<Lanes>::borrow(card.info.device.index)),
       queue_{seat.leads ? static_cast<cudaStream_t>(context.stream) : lanes_->compute, card.multiprocessors},
       captured_(is_being_captured(queue_.stream)) {
-  if (!card.has_code && !(card.has_code = has_kernels())) {
+  if (!card.has_code) card.has_code = has_kernels();
+  if (!card.has_code) {
     throw DeviceError(
         fmt::format("this build has no code for the {} (sm_{}); it needs sm_80 or later, and a build "
                     "whose HEADRACE_CUDA_ARCHITECTURES covers the card.",
