@@ -17,13 +17,15 @@ AnyArray: TypeAlias = Any
 _TYPES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
 _DLPACK_CUDA = (2, 13)  # Device memory, and managed memory.
 _LEGACY_STREAM = 1  # DLPack's name for the default stream, which CUDA itself calls 0.
+_LIBRARIES: dict[type, str] = {np.ndarray: "numpy", type(None): "numpy"}  # A call asks a dozen times.
 
 
 def library_of(value: object) -> str:
-    if not isinstance(value, np.ndarray):
-        for name, type_name in _TYPES.items():
-            if isinstance(value, getattr(sys.modules.get(name), type_name, ())):
-                return name
+    if known := _LIBRARIES.get(type(value)):
+        return known
+    for name, type_name in _TYPES.items():
+        if isinstance(value, getattr(sys.modules.get(name), type_name, ())):
+            return _LIBRARIES.setdefault(type(value), name)
     return "numpy"
 
 
@@ -47,7 +49,11 @@ def current_stream(value: AnyArray) -> int:
     """The stream on which the caller is ordering work on this GPU array."""
     library = library_of(value)
     if library == "torch":
-        return int(sys.modules["torch"].cuda.current_stream(value.device).cuda_stream)
+        torch = sys.modules["torch"]
+        # What torch's own compiler calls. The public way builds a Stream, which takes as long as a launch.
+        if raw := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+            return int(raw(value.get_device()))
+        return int(torch.cuda.current_stream(value.device).cuda_stream)
     if library == "cupy":
         return int(sys.modules["cupy"].cuda.get_current_stream(value.device.id).ptr)
     return 0

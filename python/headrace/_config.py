@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dataclasses
+import functools
 import math
 import os
 import sys
@@ -33,11 +34,9 @@ class Settings:
         """These settings under a call's own arguments."""
         if device is None and memory is None:
             return self
-        return dataclasses.replace(
-            self,
-            devices=self.devices if device is None else _devices(device),
-            memory=self.memory if memory is None else _bytes(memory),
-        )
+        devices = self.devices if device is None else _devices(device)
+        budget = self.memory if memory is None else _bytes(memory)
+        return Settings(devices, budget, self.threads, self.streams, self.progress)
 
 
 _current = contextvars.ContextVar("headrace.config", default=Settings())  # noqa: B039 (frozen)
@@ -47,9 +46,14 @@ def current() -> Settings:
     return _current.get()
 
 
+@functools.lru_cache(maxsize=64)
+def _named(device: str) -> tuple[str, ...]:
+    return () if device == "auto" else (_core.device_name(device),)
+
+
 def _devices(device: object) -> tuple[str, ...]:
-    if device == "auto":
-        return ()
+    if isinstance(device, str):
+        return _named(device)
     listed = device if isinstance(device, list | tuple) else [device]
     if not listed:
         raise ValueError('device is an empty list; name a device, or use "auto".')
