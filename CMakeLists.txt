@@ -58,6 +58,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_source_files_properties(src/moments/cpu/factored.cpp src/moments/cpu/sweep.cpp PROPERTIES COMPILE_OPTIONS
                               "--param=max-completely-peeled-insns=4000;--param=max-completely-peel-times=40;--param=max-peel-branches=200")
 endif()
+# Loops that choose between results, or take roots, vectorise only if they need not keep traps and errno.
+set_source_files_properties(src/ad/cpu/map.cpp src/ad/cpu/simplify.cpp PROPERTIES COMPILE_OPTIONS
+                            "-fno-trapping-math;-fno-math-errno")
 if(HEADRACE_SANITIZE)
   # With any optimisation its solvers are inlined whole, and instrumenting those takes many minutes.
   set_property(SOURCE src/linalg/eigh/cpu/lanes.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)

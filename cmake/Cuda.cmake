@@ -40,8 +40,9 @@ target_include_directories(headrace_cuda PRIVATE src ${PROJECT_BINARY_DIR}/gener
 target_include_directories(headrace_cuda SYSTEM PRIVATE ${HEADRACE_CUDA_INCLUDE})
 target_compile_options(headrace_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>"
                                              "$<$<COMPILE_LANGUAGE:CXX>:${HEADRACE_WARNINGS}>")
-# Without contraction, a cell's nodes have the bits that the CPU gives, and a stencil has the CPU's pivots.
-file(GLOB uncontracted src/moments/cuda/*.cu src/operators/stencil/cuda/*.cu)
+# Without contraction, a cell's nodes have the bits that the CPU gives, a stencil has the CPU's pivots, and
+# opposite derivatives cancel exactly.
+file(GLOB uncontracted src/moments/cuda/*.cu src/operators/stencil/cuda/*.cu src/ad/cuda/*.cu)
 set_source_files_properties(${uncontracted} PROPERTIES COMPILE_OPTIONS --fmad=false)
 
 # Writes the initialisers of an array of names and texts, for headers that NVRTC includes at run time.

@@ -21,6 +21,11 @@ struct InputError : Error {
   using Error::Error;
 };
 
+/// A subscript that does not fit its array.
+struct IndexError : InputError {
+  using InputError::InputError;
+};
+
 /// The budget, or the device itself, has too little memory.
 struct MemoryError : Error {
   using Error::Error;

@@ -1,6 +1,10 @@
 // The whole public API.
 #pragma once
 
+#include "headrace/ad.h"
+#include "headrace/ad_grid.h"
+#include "headrace/ad_newton.h"
+#include "headrace/ad_simplify.h"
 #include "headrace/array.h"
 #include "headrace/context.h"
 #include "headrace/eigh.h"

@@ -8,6 +8,7 @@
 #include <nanobind/stl/variant.h>
 
 #include <optional>
+#include <vector>
 
 #include "headrace/matrix.h"
 
@@ -22,6 +23,12 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 ArrayView view(const AnyArray& array);
 inline ArrayView view(const OptionalArray& array) { return array ? view(*array) : ArrayView(); }
+inline std::vector<ArrayView> views(const std::vector<AnyArray>& arrays) {
+  std::vector<ArrayView> all;
+  all.reserve(arrays.size());
+  for (const AnyArray& array : arrays) all.push_back(view(array));
+  return all;
+}
 
 /// A view that keeps the Python array alive.
 Array share(const AnyArray& array);
@@ -48,6 +55,12 @@ inline std::optional<nb::ndarray<nb::numpy>> to_numpy_or_none(const Array& array
   return array ? std::optional(to_numpy(array)) : std::nullopt;
 }
 
+/// A function of hr.ad, without the GIL. Many have the names of other solvers' functions, so all start with "ad_".
+template <class... Arguments>
+void define_ad(nb::module_& module, const std::string& name, const Arguments&... arguments) {
+  module.def(("ad_" + name).c_str(), arguments..., WithoutGil());
+}
+
 void bind_runtime(nb::module_& module);
 void bind_linalg(nb::module_& module);
 void bind_eigh(nb::module_& module);
@@ -56,5 +69,7 @@ void bind_estimators(nb::module_& module);
 void bind_period(nb::module_& module);
 void bind_moments(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_ad(nb::module_& module);
+void bind_ad_solvers(nb::module_& module);
 
 }  // namespace hr::python

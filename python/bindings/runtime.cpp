@@ -93,6 +93,8 @@ void set_error(PyObject* type, const char* text) {
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const IndexError& error) {
+    set_error(PyExc_IndexError, error.what());
   } catch (const InputError& error) {
     set_error(PyExc_ValueError, error.what());
   } catch (const MemoryError& error) {

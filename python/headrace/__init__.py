@@ -7,7 +7,7 @@ Examples
 array([[1.   , 0.607]])
 """
 
-from headrace import _core, kernel, linalg, moments, operators, period
+from headrace import _core, ad, kernel, linalg, moments, operators, period
 from headrace._config import config
 from headrace._estimator import ConvergenceWarning
 from headrace._info import Gpu, Info, info
@@ -21,6 +21,7 @@ __all__ = [
     "Gpu",
     "Info",
     "MemoryUsage",
+    "ad",
     "config",
     "empty_cache",
     "info",

@@ -19,6 +19,10 @@ class Gpu : public Interface {
   virtual std::unique_ptr<Executor> open(const Seat& seat, const Context& context, Executor& host) = 0;
   /// Memory that belongs to the caller, outside the pool.
   virtual std::shared_ptr<void> allocate(Device device, Index bytes) = 0;
+  /// The same from the pool, which is far quicker. It may be used on the default stream alone.
+  virtual std::shared_ptr<void> allocate_recycled(Device device, Index bytes) = 0;
+  /// Gives back as much of a pool as the end of a call does.
+  virtual void trim(Device device) = 0;
   virtual std::shared_ptr<void> allocate_pinned(Index bytes) = 0;
   /// What the fullest pool holds.
   virtual Index held() = 0;

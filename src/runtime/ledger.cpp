@@ -9,6 +9,7 @@
 
 #include "headrace/memory.h"
 #include "runtime/gpu.h"
+#include "runtime/recycling.h"
 
 namespace hr {
 namespace {
@@ -66,6 +67,7 @@ Index MemoryUsage::held() {
 }
 
 void empty_cache() {
+  empty_recycled_host();
   if (started_gpu() != nullptr) started_gpu()->empty_cache();
 }
 

@@ -48,6 +48,7 @@ _add_command("eigh", 5, "Time eigendecompositions of batches of symmetric matric
 _add_command("period", 5, "Time period searches of batches of light curves.")
 _add_command("moments", 5, "Time moment inversion, kinetic flow and population balances.")
 _add_command("operators", 5, "Time predictions and fits of kernel operators, and divergence-free stencils.")
+_add_command("ad", 5, "Time sparse derivatives: merging rows, Jacobians and Newton solves.")
 
 
 def _names(shapes: str | None) -> list[str] | None:

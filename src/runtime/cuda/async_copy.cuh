@@ -16,6 +16,14 @@ __device__ __forceinline__ void copy_async(void* to, const void* from, bool want
   copy_some_async(to, from, wanted ? 16 : 0);
 }
 
+/// One number of four or eight bytes.
+template <class T>
+__device__ __forceinline__ void copy_one_async(T* to, const T* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
+               "l"(from), "n"(sizeof(T))
+               : "memory");
+}
+
 /// Ends a group of this thread's copies.
 __device__ __forceinline__ void close_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

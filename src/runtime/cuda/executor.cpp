@@ -60,11 +60,9 @@ CudaExecutor::CudaExecutor(Card& card, PinnedPool& pinned, const Context& contex
 }
 
 CudaExecutor::~CudaExecutor() {
-  // Enough stays for the next call to start at once; the rest is for whoever else uses the card.
-  constexpr Index kKeptShare = 8;
   if (captured_) return;
   if (!left_running_) cudaStreamSynchronize(queue_.stream);
-  card_.pool.trim(std::min(budget(), card_.info.memory / kKeptShare));
+  card_.pool.trim(std::min(budget(), card_.kept_bytes()));
   pinned_.trim(std::min(budget(), kKeptPinnedBytes));
 }
 

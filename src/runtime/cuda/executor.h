@@ -14,6 +14,9 @@ struct Card {
   Card(const GpuInfo& info, int multiprocessors)
       : info(info), multiprocessors(multiprocessors), pool(info.device.index) {}
 
+  /// Enough for the next call to start at once; the rest is for whoever else uses the card.
+  Index kept_bytes() const { return info.memory / 8; }
+
   GpuInfo info;
   int multiprocessors;
   DevicePool pool;

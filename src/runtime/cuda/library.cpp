@@ -43,6 +43,22 @@ class Library final : public Gpu {
     return {memory, cudaFree};
   }
 
+  std::shared_ptr<void> allocate_recycled(Device device, Index bytes) override {
+    const cuda::CurrentDevice current(device.index);
+    std::shared_ptr<void> block = cards_.at(device.index)->pool.acquire(bytes, nullptr);
+    void* const memory = block.get();
+    // Each device has a default stream of its own, and any thread may let the block go.
+    return {memory, [block = std::move(block), index = device.index](void* /*memory*/) mutable {
+              int previous = index;
+              cudaGetDevice(&previous);
+              cudaSetDevice(index);
+              block.reset();
+              if (previous != index) cudaSetDevice(previous);
+            }};
+  }
+
+  void trim(Device device) override { cards_.at(device.index)->pool.trim(cards_.at(device.index)->kept_bytes()); }
+
   std::shared_ptr<void> allocate_pinned(Index bytes) override {
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, std::max<Index>(bytes, 1), cudaHostAllocPortable));

@@ -1,0 +1,88 @@
+#include "ad/cuda/kernels.h"
+#include "runtime/cuda/pools.h"
+#include "runtime/gpu.h"
+
+namespace hr::ad {
+namespace {
+
+using hr::cuda::check;
+
+/// A place's device is current while this lives.
+class Visit {
+ public:
+  explicit Visit(const Place& place) : current_(place.device.index), queue_{static_cast<cudaStream_t>(place.stream)} {
+    check(cudaDeviceGetAttribute(&queue_.multiprocessors, cudaDevAttrMultiProcessorCount, place.device.index));
+  }
+  cuda::Queue queue() const { return queue_; }
+
+ private:
+  hr::cuda::CurrentDevice current_;
+  cuda::Queue queue_;
+};
+
+/// A report on the device, and the pinned memory by which it comes back.
+struct Reports {
+  Reports() {
+    check(cudaMalloc(reinterpret_cast<void**>(&on_device), sizeof(RowReport)));
+    check(cudaHostAlloc(reinterpret_cast<void**>(&on_host), sizeof(RowReport), cudaHostAllocPortable));
+  }
+
+  RowReport* on_device = nullptr;
+  RowReport* on_host = nullptr;
+};
+
+class GpuEngine final : public Engine {
+ public:
+  std::shared_ptr<void> allocate(const Place& place, Index bytes) override {
+    return gpu(place.device).allocate_recycled(place.device, bytes);
+  }
+
+  void transfer(const Place& place, const void* from, void* to, Index bytes) override {
+    const Visit visit(place);
+    if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, visit.queue().stream));
+    check(cudaStreamSynchronize(visit.queue().stream));
+  }
+
+  void wait(const Place& place, void* stream) override {
+    const Visit visit(place);
+    check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
+  }
+
+  void map(const Place& place, const MapJob& job) override { cuda::map(Visit(place).queue(), job); }
+  void run(const Place& place, const Span& span, const Task& task) override {
+    cuda::run(Visit(place).queue(), span, task);
+  }
+
+  void sort(const Place& place, const Index* keys, Index count, int bits, Index* order) override {
+    const Visit visit(place);
+    const std::shared_ptr<void> workspace =
+        ad::allocate(place, cuda::sort(visit.queue(), nullptr, keys, count, bits, order));
+    cuda::sort(visit.queue(), workspace.get(), keys, count, bits, order);
+  }
+
+  int widest_row() const override { return cuda::kWidestRow; }
+
+  RowReport simplify(const Place& place, const RowJob& job) override {
+    const Visit visit(place);
+    cudaStream_t stream = visit.queue().stream;
+    const std::shared_ptr<Reports> reports = hr::cuda::Shelf<Reports>::borrow(place.device.index);
+    for (RowJob attempt = job;; attempt.is_spread = true) {
+      check(cudaMemsetAsync(reports->on_device, 0, sizeof(RowReport), stream));
+      cuda::simplify(visit.queue(), attempt, reports->on_device);
+      check(cudaMemcpyAsync(reports->on_host, reports->on_device, sizeof(RowReport), cudaMemcpyDeviceToHost, stream));
+      check(cudaStreamSynchronize(stream));
+      RowReport report = *reports->on_host;
+      report.is_spread = attempt.is_spread ? 1 : 0;
+      if (report.is_unsortable == 0 || attempt.is_spread || job.index_type == DType::int64) return report;
+    }
+  }
+};
+
+}  // namespace
+
+extern "C" Engine* headrace_cuda_ad() {
+  static GpuEngine engine;
+  return &engine;
+}
+
+}  // namespace hr::ad

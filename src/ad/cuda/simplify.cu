@@ -1,0 +1,323 @@
+// A warp takes a tile of whole rows, with up to 32 keys in each lane's registers. A key is the index, less the row's
+// least, above the entry's place in the row: so an exchange is a minimum and a maximum, the sort is stable, and a
+// coefficient moves once. Floor: 12 bytes for each float32 entry, where half of them remain.
+#include <bit>
+#include <utility>
+
+#include "ad/cuda/kernels.h"
+#include "ad/network.h"
+#include "runtime/cuda/async_copy.cuh"
+#include "runtime/cuda/launch.cuh"
+
+namespace hr::ad::cuda {
+namespace {
+
+using hr::cuda::kAllLanes;
+using hr::cuda::kWarp;
+
+constexpr int kWarps = 2;
+
+/// Where an entry of a tile lies in shared memory. The gaps keep the rows' starts in different banks.
+__device__ __forceinline__ int skewed(int at) { return at + (at >> 5); }
+
+template <int Count>
+struct Network {
+  int size = 0;
+  int low[Count * 6] = {};
+  int high[Count * 6] = {};
+
+  constexpr Network() {
+    over_network(Count, [&](int i, int j) {
+      low[size] = i;
+      high[size++] = j;
+    });
+  }
+};
+
+template <int Count>
+constexpr Network<Count> kNetwork;
+
+template <class Key>
+__device__ __forceinline__ void exchange(Key& a, Key& b) {
+  const Key least = min(a, b);
+  b = max(a, b);
+  a = least;
+}
+
+template <int Low, int High, class Key, int Each>
+__device__ __forceinline__ void exchange_at(Key (&keys)[Each]) {
+  exchange(keys[Low], keys[High]);
+}
+
+template <class Key, int Each, int... Steps>
+__device__ __forceinline__ void sort_in_lane(Key (&keys)[Each], std::integer_sequence<int, Steps...> /*steps*/) {
+  (exchange_at<kNetwork<Each>.low[Steps], kNetwork<Each>.high[Steps]>(keys), ...);
+}
+
+/// Bitonic merges of the sorted keys of `lanes` neighbouring lanes.
+template <class Key, int Each>
+__device__ __forceinline__ void merge_lanes(Key (&keys)[Each], int lanes) {
+  const int lane = threadIdx.x % kWarp;
+  for (int half = 1; half < lanes; half *= 2) {
+    const auto meet = [&](Key own, Key other, int bit) {
+      return (lane & bit) == 0 ? min(own, other) : max(own, other);
+    };
+#pragma unroll
+    for (int k = 0; k < Each / 2; ++k) {
+      const Key first = __shfl_xor_sync(kAllLanes, keys[Each - 1 - k], 2 * half - 1);
+      const Key last = __shfl_xor_sync(kAllLanes, keys[k], 2 * half - 1);
+      keys[k] = meet(keys[k], first, half);
+      keys[Each - 1 - k] = meet(keys[Each - 1 - k], last, half);
+    }
+    for (int bit = half / 2; bit > 0; bit /= 2) {
+#pragma unroll
+      for (Key& key : keys) key = meet(key, __shfl_xor_sync(kAllLanes, key, bit), bit);
+    }
+#pragma unroll
+    for (int distance = Each / 2; distance > 0; distance /= 2) {
+#pragma unroll
+      for (int k = 0; k < Each; ++k) {
+        if ((k & distance) == 0) exchange(keys[k], keys[k + distance]);
+      }
+    }
+  }
+}
+
+/// `Each` entries in each lane; with `Shares`, a row is spread over several lanes.
+template <class T, class I, class Key, int Each, bool Shares>
+class Tile {
+ public:
+  static constexpr int kRoom = (kWarp + 1) * Each;
+  struct Memory {
+    T coef[kRoom];
+    I index[kRoom];
+  };
+
+  __device__ Tile(const RowJob& job, int lane_bits, Index tile, Memory& memory)
+      : job_(job),
+        memory_(memory),
+        lanes_(Shares ? 1 << lane_bits : 1),
+        bits_(kOwnBits + (Shares ? lane_bits : 0)),
+        row_(Shares ? lane_ >> lane_bits : lane_),
+        first_(tile * (kWarp >> (bits_ - kOwnBits))),
+        rows_(static_cast<int>(min(job.rows - first_, Index{kWarp >> (bits_ - kOwnBits)}))) {}
+
+  __device__ void load() {
+    const T* const coef = static_cast<const T*>(job_.coef) + first_ * job_.width + lane_;
+    const I* const index = static_cast<const I*>(job_.index) + first_ * job_.width + lane_;
+    const int left = rows_ * job_.width - lane_;
+#pragma unroll
+    for (int k = 0; k < Each; ++k) {
+      if (k * kWarp >= left) continue;
+      hr::cuda::copy_one_async(memory_.coef + lane_ + k * (kWarp + 1), coef + k * kWarp);
+      hr::cuda::copy_one_async(memory_.index + lane_ + k * (kWarp + 1), index + k * kWarp);
+    }
+    hr::cuda::close_copies();
+    hr::cuda::await_copies<0>();
+    __syncwarp();
+  }
+
+  __device__ void sort(RowReport* report) {
+    const T dropped = job_.pruning.drop_zeros ? T(0) : T(NAN);
+    const int width = row_ < rows_ ? job_.width : 0;
+    I any = 0;
+    least_ = kLast;
+#pragma unroll
+    for (int k = 0; k < Each; ++k) {
+      const int place = part() + k * lanes_;
+      keys_[k] = kLast;
+      if (place >= width) continue;
+      const int at = skewed(row_ * job_.width + place);
+      const I index = memory_.index[at];
+      any |= index;
+      if (memory_.coef[at] != dropped) keys_[k] = static_cast<Key>(index);
+      least_ = min(least_, keys_[k]);
+    }
+    least_ = over_row(least_, [](Key a, Key b) { return min(a, b); });
+    Key spread = 0;
+#pragma unroll
+    for (int k = 0; k < Each; ++k) {
+      if (keys_[k] == kLast) continue;
+      spread |= keys_[k] - least_;
+      keys_[k] = (keys_[k] - least_) << bits_ | (part() + k * lanes_);
+    }
+    if (any < 0) report->has_negative = 1;
+    // The top bit stays free, to tell entries from `kLast`.
+    if (spread >> (8 * sizeof(Key) - 1 - bits_) != 0) report->is_unsortable = 1;
+    sort_in_lane(keys_, std::make_integer_sequence<int, kNetwork<Each>.size>());
+    if constexpr (Shares) merge_lanes(keys_, lanes_);
+  }
+
+  /// Leaves running sums, and marks those that end a run.
+  __device__ void add_runs() {
+#pragma unroll
+    for (int k = 0; k < Each; ++k) {
+      const int place = static_cast<int>(keys_[k]) & ((1 << bits_) - 1);
+      sums_[k] = is_entry(keys_[k]) ? memory_.coef[skewed(row_ * job_.width + place)] : T(0);
+      keys_[k] = static_cast<Key>(static_cast<std::make_signed_t<Key>>(keys_[k]) >> bits_);
+    }
+    Key after = kLast;
+    if constexpr (Shares) {
+      after = __shfl_down_sync(kAllLanes, keys_[0], 1);
+      if (part() == lanes_ - 1) after = kLast;
+      sums_[0] = carried() + sums_[0];
+    }
+#pragma unroll
+    for (int k = 0; k < Each; ++k) {
+      if (k > 0 && keys_[k] == keys_[k - 1]) sums_[k] = sums_[k - 1] + sums_[k];
+      if (keys_[k] != (k + 1 < Each ? keys_[(k + 1) % Each] : after)) kept_ |= 1U << k;
+    }
+  }
+
+  __device__ void prune() {
+    constexpr T kLargest = std::numeric_limits<T>::max();
+    T largest = 0;
+#pragma unroll
+    for (int k = 0; k < Each; ++k) {
+      if ((kept_ >> k & 1) != 0 && abs(sums_[k]) <= kLargest) largest = max(largest, abs(sums_[k]));
+    }
+    largest = over_row(largest, [](T a, T b) { return max(a, b); });
+    const T bound = min(static_cast<T>(job_.pruning.atol) + static_cast<T>(job_.pruning.rtol) * largest, kLargest);
+#pragma unroll
+    for (int k = 0; k < Each; ++k) {
+      if (abs(sums_[k]) <= bound) kept_ &= ~(1U << k);
+    }
+  }
+
+  /// Returns the largest count.
+  __device__ int store() {
+    int count = __popc(kept_);
+    int before = 0;
+    for (int bit = 1; bit < lanes_; bit *= 2) {
+      const int other = __shfl_xor_sync(kAllLanes, count, bit);
+      if ((lane_ & bit) != 0) before += other;
+      count += other;
+    }
+    if (job_.count != nullptr && row_ < rows_ && part() == 0) job_.count[first_ + row_] = count;
+
+    const int left = rows_ * job_.out_width - lane_;
+    __syncwarp();
+    over_stored(left, [&](int /*at*/, int own) {
+      memory_.coef[own] = 0;
+      memory_.index[own] = 0;
+    });
+    __syncwarp();
+    int next = row_ * job_.out_width + before;
+    if (count > job_.out_width) kept_ = 0;
+#pragma unroll
+    for (int k = 0; k < Each; ++k) {
+      if ((kept_ >> k & 1) == 0) continue;
+      memory_.coef[skewed(next)] = sums_[k];
+      memory_.index[skewed(next++)] = static_cast<I>(keys_[k] + least_);
+    }
+    __syncwarp();
+    T* const coef = static_cast<T*>(job_.out_coef) + first_ * job_.out_width + lane_;
+    I* const index = static_cast<I*>(job_.out_index) + first_ * job_.out_width + lane_;
+    over_stored(left, [&](int at, int own) {
+      coef[at] = memory_.coef[own];
+      index[at] = memory_.index[own];
+    });
+    return __reduce_max_sync(kAllLanes, count);
+  }
+
+ private:
+  static constexpr Key kLast = ~Key{0};
+  static constexpr int kOwnBits = std::countr_zero(unsigned{Each});
+
+  __device__ static bool is_entry(Key key) { return static_cast<std::make_signed_t<Key>>(key) >= 0; }
+  /// This lane's number among those of its row.
+  __device__ int part() const { return lane_ & (lanes_ - 1); }
+
+  template <class V, class Combine>
+  __device__ V over_row(V value, const Combine& combine) const {
+    for (int bit = 1; bit < lanes_; bit *= 2) value = combine(value, __shfl_xor_sync(kAllLanes, value, bit));
+    return value;
+  }
+
+  template <class Visit>
+  __device__ void over_stored(int left, const Visit& visit) const {
+#pragma unroll 4
+    for (int at = 0, own = lane_; at < left; at += kWarp, own += kWarp + 1) visit(at, own);
+  }
+
+  /// The sum so far of a run that began in an earlier lane; or minus zero, whose addition changes no bit. To keep the
+  /// order of additions, a run that fills whole lanes passes through them one by one.
+  __device__ T carried() const {
+    const Key earlier = __shfl_up_sync(kAllLanes, keys_[Each - 1], 1);
+    const bool continues = part() > 0 && earlier == keys_[0] && is_entry(earlier);
+    const bool passes = continues && keys_[0] == keys_[Each - 1];
+    T carry = T(-0.0);
+    for (unsigned waiting = __ballot_sync(kAllLanes, passes);; waiting &= waiting << 1) {
+      T sum = carry + sums_[0];
+#pragma unroll
+      for (int k = 1; k < Each; ++k) sum = keys_[k] == keys_[k - 1] ? sum + sums_[k] : sums_[k];
+      sum = __shfl_up_sync(kAllLanes, sum, 1);
+      carry = continues ? sum : T(-0.0);
+      if (waiting == 0) return carry;
+    }
+  }
+
+  const RowJob& job_;
+  Memory& memory_;
+  int lane_ = threadIdx.x % kWarp;
+  int lanes_;
+  int bits_;
+  int row_;
+  Index first_;
+  int rows_;
+
+  Key least_;
+  Key keys_[Each];
+  T sums_[Each];
+  unsigned kept_ = 0;
+};
+
+template <class Rows>
+__global__ void __launch_bounds__(kWarps* kWarp)
+    simplify_tiles(const __grid_constant__ RowJob job, int lane_bits, Index tiles, RowReport* report) {
+  __shared__ typename Rows::Memory memory[kWarps];
+  const Index turn = Index{blockIdx.x} * kWarps + threadIdx.x / kWarp;
+  if (turn >= tiles) return;
+  int* const widest = report->widest + turn % RowReport::kGroups;
+  const int so_far = __ldcg(widest);
+  Rows tile(job, lane_bits, turn * job.every, memory[threadIdx.x / kWarp]);
+  tile.load();
+  tile.sort(report);
+  tile.add_runs();
+  if (job.pruning.has_tolerance) tile.prune();
+  const int count = tile.store();
+  if (count > so_far && threadIdx.x % kWarp == 0) atomicMax(widest, count);
+}
+
+template <class T, class I, class Key, int Each, bool Shares>
+void launch_tiles(Queue queue, const RowJob& job, RowReport* report) {
+  const int lane_bits = std::bit_width(static_cast<unsigned>((job.width - 1) / Each));
+  const Index tiles = ceil_div(job.rows, Index{kWarp >> lane_bits} * job.every);
+  hr::cuda::launch(queue, simplify_tiles<Tile<T, I, Key, Each, Shares>>,
+                   {static_cast<unsigned>(ceil_div(tiles, kWarps)), kWarps * kWarp}, job, lane_bits, tiles, report);
+}
+
+template <class T, class I, class Key>
+void simplify_as(Queue queue, const RowJob& job, RowReport* report) {
+  // Short indices that are spread far are rare, and so have only the kernel that takes any width.
+  if constexpr (sizeof(I) == sizeof(Key)) {
+    if (job.width <= 8) return launch_tiles<T, I, Key, 8, false>(queue, job, report);
+    if (job.width <= 16) return launch_tiles<T, I, Key, 16, false>(queue, job, report);
+    if (getenv("HR16") && job.width <= 512) return launch_tiles<T, I, Key, 16, true>(queue, job, report);
+    if (job.width <= 32) return launch_tiles<T, I, Key, 32, false>(queue, job, report);
+  }
+  launch_tiles<T, I, Key, 32, true>(queue, job, report);
+}
+
+}  // namespace
+
+void simplify(Queue queue, const RowJob& job, RowReport* report) {
+  with_float(job.dtype, [&]<class T>(T) {
+    using Long = unsigned long long;
+    if (job.index_type == DType::int64) return simplify_as<T, Index, Long>(queue, job, report);
+    if (job.is_spread) return simplify_as<T, std::int32_t, Long>(queue, job, report);
+    simplify_as<T, std::int32_t, unsigned>(queue, job, report);
+  });
+}
+
+}  // namespace hr::ad::cuda

@@ -1,0 +1,95 @@
+#include "ad/solve/linear.h"
+
+#include <random>
+
+#include "ad/border.h"
+#include "ad/solve/direct.h"
+#include "ad/solve/krylov.h"
+
+namespace hr::ad {
+namespace {
+
+/// The axes that have more than one node.
+Shape long_axes(const Shape& shape) {
+  Extents kept = extents_of(shape);
+  std::erase(kept, 1);
+  return Shape(kept);
+}
+
+}  // namespace
+
+LinearSolver::LinearSolver(Call& call, Solver wanted, const std::optional<Shape>& grid, double rtol)
+    : call_(call), wanted_(wanted), rtol_(rtol) {
+  const Shape axes = long_axes(grid.value_or(Shape()));
+  if (wanted == Solver::multigrid && (!grid || axes.size() > task::kGridAxes)) {
+    call.fail(R"(solver is "multigrid", which needs one unknown and one equation at each node of a grid of up to )"
+              R"(three axes; use "auto".)");
+  }
+  // Along one axis a factorisation has no fill to speak of, and so too in a small or narrow grid.
+  const bool pays = axes.size() <= task::kGridAxes &&
+                    std::ranges::count_if(axes, [](Index extent) { return extent >= Multigrid::kLeastHalved; }) >= 2;
+  if (wanted == Solver::multigrid || (wanted == Solver::automatic && pays)) grid_ = axes;
+  last_used_ = grid_ ? Solver::multigrid : Solver::direct;
+}
+
+LinearSolver::~LinearSolver() = default;
+
+Solution LinearSolver::solve(const LinearSystem& system, bool proves_regular) {
+  constexpr int kMostFailures = 2;  // After which multigrid is not tried again.
+  if (std::optional<std::string> why = find_empty_row(system.matrix)) {
+    return {system.is_hessian ? Outcome::indefinite : Outcome::singular, {}, *why};
+  }
+  if (system.b.size() == 0) return {Outcome::solved, system.b};
+  if (grid_ && failures_ < kMostFailures) {
+    last_used_ = Solver::multigrid;
+    Solution solution = by_multigrid(system, proves_regular);
+    if (solution.outcome != Outcome::stalled || wanted_ == Solver::multigrid) return solution;
+    ++failures_;
+  }
+  last_used_ = Solver::direct;
+  if (!factors_) factors_ = std::make_unique<Factors>(call_);
+  return factors_->solve(system);
+}
+
+Solution LinearSolver::by_multigrid(const LinearSystem& system, bool proves_regular) {
+  const Place place = working_place(call_, call_.device());
+  const std::optional<GridOperator> matrix = GridOperator::of(call_, system.matrix.at(place), *grid_);
+  if (!matrix) {
+    return {Outcome::stalled,
+            {},
+            fmt::format("multigrid takes stencils of up to {} offsets, none longer than {} nodes",
+                        GridOperator::kMostOffsets, task::OffsetCode::kReach)};
+  }
+  if (system.is_hessian && !matrix->has_positive_diagonal()) return {Outcome::indefinite};
+  const Multigrid cycle(*matrix);
+  const auto iterate = [&](const Tensor& b, double rtol) {
+    return (system.is_hessian ? conjugate_gradients : bicgstab)(call_, *matrix, cycle, b.at(place), rtol);
+  };
+  if (proves_regular) {  // Hardly any vector lies in the range of a singular matrix.
+    constexpr double kProbeTolerance = 1e-7;
+    const Solution probe = iterate(upload(place, probe_vector(system.b.size())), kProbeTolerance);
+    if (probe.outcome != Outcome::solved) return probe;
+  }
+  Solution solution = iterate(system.b, rtol_);
+  if (solution.outcome == Outcome::solved) {  // Out of the working memory.
+    const Tensor kept = Tensor::empty(system.b);
+    write(kept, solution.d);
+    solution.d = kept;
+  }
+  return solution;
+}
+
+std::optional<std::string> find_empty_row(const Entries& matrix) {
+  const Tensor lengths = lengths_of(matrix.starts);
+  if (matrix.rows() == 0 || least_of(lengths) > 0) return std::nullopt;
+  return fmt::format("its row {} is empty", least_of(nonzero(equals(lengths, 0))));
+}
+
+std::vector<double> probe_vector(Index size) {
+  std::minstd_rand random;
+  std::vector<double> values(size);
+  for (double& value : values) value = 2 * static_cast<double>(random()) / std::minstd_rand::max() - 1;
+  return values;
+}
+
+}  // namespace hr::ad

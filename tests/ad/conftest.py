@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+import headrace as hr
+
+pytest.register_assert_rewrite("jets", "merges")
+
+
+@pytest.fixture
+def here(main_device):
+    """Arrays with derivatives compute on each processor in turn."""
+    with hr.config(device=main_device):
+        yield main_device
+
+
+@pytest.fixture
+def everywhere(device):
+    """And on every SIMD target."""
+    if device == "cuda" and "HEADRACE_CUDA_PORTABLE" in os.environ:
+        pytest.skip("there is one family of GPU kernels")
+    with hr.config(device=device):
+        yield device
