@@ -223,13 +223,14 @@ struct Compact {
   T* coef;
   Index* index;
 
-  HR_PORTABLE void operator()(Index row) const {
-    Index at = starts[row];
+  HR_PORTABLE void operator()(Index row) const { write_row(row, coef + starts[row], index + starts[row]); }
+
+  HR_PORTABLE void write_row(Index row, T* __restrict__ values, Index* __restrict__ indices) const {
     for (int k = 0; k < width; ++k) {
       const T value = columns[k].template coef_at<T>(row);
       if (value == 0) continue;
-      coef[at] = value;
-      index[at++] = columns[k].index_at(row);
+      *values++ = value;
+      *indices++ = columns[k].index_at(row);
     }
   }
 };

@@ -41,9 +41,7 @@ Rows summed_rows(const Frame& frame, const Rows& terms, const Entries& sums) {
 /// Element i of the result adds the flat elements from `starts[i]` up to `starts[i + 1]`.
 State summed_ranges(const State& x, const Tensor& starts) {
   const Tensor sums = reduce(Reduction::sum, x.value, starts);
-  return x.with(sums, [&](const Rows& rows) {
-    return summed_rows(sums, rows, rows.entries().grouped(starts));
-  });
+  return x.with(sums, [&](const Rows& rows) { return summed_rows(sums, rows, rows.entries().grouped(starts)); });
 }
 
 /// The flat place of each line's first largest element, or first NaN.

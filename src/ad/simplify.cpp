@@ -85,7 +85,7 @@ class Simplifier {
   /// Working memory for results of this width, if the budget has it.
   std::optional<Block> scratch(Index width) const {
     const Index bytes = rows() * width * (size_of(coef_.dtype) + size_of(index_.dtype));
-    if (bytes > place_.worker->available() / 2) return std::nullopt;
+    if (bytes > std::min(place_.worker->available(), call_.device().available()) / 2) return std::nullopt;
     return Block{Tensor::empty(coef_.with(Shape{rows(), width})), Tensor::empty(index_.with(Shape{rows(), width}))};
   }
 

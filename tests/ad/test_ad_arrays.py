@@ -36,7 +36,10 @@ def host(array, like):
 
 @pytest.mark.parametrize(("rows", "width"), [(50, 9), (3000, 100), (3, 5000), (4, 0)])
 def test_simplify(put, rows, width):
-    coef, index = RANDOM.integers(-3, 4, (rows, width)).astype(np.float32), RANDOM.integers(0, 70, (rows, width), np.int32)
+    coef, index = (
+        RANDOM.integers(-3, 4, (rows, width)).astype(np.float32),
+        RANDOM.integers(0, 70, (rows, width), np.int32),
+    )
     given = put(coef), put(index)
     for device in None, "cpu":
         assert_same([host(part, given[0]) for part in hr.ad.simplify(*given, device=device)], by_loop(coef, index))

@@ -74,7 +74,9 @@ def test_a_curved_boundary_is_exact_for_quadratics():
     ring = hr.ad.Dirichlet(lambda p: abs(np.hypot(*p) - 0.65) - 0.35, g, [axis, axis])
     assert not ring.inside[0, 10] and not ring.inside[13, 10] and ring.inside[14, 10]  # On the edge is outside.
     u = np.where(ring.inside, g(points), np.nan)
-    assert_close(hr.ad.hessian(u, 0.1, boundary=ring)[..., ring.inside].T, [[[2, 3], [3, 0]]] * ring.inside.sum(), 1e-10)
+    assert_close(
+        hr.ad.hessian(u, 0.1, boundary=ring)[..., ring.inside].T, [[[2, 3], [3, 0]]] * ring.inside.sum(), 1e-10
+    )
     field = RANDOM.integers(-2, 3, (2, 21, 21))
     expected = np.where(ring.inside, 2 * field[0] ** 2 + 6 * field[0] * field[1], 7)
     assert_close(hr.ad.diff2(u, field, 0.1, boundary=ring, fill=7), expected, 1e-10)

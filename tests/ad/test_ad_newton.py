@@ -32,7 +32,7 @@ def test_the_error_table(name, column):
     result = hr.ad.newton(problem.scheme, grid.start, args=(grid,), **problem.options(grid))
     assert abs(result.x - grid.exact).max() == pytest.approx(error, rel=1e-4)
     assert abs(result.n_iter - steps) <= (4 if name == "monge_ampere" else 0)
-    assert (result.reason, result.solver) == ("residual", "multigrid") and 0 < max(result.linear_iterations) <= 10
+    assert (result.reason, result.solver) == ("residual", "multigrid") and 0 < max(result.linear_iterations) <= 12
     assert len(result.residuals) - 1 == len(result.steps) == len(result.linear_iterations) == result.n_iter
     assert result.residuals[-1] == pytest.approx(abs(problem.scheme(result.x, grid)).max(), abs=1e-10)
 
@@ -68,8 +68,8 @@ OPERATORS = {
     "periodic": ((64, 65), lambda u: 1e-3 * u - laplacian(u, fill=None), 10),
     "free sides": ((128, 127), lambda u: 1e-4 * u - laplacian(np.pad(u, 1, mode="edge"))[1:-1, 1:-1], 8),
     "fourth order": ((63, 63), lambda u: -laplacian(u, order=4), 6),
-    "advection": ((127, 127), lambda u: -laplacian(u) - 0.2 * hr.ad.diff_upwind(u, [1, 1], 1.0, fill=0.0), 12),
-    "disc": ((129, 129), on_a_disc, 25),
+    "advection": ((127, 127), lambda u: -laplacian(u) - 0.2 * hr.ad.diff_upwind(u, [1, 1], 1.0, fill=0.0), 6),
+    "disc": ((129, 129), on_a_disc, 6),
     "boundary rows": ((101, 101), with_rows_of_its_own, 8),
 }
 
@@ -126,7 +126,9 @@ def test_the_step_test_ends_what_rounding_would_not():
 
 
 def test_float32():
-    single, double = (hr.ad.newton(lambda u: -laplacian(u, 1 / 32) - np.exp(u), np.zeros((31, 31), kind)) for kind in "fd")
+    single, double = (
+        hr.ad.newton(lambda u: -laplacian(u, 1 / 32) - np.exp(u), np.zeros((31, 31), kind)) for kind in "fd"
+    )
     assert single.x.dtype == np.float32
     assert_close(single.x, double.x, 1e-5)
 

@@ -24,8 +24,24 @@ FORMS = {
 }
 KEYS = [
     *(1, S[-1, 2], S[1, 2, 3], S[::-1], S[:, 1:3, ::2], S[..., 4:0:-3], S[None, 1, ..., None], S[5:], S[-9:9], ()),
-    *([2, 2, 0], S[:, [0, -1]], S[[0, 1], :, [2, 3]], S[1, :, [2, 3]], S[:, [[0], [1]], [2, 3, 4]], S[[0], ..., 1, [2]]),
-    *(MASK, MASK[:, :, 0], S[:, MASK[0]], S[MASK[:, 0, 0], 1], S[..., [], :], True, S[:, False], S[[1, 2], None, [0, 1]]),
+    *(
+        [2, 2, 0],
+        S[:, [0, -1]],
+        S[[0, 1], :, [2, 3]],
+        S[1, :, [2, 3]],
+        S[:, [[0], [1]], [2, 3, 4]],
+        S[[0], ..., 1, [2]],
+    ),
+    *(
+        MASK,
+        MASK[:, :, 0],
+        S[:, MASK[0]],
+        S[MASK[:, 0, 0], 1],
+        S[..., [], :],
+        True,
+        S[:, False],
+        S[[1, 2], None, [0, 1]],
+    ),
 ]
 OPERATIONS = [
     *(
@@ -144,10 +160,14 @@ def test_functions_against_differences(everywhere, dtype, name):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", [*UNARY.split(), "sign", "floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite"])
+@pytest.mark.parametrize(
+    "name", [*UNARY.split(), "sign", "floor", "ceil", "trunc", "rint", "isnan", "isinf", "isfinite"]
+)
 def test_values_at_the_edges_are_numpys(everywhere, dtype, name):
     limits = np.finfo(dtype)
-    x = np.array([0, 0.5, 1, 1.5, 2.5, 88.9, 709.7, 710.2, 1e22, limits.max, limits.smallest_subnormal, np.inf, np.nan], dtype)
+    x = np.array(
+        [0, 0.5, 1, 1.5, 2.5, 88.9, 709.7, 710.2, 1e22, limits.max, limits.smallest_subnormal, np.inf, np.nan], dtype
+    )
     found, expected = (getattr(np, name)(a) for a in (hr.ad.variable(np.r_[x, -x]), np.r_[x, -x]))
     found = getattr(found, "value", found)
     assert found.dtype == expected.dtype

@@ -136,7 +136,17 @@ def test_more_than_2_to_the_31_entries(here):
 
 def test_promotion():
     x = hr.ad.variable(np.ones(2, np.float32))
-    for other in 2, 2.0, True, np.float32(2), np.float64(2), np.int64(2), np.ones(2, np.int16), [1, 2], np.ones(2, bool):
+    for other in (
+        2,
+        2.0,
+        True,
+        np.float32(2),
+        np.float64(2),
+        np.int64(2),
+        np.ones(2, np.int16),
+        [1, 2],
+        np.ones(2, bool),
+    ):
         expected = np.float32 if type(other) in (int, float, bool) else np.result_type(np.float32, np.asarray(other))
         assert (x * other).dtype == (other + x).coef.dtype == np.where([True, False], x, other).dtype == expected
     x *= np.ones(2)

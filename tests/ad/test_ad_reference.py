@@ -19,7 +19,9 @@ def load(data_dir):
 
 
 def assert_matrix(found, case, name, tolerance=1e-12):
-    expected = scipy.sparse.csr_array(tuple(case[f"{name}_{part}"] for part in ("data", "indices", "indptr")), found.shape)
+    expected = scipy.sparse.csr_array(
+        tuple(case[f"{name}_{part}"] for part in ("data", "indices", "indptr")), found.shape
+    )
     assert abs(found - expected).max() <= tolerance * max(abs(expected).max(), 1)
 
 
@@ -28,7 +30,9 @@ def test_simplify(everywhere, load):
     for name in case["cases"]:
         atol, rtol = (None if np.isnan(value) else value for value in case[f"{name}_tol"])
         for kind in "out", "keep":
-            found = hr.ad.simplify(case[f"{name}_coef"], case[f"{name}_index"], atol=atol, rtol=rtol, drop_zeros=kind == "out")
+            found = hr.ad.simplify(
+                case[f"{name}_coef"], case[f"{name}_index"], atol=atol, rtol=rtol, drop_zeros=kind == "out"
+            )
             expected = [case[f"{name}_{kind}_{part}"] for part in ("coef", "index", "count")]
             assert_same(found, [*expected[:2], expected[2].astype(np.int32)])
 
@@ -62,7 +66,9 @@ def test_differences(here, dtype, load):
         kind, order, fill, offset = name.split("_")
         offsets = [case[offset], case["e2"]] if kind == "cross" else [case[offset]]
         options = {"order": int(order), "fill": {"nan": np.nan, "const": 0.5, "wrap": None}[fill]}
-        plain, result = (functions.get(kind, hr.ad.diff_cross)(x, *offsets, h, **options) for x in (u, hr.ad.variable(u)))
+        plain, result = (
+            functions.get(kind, hr.ad.diff_cross)(x, *offsets, h, **options) for x in (u, hr.ad.variable(u))
+        )
         for values in plain, result.value:
             assert_close(values, case[f"{name}_value"], TOLERANCE[dtype])
         assert_close(result.to_dense(), case[f"{name}_jacobian"], TOLERANCE[dtype])

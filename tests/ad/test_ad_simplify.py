@@ -38,7 +38,9 @@ def test_runs_that_fill_whole_lanes(everywhere, dtype, width, distinct):
 
 
 @pytest.mark.parametrize("width", [5, 32, 700])
-@pytest.mark.parametrize(("index_type", "bits"), [(np.int32, 21), (np.int32, 26), (np.int32, 31), (np.int64, 45), (np.int64, 63)])
+@pytest.mark.parametrize(
+    ("index_type", "bits"), [(np.int32, 21), (np.int32, 26), (np.int32, 31), (np.int64, 45), (np.int64, 63)]
+)
 def test_indices_that_lie_far_apart(everywhere, dtype, width, index_type, bits):
     coef, index = rows_of(2, 35, width, dtype, index_type, distinct=4, step=(2**bits - 40) // 3)
     index[0, :2] = 0, 2**bits - 1
@@ -59,7 +61,10 @@ def test_long_rows(everywhere, dtype, width):
 @pytest.mark.parametrize("memory", [None, "300KB"])
 def test_the_width_is_right_whatever_the_sample_saw(here, width, distinct, outlier, memory):
     random = np.random.default_rng(4)
-    coef, index = random.integers(1, 9, (20_011, width)).astype(np.float32), random.integers(0, distinct, (20_011, width))
+    coef, index = (
+        random.integers(1, 9, (20_011, width)).astype(np.float32),
+        random.integers(0, distinct, (20_011, width)),
+    )
     if outlier:
         index[outlier] = np.arange(width)
     with hr.memory_usage() as usage:

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
-add_executable(headrace_tests eigh_test.cpp kernel_test.cpp linalg_test.cpp moments_test.cpp operators_test.cpp
-                              period_test.cpp pipeline_test.cpp runtime_test.cpp)
+add_executable(headrace_tests ad_test.cpp eigh_test.cpp kernel_test.cpp linalg_test.cpp moments_test.cpp
+                              operators_test.cpp period_test.cpp pipeline_test.cpp runtime_test.cpp)
 target_include_directories(headrace_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(headrace_tests PRIVATE ${HEADRACE_WARNINGS})
 target_link_libraries(headrace_tests PRIVATE headrace fmt::fmt-header-only GTest::gtest_main)
@@ -11,6 +11,12 @@ add_executable(fit_surface ${PROJECT_SOURCE_DIR}/examples/kernel/fit_surface.cpp
 target_compile_options(fit_surface PRIVATE ${HEADRACE_WARNINGS})
 target_link_libraries(fit_surface PRIVATE headrace::headrace)
 add_test(NAME example COMMAND fit_surface)
+
+add_executable(bratu ${PROJECT_SOURCE_DIR}/examples/ad/bratu.cpp)
+target_compile_options(bratu PRIVATE ${HEADRACE_WARNINGS})
+target_link_libraries(bratu PRIVATE headrace::headrace)
+add_test(NAME example_newton COMMAND bratu)
+set_tests_properties(example_newton PROPERTIES PASS_REGULAR_EXPRESSION "5 steps; largest error 1.9296e-05")
 
 if(TARGET headrace_cuda)
   add_executable(invert_in_kernel ${PROJECT_SOURCE_DIR}/examples/moments/invert_in_kernel.cu)

@@ -207,7 +207,9 @@ class Dual:
 
     def reshape(self, *shape: Any) -> Dual:
         """As `numpy.reshape`."""
-        return Dual(_core.ad_reshape(self._core, _plain.wholes("shape", shape[0] if len(shape) == 1 else shape)), self._like)
+        return Dual(
+            _core.ad_reshape(self._core, _plain.wholes("shape", shape[0] if len(shape) == 1 else shape)), self._like
+        )
 
     def transpose(self, *axes: Any) -> Dual:
         """As `numpy.transpose`."""

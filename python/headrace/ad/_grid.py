@@ -61,7 +61,9 @@ def _on_host(name: str, function: Callable[..., AnyArray], like: AnyArray) -> Ca
     def evaluate(points: NDArray[np.float64]) -> NDArray[np.float64]:
         values = _arrays.to_numpy(_plain.floats(f"the result of {name}", function(_arrays.like(like, points))))
         if values.shape not in ((), points.shape[1:]):
-            raise ValueError(f"{name} gave shape {values.shape} for points {points.shape}; it must give one number each.")
+            raise ValueError(
+                f"{name} gave shape {values.shape} for points {points.shape}; it must give one number each."
+            )
         return np.array(np.broadcast_to(values, points.shape[1:]), np.float64)
 
     return evaluate

@@ -94,13 +94,17 @@ class _Problem:
 
     def solve(self, solver: Callable[[Any, AnyArray], AnyArray]) -> AnyArray:
         arrays = self._handed_over()
-        return _plain.lent(_plain.floats("the solver's result", solver(_plain.sparse(arrays[:3], len(arrays[3])), arrays[3])))
+        return _plain.lent(
+            _plain.floats("the solver's result", solver(_plain.sparse(arrays[:3], len(arrays[3])), arrays[3]))
+        )
 
     def solution(self) -> Any:
         return self._as_given(self._handed_over())
 
 
-def _run(method: Callable[..., _core.NewtonResult], function: Callable[..., Any], given: dict[str, Any]) -> NewtonResult:
+def _run(
+    method: Callable[..., _core.NewtonResult], function: Callable[..., Any], given: dict[str, Any]
+) -> NewtonResult:
     """`given` has the arguments of `newton`, by name."""
     args, admissible, solver = given["args"], given["admissible"], given["solver"]
     if not callable(function):

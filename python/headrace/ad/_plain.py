@@ -14,7 +14,16 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 
-_SINGLE = ("bool", "int8", "uint8", "int16", "uint16", "float16", "bfloat16", "float32")  # NumPy keeps float32 for these.
+_SINGLE = (
+    "bool",
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "float16",
+    "bfloat16",
+    "float32",
+)  # NumPy keeps float32 for these.
 _LARGEST_AXIS = 2**30
 
 
@@ -68,7 +77,9 @@ def sparse(parts: list[AnyArray], cols: int) -> Any:
 def cast(array: AnyArray, dtype: str) -> AnyArray:
     if _arrays.dtype_name(array) == dtype:
         return array
-    return array.to(getattr(sys.modules["torch"], dtype)) if _arrays.library_of(array) == "torch" else array.astype(dtype)
+    return (
+        array.to(getattr(sys.modules["torch"], dtype)) if _arrays.library_of(array) == "torch" else array.astype(dtype)
+    )
 
 
 def lent(array: AnyArray) -> AnyArray:

@@ -59,11 +59,16 @@ def simplify(trial: Trial, widths: tuple[int, ...], dtype: str) -> Iterator[Meas
     processor = trial.processor
     entries = GPU_ENTRIES if processor.on_gpu else CPU_ENTRIES
     random = np.random.default_rng(0)
-    values, draws = random.standard_normal(entries, np.float32).astype(dtype), random.integers(0, 2**31, entries, np.int32)
+    values, draws = (
+        random.standard_normal(entries, np.float32).astype(dtype),
+        random.integers(0, 2**31, entries, np.int32),
+    )
     for width in widths:
         rows = entries // width
         coef = values[: rows * width].reshape(rows, width)
-        index = draws[: rows * width].reshape(rows, width) % (width // 2) * 37 + np.arange(rows, dtype=np.int32)[:, None]
+        index = (
+            draws[: rows * width].reshape(rows, width) % (width // 2) * 37 + np.arange(rows, dtype=np.int32)[:, None]
+        )
         given, cols = (processor.put(coef), processor.put(index)), rows + 37 * width
         with hr.config(threads=None if processor.on_gpu else 1):
             seconds, (sums, places, _) = trial.quick(partial(hr.ad.simplify, *given, **trial.settings))
@@ -118,7 +123,9 @@ def solves(trial: Trial, names: tuple[str, ...], sides: slice) -> Iterator[Measu
     for name, n in ((name, n) for name in names for n in SOLVE_SIDES[sides]):
         problem = PROBLEMS[name]
         grid = problem.grid(n, trial.processor.put)
-        solve = partial(hr.ad.newton, problem.scheme, grid.start, args=(grid,), **problem.options(grid), **trial.settings)
+        solve = partial(
+            hr.ad.newton, problem.scheme, grid.start, args=(grid,), **problem.options(grid), **trial.settings
+        )
         seconds, result = trial.processor.time(solve, trial.repeats)
         operation = f"{name}, n = {n}: {result.n_iter} steps, {sum(result.linear_iterations)} iterations"
         row = trial.row(operation, seconds, float(abs(result.x - grid.exact).max()), "largest")

@@ -43,6 +43,8 @@ class Trial:
         return self.processor.time(call, self.repeats)
 
     def queries(self, name: str, call: Callable[[], Array]) -> Figure:
+        if self.processor.on_gpu:  # The threads of the fit before it spin for a while, and halve the caller's speed.
+            time.sleep(SETTLE_SECONDS)
         return Figure(name, *self.processor.time(call, max(self.repeats, QUERY_REPEATS)))
 
     def long_call(self, call: Callable[[], Result]) -> tuple[float, Result, str]:

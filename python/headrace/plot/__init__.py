@@ -1,5 +1,6 @@
 """Pictures of results. matplotlib is imported when one is drawn, and needs no display."""
 
+from headrace.plot.ad import surface_and_residuals
 from headrace.plot.eigh_study import error_against_time, time_over_settings
 from headrace.plot.moments import plot_evolution, plot_flow, plot_sweep
 from headrace.plot.operators import truth_prediction_error
@@ -13,6 +14,7 @@ __all__ = [
     "plot_flow",
     "plot_sweep",
     "predicted_against_actual",
+    "surface_and_residuals",
     "time_over_settings",
     "truth_prediction_error",
 ]

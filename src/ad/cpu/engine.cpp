@@ -12,7 +12,7 @@ namespace {
 
 /// The task is a copy, so that the compiler knows that no store changes it.
 template <class Step>
-void run_range(const Step task, Index cols, Index begin, Index end) {
+[[gnu::flatten]] void run_range(const Step task, Index cols, Index begin, Index end) {
   if constexpr (requires { cpu::relax(task, begin, end); }) {
     cpu::relax(task, begin, end);
   } else if constexpr (requires { task(begin); }) {

@@ -303,8 +303,7 @@ void simplify_as(Queue queue, const RowJob& job, RowReport* report) {
   if constexpr (sizeof(I) == sizeof(Key)) {
     if (job.width <= 8) return launch_tiles<T, I, Key, 8, false>(queue, job, report);
     if (job.width <= 16) return launch_tiles<T, I, Key, 16, false>(queue, job, report);
-    if (getenv("HR16") && job.width <= 512) return launch_tiles<T, I, Key, 16, true>(queue, job, report);
-    if (job.width <= 32) return launch_tiles<T, I, Key, 32, false>(queue, job, report);
+    if (job.width <= 16 * kWarp) return launch_tiles<T, I, Key, 16, true>(queue, job, report);
   }
   launch_tiles<T, I, Key, 32, true>(queue, job, report);
 }

@@ -18,16 +18,46 @@ __global__ void __launch_bounds__(kThreads) run_task(const __grid_constant__ Ste
   }
 }
 
+/// A block's rows are next to each other in the result, so they pass through shared memory and leave in whole lines.
+template <class T>
+__global__ void __launch_bounds__(kThreads) compact_rows(const __grid_constant__ task::Compact<T> task, Index rows) {
+  const Index first = Index{blockIdx.x} * blockDim.x;
+  const Index begin = task.starts[first];
+  const auto count = static_cast<int>(task.starts[min(first + blockDim.x, rows)] - begin);
+  Index* const index = hr::cuda::shared_memory<Index>();
+  T* const coef = reinterpret_cast<T*>(index + blockDim.x * task.width);
+  if (const Index row = first + threadIdx.x; row < rows) {
+    const Index at = task.starts[row] - begin;
+    task.write_row(row, coef + at, index + at);
+  }
+  __syncthreads();
+  for (int at = threadIdx.x; at < count; at += blockDim.x) {
+    task.coef[begin + at] = coef[at];
+    task.index[begin + at] = index[at];
+  }
+}
+
+template <class Step>
+void launch_task(Queue queue, const Span& span, const Step& step) {
+  const Index count = span.rows * span.cols;
+  hr::cuda::launch(queue, run_task<Step>, {static_cast<unsigned>(ceil_div(count, kThreads)), kThreads}, step, count,
+                   span.cols);
+}
+
+template <class T>
+void launch_task(Queue queue, const Span& span, const task::Compact<T>& step) {
+  constexpr int kRoom = 24 << 10;
+  const int row_bytes = step.width * static_cast<int>(sizeof(T) + sizeof(Index));
+  const auto rows = static_cast<unsigned>(std::clamp(kRoom / row_bytes / 16 * 16, 16, kThreads));
+  hr::cuda::launch(queue, compact_rows<T>,
+                   {static_cast<unsigned>(ceil_div(span.rows, rows)), rows, static_cast<int>(rows) * row_bytes}, step,
+                   span.rows);
+}
+
 }  // namespace
 
 void run(Queue queue, const Span& span, const Task& task) {
-  const Index count = span.rows * span.cols;
-  const auto blocks = static_cast<unsigned>(ceil_div(count, kThreads));
-  std::visit(
-      [&]<class Step>(const Step& step) {
-        hr::cuda::launch(queue, run_task<Step>, {blocks, kThreads}, step, count, span.cols);
-      },
-      task);
+  std::visit([&](const auto& step) { launch_task(queue, span, step); }, task);
 }
 
 }  // namespace hr::ad::cuda

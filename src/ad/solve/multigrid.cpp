@@ -28,9 +28,13 @@ struct Halving {
   Node extents;
   std::vector<Node> offsets{Node{}};
   std::vector<Term> terms;
+  int reach = 0;
+  Index inner = 1;  ///< Between neighbours along the axis.
 
   Halving(const Node& fine, const std::vector<Node>& fine_offsets, int axis) : extents(fine) {
     extents[axis] /= 2;
+    for (int later = axis + 1; later < task::kGridAxes; ++later) inner *= fine[later];
+    const Index pitch = pitch_of(fine);
     std::map<Node, int> slots{{Node{}, 0}};
     for (int from = 0; from < std::ssize(fine_offsets); ++from) {
       for (int sides = 0; sides < 9; ++sides) {
@@ -42,12 +46,14 @@ struct Halving {
         if (distance % 2 != 0 || std::abs(offset[axis]) >= extents[axis]) continue;
         const auto [slot, is_new] = slots.emplace(offset, static_cast<int>(offsets.size()));
         if (is_new) offsets.push_back(offset);
-        terms.push_back({from, slot->second, offset[axis], row_side, column_side, 0});
+        const double weight = (row_side == 0 ? 1 : 0.5) * (column_side == 0 ? 1 : 0.5);
+        terms.push_back({from * pitch + row_side * inner, weight, slot->second, offset[axis], row_side, column_side});
+        reach = std::max(reach, std::abs(offset[axis]));
       }
     }
     std::ranges::stable_sort(terms, {}, &Term::to);
-    for (std::size_t k = 0; k < terms.size(); ++k)
-      terms[k].is_last = k + 1 == terms.size() || terms[k + 1].to != terms[k].to;
+    for (Term& term : terms)
+      term.siblings = static_cast<int>(std::ranges::equal_range(terms, term.to, {}, &Term::to).size());
   }
 };
 
@@ -57,11 +63,9 @@ StencilMatrix halved(const StencilMatrix& fine, int axis, const task::Interpolat
   const Halving<T> plan(fine.extents, fine.offsets, axis);
   StencilMatrix coarse(fine.place(), fine.values.dtype, plan.extents, plan.offsets);
   const Tensor terms = upload_bytes(fine.place(), plan.terms.data(), std::ssize(plan.terms) * Index{sizeof(Term)});
-  Node unit{};
-  unit.at(axis) = 1;
   run(fine.place(), {coarse.size(), 1, std::ssize(plan.terms)},
-      task::Coarsen<T>{fine.read<T>(), along, fine.flattened(unit), static_cast<const Term*>(terms.data()),
-                       static_cast<int>(plan.terms.size()), coarse.pitch(), coarse.values.as<T>()});
+      task::Coarsen<T>{fine.read<T>(), along, plan.inner, static_cast<const Term*>(terms.data()),
+                       static_cast<int>(plan.terms.size()), plan.reach, coarse.pitch(), coarse.values.as<T>()});
   return coarse;
 }
 

@@ -22,8 +22,7 @@ Index margin_of(const Node& extents, const std::vector<Node>& offsets) {
 
 Index vector_bytes(const Node& extents, const std::vector<Node>& offsets, DType dtype, Index count) {
   const Index margin = margin_of(extents, offsets);
-  const Index pitch = round_up(Index{extents[0]} * extents[1] * extents[2], task::kPadding);
-  return (count * (pitch + margin) + margin) * size_of(dtype);
+  return (count * (pitch_of(extents) + margin) + margin) * size_of(dtype);
 }
 
 StencilMatrix::StencilMatrix(const Place& place, DType dtype, const Node& extents, std::vector<Node> offsets)

@@ -10,6 +10,9 @@ namespace hr::ad {
 
 using Node = std::array<int, task::kGridAxes>;
 
+inline Index pitch_of(const Node& extents) {
+  return round_up(Index{extents[0]} * extents[1] * extents[2], task::kPadding);
+}
 /// What so many vectors take beside a stencil.
 Index vector_bytes(const Node& extents, const std::vector<Node>& offsets, DType dtype, Index count);
 
@@ -24,7 +27,7 @@ struct StencilMatrix {
 
   const Place& place() const { return values.place; }
   Index size() const { return Index{extents[0]} * extents[1] * extents[2]; }
-  Index pitch() const { return round_up(size(), task::kPadding); }
+  Index pitch() const { return pitch_of(extents); }
   int count() const { return static_cast<int>(offsets.size()); }
   Index flattened(const Node& node) const { return (Index{node[0]} * extents[1] + node[1]) * extents[2] + node[2]; }
   Span lines(Index work) const { return {Index{extents[0]} * extents[1], extents[2], work}; }

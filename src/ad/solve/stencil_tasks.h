@@ -152,7 +152,10 @@ struct Coarsen {
   /// A fine offset's part in a coarse one: from the fine row `row_side` of the coarse row's own, to the fine column
   /// `column_side` of that of the coarse node `shift` further on.
   struct Term {
-    int from, to, shift, row_side, column_side, is_last;
+    Index source;   ///< From the entry of the coarse node's own fine one.
+    double weight;  ///< Away from the ends.
+    int to, shift, row_side, column_side;
+    int siblings;  ///< The terms of this coarse offset, which follow each other.
   };
 
   Stencil<T> a;
@@ -160,6 +163,7 @@ struct Coarsen {
   Index inner;
   const Term* terms;
   int term_count;
+  int reach;  ///< The longest shift.
   Index pitch;
   T* out;
 
@@ -168,17 +172,18 @@ struct Coarsen {
     const int outer = line / along.coarse;
     const int node = line - outer * along.coarse;
     const Index own = (Index{outer} * along.fine + 2 * node + 1) * inner + (i - line * inner);
-    const bool is_far_from_ends = node > 0 && node < along.coarse - 1;
-    double sum = 0;
-    for (const Term* term = terms; term != terms + term_count; ++term) {
-      const int other = node + term->shift;
-      const float weight = is_far_from_ends && other > 0 && other < along.coarse - 1
-                               ? (term->row_side == 0 ? 1.0F : 0.5F) * (term->column_side == 0 ? 1.0F : 0.5F)
-                               : along.weight(node, term->row_side) * along.weight(other, term->column_side);
-      if (weight != 0) sum += weight * static_cast<double>(a(term->from, own + term->row_side * inner));
-      if (term->is_last == 0) continue;
-      out[term->to * pitch + i] = static_cast<T>(sum);
-      sum = 0;
+    const bool is_near_end = node < 1 + reach || node >= along.coarse - 1 - reach;
+    const T* const row = a.values + own;
+    for (const Term* term = terms; term != terms + term_count;) {
+      const Term* const end = term + term->siblings;
+      T* const target = out + term->to * pitch + i;
+      double sum = 0;
+      for (; !is_near_end && term != end; ++term) sum += term->weight * row[term->source];
+      for (; term != end; ++term) {
+        const double weight = along.weight(node, term->row_side) * along.weight(node + term->shift, term->column_side);
+        if (weight != 0) sum += weight * row[term->source];
+      }
+      *target = static_cast<T>(sum);
     }
   }
 };

@@ -1,0 +1,116 @@
+// Sparse derivatives through the C++ interface, against derivatives worked out by hand.
+#include <cmath>
+
+#include "devices.h"
+
+namespace hr::ad {
+namespace {
+
+template <Element T>
+ArrayView view(const std::vector<T>& values) {
+  return {values.data(), {std::ssize(values)}};
+}
+
+template <Element T = double>
+std::vector<T> listed(const ArrayView& array) {
+  EXPECT_EQ(array.dtype, dtype_of<T>);
+  return {array.as<T>(), array.as<T>() + array.size()};
+}
+
+using Numbers = std::vector<double>;
+using Places = std::vector<std::int32_t>;
+
+class Derivatives : public test::OnDevice {
+ protected:
+  static Dual unknowns(const Numbers& values, int order = 1) {
+    return variable(view(values), {.order = order}, context());
+  }
+};
+
+TEST_P(Derivatives, SimplifySortsAndMerges) {
+  const Numbers coef{1, 0, 2, -1, 3};
+  const Places index{7, 4, 2, 7, 2};
+  const Simplified usual = simplify(view(coef), view(index), {}, context());
+  EXPECT_EQ(listed(usual.coef), (Numbers{5, 0}));
+  EXPECT_EQ(listed<std::int32_t>(usual.index), (Places{2, 7}));
+  EXPECT_EQ(listed(simplify(view(coef), view(index), {.atol = 0.0}, context()).coef), Numbers{5});
+  EXPECT_EQ(listed(simplify(view(coef), view(index), {.drop_zeros = false}, context()).coef), (Numbers{5, 0, 0}));
+}
+
+TEST_P(Derivatives, OperatorsGiveTheJacobian) {
+  const Dual x = unknowns({1, 2, 4});
+  const Matrix j = (x[{Slice{1}}] * x[{Slice{.stop = -1}}] + 8 / x[{2}]).to_csr();
+  EXPECT_EQ(j.shape(), (Shape{2, 3}));
+  EXPECT_EQ(listed(j.data), (Numbers{2, 1, -0.5, 4, 1.5}));
+  EXPECT_EQ(listed<std::int32_t>(j.indices), (Places{0, 1, 2, 1, 2}));
+  EXPECT_EQ(listed<std::int32_t>(j.indptr), (Places{0, 3, 5}));
+}
+
+TEST_P(Derivatives, MasksChooseRowsAndAssignmentsLeaveCopies) {
+  const Dual x = unknowns({-1, 4});
+  Dual y = where(x > 0, sqrt(x), 0);
+  const Dual earlier = y;
+  y.set({x < 0}, 3 * sum(x));
+  EXPECT_EQ(listed(earlier.to_dense()), (Numbers{0, 0, 0, 0.25}));
+  EXPECT_EQ(listed(y.to_dense()), (Numbers{3, 3, 0, 0.25}));
+}
+
+TEST_P(Derivatives, AxesAreOneOrSeveral) {
+  const Dual x = reshape(unknowns({1, 2, 3, 4, 5, 6}), {2, 1, 3});
+  EXPECT_EQ(listed(sum(x, 0).value()), (Numbers{5, 7, 9}));
+  EXPECT_EQ(listed(sum(x, {1, -1}).value()), (Numbers{6, 15}));
+  EXPECT_EQ(listed(max(x).gradient()), (Numbers{0, 0, 0, 0, 0, 1}));
+}
+
+TEST_P(Derivatives, SecondOrder) {
+  const Dual x = unknowns({3, 2}, 2);
+  const Dual energy = power(x[{0}], 2) * x[{1}];
+  EXPECT_EQ(listed(energy.gradient()), (Numbers{12, 9}));
+  EXPECT_EQ(listed(energy.hessian().data), (Numbers{4, 6, 6}));
+}
+
+TEST_P(Derivatives, ABoundaryCutsSteps) {
+  const auto each = [](double (*f)(double)) {
+    return [f](const Array& points) {
+      Numbers values = listed(points);
+      for (double& value : values) value = f(value);
+      return values;
+    };
+  };
+  const Dirichlet segment(each([](double x) { return std::abs(x - 1) - 0.5; }), each([](double x) { return x * x; }),
+                          {{0, 1, 2}});
+  const Dual second = diff2(unknowns({0, 1, 4}), view(Places{1}), 1, {.boundary = segment})[{1}];
+  EXPECT_NEAR(listed(second.value())[0], 2, 1e-14);
+  EXPECT_NEAR(listed(second.gradient())[1], -8, 1e-14);
+}
+
+TEST_P(Derivatives, MinimizeFindsRosenbrocksValley) {
+  const Numbers x0{-1.2};
+  const Numbers y0{1};
+  const System energy = [](const std::vector<Dual>& p) {
+    return std::vector{square(1 - p[0]), 100 * square(p[1] - square(p[0]))};
+  };
+  const NewtonResult result = minimize(energy, {view(x0), view(y0)}, {}, context());
+  for (const Array& x : result.x) EXPECT_NEAR(listed(x)[0], 1, 1e-8);
+}
+
+TEST_P(Derivatives, FailuresHaveTheirTypes) {
+  const Numbers start{0};
+  const Function no_root = [](const Dual& x) { return x * x + 1; };
+  EXPECT_THROW(newton(no_root, view(start), {}, context()), NumericalError);
+  EXPECT_EQ(newton(no_root, view(start), {.errors = Errors::flag}, context()).reason, Reason::singular);
+  EXPECT_THROW(unknowns({1})[{1}], IndexError);
+  EXPECT_THROW(unknowns({1, 2}) + unknowns({1, 2, 3}), InputError);
+
+  Context impatient = context();
+  impatient.cancelled = [] { return true; };
+  const Function endless = [](const Dual& x) { return exp(x); };
+  EXPECT_THROW(
+      newton(endless, view(start), {.atol = 0, .xtol = 0, .max_iter = Index{1} << 40, .shift = 1e-3}, impatient),
+      Cancelled);
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Derivatives, test::each_device());
+
+}  // namespace
+}  // namespace hr::ad
