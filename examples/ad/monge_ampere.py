@@ -1,4 +1,4 @@
-"""det(Hess u) = f on [-1, 1]^2, by the monotone scheme of Benamou, Collino and Mirebeau. The solution is exp(r^2 / 2)."""
+"""det(Hess u) = f on [-1, 1]^2, by the monotone scheme of Benamou, Collino and Mirebeau; u = exp(r^2 / 2)."""
 
 import numpy as np
 

@@ -49,7 +49,7 @@ struct Pruning {
   double rtol = 0;
 };
 
-/// `simplify` for contiguous rows. A row that outgrows `out_width` gets its count, and anything for entries.
+/// `simplify` for contiguous rows. A row that outgrows `out_width` gets its count, and spoils its tile's entries.
 struct RowJob {
   const void* coef = nullptr;
   const void* index = nullptr;
@@ -65,15 +65,14 @@ struct RowJob {
   std::int32_t* count = nullptr;
   /// For a sample: only every so many tiles of rows.
   int every = 1;
+  /// To mend an earlier job on the same rows: tiles in which no `count` is above this may be skipped.
+  int only_above = -1;
   /// That keys of 32 bits are known to be too short.
   bool is_spread = false;
 };
 
 struct RowReport {
-  /// Tiles of rows take turns among groups. Where these agree, a sample has probably seen the widest row.
-  static constexpr int kGroups = 8;
-
-  int widest[kGroups] = {};
+  int widest = 0;
   int has_negative = 0;
   int is_spread = 0;
   /// That even keys of 64 bits are too short, and nothing else holds.

@@ -29,22 +29,35 @@ class Simplifier {
   Index rows() const { return coef_.shape[0]; }
   Index width() const { return coef_.shape[1]; }
 
-  struct Guess {
-    Index width = 0;
-    bool is_firm = false;
-  };
-
-  Guess guess() {
+  /// The largest count among some of the rows; or K, if sampling does not pay.
+  Index guess() {
     constexpr Index kWorthSampling = Index{1} << 18;
     constexpr int kEvery = 61;  // A prime, which no grid's period divides.
-    if (coef_.size() < kWorthSampling || width() > engine_at(place_).widest_row()) return {width(), false};
+    if (coef_.size() < kWorthSampling || width() > engine_at(place_).widest_row()) return width();
     RowJob job = job_for(view_of(coef_), view_of(index_), {});
     job.every = kEvery;
     const RowReport report = engine_at(place_).simplify(place_, job);
-    if (report.is_unsortable != 0 || report.has_negative != 0) return {width(), false};
     is_spread_ = report.is_spread != 0;
-    const auto [least, most] = std::ranges::minmax(report.widest);
-    return {most, least == most};
+    return report.is_unsortable != 0 || report.has_negative != 0 ? width() : report.widest;
+  }
+
+  /// Whether the budget could hold a result that turns out to have the wrong width.
+  bool can_spare(Index width) const {
+    return rows() * width * (size_of(coef_.dtype) + size_of(index_.dtype)) <= call_.device().available() / 2;
+  }
+
+  /// Moves a result to its true width, and makes again the rows that it had no room for.
+  void mend(const Target& guessed, const Target& out) {
+    const Index shared = std::min(guessed.coef.cols(), out.coef.cols());
+    for (const auto member : {&Target::coef, &Target::index}) {
+      const Tensor to = Tensor::borrow(place_, out.*member);
+      write(to.sliced(1, 0, shared), Tensor::borrow(place_, guessed.*member).sliced(1, 0, shared));
+      write(to.sliced(1, shared, to.shape[1] - shared), scalar(to.with(DType::float32), 0));
+    }
+    // Rows that travel come back in chunks, of which none can be skipped.
+    if (call_.team().size() == 1 && place_.worker == &call_.device()) only_above_ = static_cast<int>(shared);
+    if (shared < out.coef.cols()) pass(out);
+    call_.synchronize();
   }
 
   /// Returns the largest count. `out` holds the result unless that is more than its width.
@@ -69,7 +82,7 @@ class Simplifier {
       call.require_memory(travels);
       // Between chunks, the CPU listens for Ctrl-C.
       constexpr Index kChunkEntries = Index{1} << 25;
-      Index step = call.device().device().is_gpu() ? count : ceil_div(kChunkEntries, width());
+      Index step = call.device().device().is_gpu() ? count : round_up(ceil_div(kChunkEntries, width()), 64);
       if (travels > 0)
         step = std::clamp<Index>(call.device().available() / 2 / travels, 1, pipeline.preferred_rows(all));
       if (travels == 0 && step >= count) return body({first, count, in, results});
@@ -82,21 +95,9 @@ class Simplifier {
     return widest;
   }
 
-  /// Working memory for results of this width, if the budget has it.
-  std::optional<Block> scratch(Index width) const {
-    const Index bytes = rows() * width * (size_of(coef_.dtype) + size_of(index_.dtype));
-    if (bytes > std::min(place_.worker->available(), call_.device().available()) / 2) return std::nullopt;
-    return Block{Tensor::empty(coef_.with(Shape{rows(), width})), Tensor::empty(index_.with(Shape{rows(), width}))};
-  }
-
-  /// The first columns of `from`.
-  void repack(const Tensor& from, const ArrayView& out) const {
-    write(Tensor::borrow(place_, out), from.sliced(1, 0, out.cols()));
-  }
-
+ private:
   static ArrayView view_of(const Tensor& dense) { return {dense.data(), dense.dtype, dense.shape, dense.place.device}; }
 
- private:
   Tensor as_rows(const ArrayView& array) const {
     if (!array.is_contiguous() && place_.worker == &call_.device())
       call_.require_memory(array.bytes(), ", or pass arrays in C order");
@@ -116,6 +117,7 @@ class Simplifier {
             .out_index = out.index.data,
             .out_width = out.coef ? static_cast<int>(out.coef.cols()) : 0,
             .count = out.count.as<std::int32_t>(),
+            .only_above = only_above_,
             .is_spread = is_spread_};
   }
 
@@ -126,7 +128,7 @@ class Simplifier {
     if (width() <= engine_at(place).widest_row() && (!out.coef || out.coef.cols() <= width())) {
       const RowReport report = engine_at(place).simplify(place, job_for(chunk.inputs[0], chunk.inputs[1], out));
       if (report.has_negative != 0) has_negative_ = true;
-      if (report.has_negative != 0 || report.is_unsortable == 0) return std::ranges::max(report.widest);
+      if (report.has_negative != 0 || report.is_unsortable == 0) return report.widest;
     }
     return sort_chunk(call, place, chunk);
   }
@@ -163,6 +165,7 @@ class Simplifier {
   Tensor coef_;
   Tensor index_;
   Pruning pruning_;
+  int only_above_ = -1;
   bool is_spread_ = false;
   std::atomic<bool> has_negative_ = false;
 };
@@ -216,24 +219,13 @@ Simplified simplify(const ArrayView& coef, const ArrayView& index, const Simplif
     require_width(options, simplifier.pass(allocate_result(*options.width)));
     return result;
   }
-  const Simplifier::Guess guess = simplifier.guess();
-  Index widest = 0;
-  if (guess.is_firm) {
-    widest = simplifier.pass(allocate_result(guess.width));
-    if (widest == guess.width) return result;
-  } else if (const auto block = simplifier.scratch(std::min(guess.width + guess.width / 8 + 2, simplifier.width()))) {
-    widest = simplifier.pass({Simplifier::view_of(block->coef), Simplifier::view_of(block->index), count});
-    if (widest <= block->width()) {
-      const Target out = allocate_result(widest);
-      simplifier.repack(block->coef, out.coef);
-      simplifier.repack(block->index, out.index);
-      call.synchronize();
-      return result;
-    }
-  } else {
-    widest = simplifier.pass({{}, {}, count});
+  Index guess = simplifier.guess();
+  if (!simplifier.can_spare(guess)) guess = simplifier.pass({{}, {}, count});
+  const Target guessed = allocate_result(guess);
+  if (const Index widest = simplifier.pass(guessed); widest != guess) {
+    const Simplified owner = result;  // Of what was guessed.
+    simplifier.mend(guessed, allocate_result(widest));
   }
-  simplifier.pass(allocate_result(widest));
   return result;
 }
 

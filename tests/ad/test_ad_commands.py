@@ -12,7 +12,7 @@ from headrace.cli import main
 from headrace.cli.demo_film import span_film
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "ad"
-ROWS = {"simplify": 6, "simplify64": 6, "neighbors": 7, "jacobian": 3, "solve": 4, "cpu-simplify": 4, "cpu-solve": 1}
+ROWS = {"simplify": 6, "simplify64": 6, "neighbors": 9, "jacobian": 3, "solve": 4, "cpu-simplify": 4, "cpu-solve": 1}
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,13 @@ def test_the_demo_spans_a_film(here, tmp_path):
 @pytest.fixture
 def small_problems(monkeypatch):
     monkeypatch.setattr(_processor, "SETTLE_SECONDS", 0)
-    sizes = {"GPU_ENTRIES": 8192, "CPU_ENTRIES": 8192, "JACOBIAN_SIDE": 32, "SOLVE_SIDES": (31, 40), "QUICK_REPEATS": 1}
+    sizes = {
+        "GPU_ENTRIES": 32768,
+        "CPU_ENTRIES": 32768,
+        "JACOBIAN_SIDE": 32,
+        "SOLVE_SIDES": (31, 40),
+        "QUICK_REPEATS": 1,
+    }
     for name, size in sizes.items():
         monkeypatch.setattr(cases, name, size)
 

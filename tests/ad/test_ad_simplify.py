@@ -21,7 +21,9 @@ def rows_of(seed, rows, width, dtype, index_type=np.int32, distinct=None, step=3
 
 
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
-@pytest.mark.parametrize("width", [1, 2, 3, 7, 8, 9, 16, 17, 31, 32, 33, 64, 65, 100, 129, 256, 511, 513, 1023, 1024])
+@pytest.mark.parametrize(
+    "width", [1, 2, 3, 7, 8, 9, 12, 16, 17, 24, 31, 32, 33, 48, 64, 65, 100, 129, 256, 384, 511, 513, 641, 1024]
+)
 def test_every_width(everywhere, dtype, index_type, width):
     given = rows_of(0, 67 if width < 100 else 19, width, dtype, index_type)
     before = [array.copy() for array in given]
@@ -31,13 +33,13 @@ def test_every_width(everywhere, dtype, index_type, width):
 
 
 @pytest.mark.parametrize("distinct", [1, 2, 3, 11])
-@pytest.mark.parametrize("width", [40, 200, 1024])
+@pytest.mark.parametrize("width", [40, 90, 200, 1024])
 def test_runs_that_fill_whole_lanes(everywhere, dtype, width, distinct):
     given = rows_of(1, 10, width, dtype, distinct=distinct)
     assert_same_bits(hr.ad.simplify(*given), by_loop(*given))
 
 
-@pytest.mark.parametrize("width", [5, 32, 700])
+@pytest.mark.parametrize("width", [5, 32, 700, 1100])
 @pytest.mark.parametrize(
     ("index_type", "bits"), [(np.int32, 21), (np.int32, 26), (np.int32, 31), (np.int64, 45), (np.int64, 63)]
 )
@@ -48,7 +50,7 @@ def test_indices_that_lie_far_apart(everywhere, dtype, width, index_type, bits):
         assert_same_bits(hr.ad.simplify(coef, index, **options), by_loop(coef, index, **options))
 
 
-@pytest.mark.parametrize("width", [1025, 4096, 4097, 20011])
+@pytest.mark.parametrize("width", [1025, 2048, 4096, 4097, 8192, 8193, 20011])
 def test_long_rows(everywhere, dtype, width):
     coef, index = rows_of(3, 3, width, dtype)
     coef[0], index[0] = np.arange(width) % 7, 5  # One long run, whose sum is exact.
@@ -75,6 +77,15 @@ def test_the_width_is_right_whatever_the_sample_saw(here, width, distinct, outli
     kept = np.arange(sums.shape[1]) < count[:, None]
     assert sums.shape[1] == count.max() and not sums[~kept].any() and not places[~kept].any()
     assert_same((sums[kept], places[kept]), (expected.data, expected.indices.astype(np.int64)))
+
+
+@pytest.mark.parametrize("width", [1100, 4000])
+def test_long_rows_that_the_sample_missed(here, width):
+    coef, index = np.ones((300, width)), np.zeros((300, width), np.int32)
+    index[299, :3] = 9, 8, 9
+    sums, places, count = hr.ad.simplify(coef, index)
+    assert sums.tolist() == [[width, 0, 0]] * 299 + [[width - 3, 1, 2]]
+    assert places[-1].tolist() == [0, 8, 9] and count.sum() == 302
 
 
 @pytest.mark.parametrize("shape", [(0,), (5,), (0, 4), (3, 0), (2, 0, 3), (2, 3, 4, 5)])

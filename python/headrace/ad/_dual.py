@@ -44,7 +44,7 @@ def _operators(function: Callable[..., _core.Dual]) -> tuple[Callable[[Dual, Any
     return forward, reflected, in_place
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     def method(self: Dual, *arguments: Any, **options: Any) -> Any:
         return function(self, *arguments, **options)
 
@@ -280,7 +280,7 @@ class Dual:
 
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise TypeError(
-            "this would drop the derivatives of an hr.ad array. Use .value for its values, np.stack for a list of them, "
+            "this would drop the derivatives of an hr.ad array. Use .value for its values, np.stack for a list, "
             "np.zeros_like(u) for an array to assign into, or hr.ad.matmul(A, u) for a sparse product."
         )
 

@@ -51,7 +51,8 @@ class Dirichlet:
         if not callable(level):
             raise TypeError(f"level is {type(level).__name__}; it must be a function of points.")
         like = _plain.stand_in(axes[0]) if vectors else None
-        data = g if callable(g) else lambda _, value=_values.number("g", g): value
+        number = None if callable(g) else _values.number("g", g)
+        data = g if callable(g) else lambda _: number
         coordinates = [vector.tolist() for vector in vectors]
         self._core = _core.Dirichlet(_on_host("level", level, like), _on_host("g", data, like), coordinates)
         self.inside = _arrays.like(like, self._core.inside().astype(bool))
@@ -76,7 +77,7 @@ def _options(order: object, fill: object, uniform: object, boundary: object) -> 
         None if order is None else _values.integer("order", order, largest=2**30),
         None if fill is None else _values.number("fill", fill),
         _values.flag("uniform", uniform),
-        boundary and boundary._core,
+        None if boundary is None else boundary._core,
     )
 
 

@@ -179,8 +179,8 @@ def newton(
     admissible
         ``admissible(y, F(y))`` says whether a step may end at y. It gets plain arrays.
     atol, xtol
-        Stop when ``max|F| < atol``, or after a step of at most ``xtol * max|x|``. Default: 1e-8 and 1e-12, or in float32
-        1e-4 and 1e-6.
+        Stop when ``max|F| < atol``, or after a step of at most ``xtol * max|x|``. Default: 1e-8 and 1e-12, or in
+        float32 1e-4 and 1e-6.
     max_iter, min_step
         Give up after so many steps, or when a step must be cut to less than this share.
     shift

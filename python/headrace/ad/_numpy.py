@@ -1,4 +1,4 @@
-"""NumPy's functions on arrays with derivatives. Each has NumPy's signature, less the options that it does not honour."""
+"""NumPy's functions on arrays with derivatives. Each has NumPy's signature, less the options that it lacks."""
 
 from __future__ import annotations
 
@@ -49,8 +49,8 @@ def _register_ufuncs() -> None:
     Dual._ufuncs["greater_equal", "__call__"] = lambda a, b: compared(_core.ad_less_equal, b, a)
     Dual._ufuncs["fabs", "__call__"] = abs
     Dual._ufuncs["positive", "__call__"] = Dual.copy
-    for name, whole in {"add": np.sum, "multiply": np.prod, "maximum": np.max, "minimum": np.min}.items():
-        Dual._ufuncs[name, "reduce"] = functools.partial(whole, axis=0)
+    for name, whole in {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}.items():
+        Dual._ufuncs[name, "reduce"] = functools.partial(getattr(np, whole), axis=0)
     Dual._ufuncs["add", "accumulate"] = functools.partial(np.cumsum, axis=0)
 
 

@@ -52,5 +52,5 @@ def simplify(
     options = _plain.simplify_options(atol, rtol, drop_zeros, width)
     call = Call(coef, [_plain.floats("coef", coef), _plain.integers("index", index)], device, memory)
     _core.ad_simplify(call.arguments[0], call.arguments[1], options, call.context)
-    count, *_, sums, indices = call.raw_results  # Between them may lie a guess that was too narrow.
+    count, *_, sums, indices = call.raw_results  # Between them may lie a result of the wrong width.
     return call.for_caller(sums), call.for_caller(indices), call.for_caller(count)

@@ -1,6 +1,7 @@
 """The cases of the benchmark of sparse derivatives, and their baselines."""
 
 import importlib
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -119,8 +120,8 @@ def _by_agd(ad: Any, problem: Problem, grid: Grid, steps: list[float]) -> Array:
     return u
 
 
-def solves(trial: Trial, names: tuple[str, ...], sides: slice) -> Iterator[Measurement]:
-    for name, n in ((name, n) for name in names for n in SOLVE_SIDES[sides]):
+def solves(trial: Trial, names: tuple[str, ...], sizes: int) -> Iterator[Measurement]:
+    for name, n in itertools.product(names, SOLVE_SIDES[:sizes]):
         problem = PROBLEMS[name]
         grid = problem.grid(n, trial.processor.put)
         solve = partial(

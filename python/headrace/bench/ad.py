@@ -14,14 +14,14 @@ _WIDTHS = (8, 16, 32, 64, 256, 1024)
 _CASES: dict[str, _Case] = {
     "simplify": partial(cases.simplify, widths=_WIDTHS, dtype="float32"),
     "simplify64": partial(cases.simplify, widths=_WIDTHS, dtype="float64"),
-    "neighbors": partial(cases.simplify, widths=(7, 18, 31, 33, 100, 1000, 2000), dtype="float32"),
+    "neighbors": partial(cases.simplify, widths=(7, 18, 31, 33, 100, 1000, 2000, 8000, 30000), dtype="float32"),
     "jacobian": cases.jacobians,
-    "solve": partial(cases.solves, names=("bratu", "minimal_surface"), sides=slice(None)),
+    "solve": partial(cases.solves, names=("bratu", "minimal_surface"), sizes=2),
 }
 _CPU_CASES: dict[str, _Case] = {
     "cpu-simplify": partial(cases.simplify, widths=_WIDTHS[:4], dtype="float32"),
     "cpu-simplify64": partial(cases.simplify, widths=_WIDTHS[:4], dtype="float64"),
-    "cpu-solve": partial(cases.solves, names=("minimal_surface",), sides=slice(1)),
+    "cpu-solve": partial(cases.solves, names=("minimal_surface",), sizes=1),
 }
 
 
@@ -43,7 +43,7 @@ def run(
         - ``simplify``, ``simplify64``: 2^26 entries in rows of K = 8 to 1024, in float32 and float64, of which about
           half remain. The baseline is torch's sort, scan and scatter. A CPU takes 2^22 entries on one thread, against
           SciPy. The error is the largest among the last rows, against sums in float64.
-        - ``neighbors``: the same at widths that are no power of two, and at one that no sorting network takes.
+        - ``neighbors``: the same at widths that are no power of two, and at some that are too long for a warp.
         - ``jacobian``: the residual and CSR Jacobian of three schemes on 2048 x 2048 nodes, operation by operation. The
           error is the median miss of J h against a centred difference, over its largest value.
         - ``solve``: whole Newton solves on 511 and 2047 nodes a side. The error is against the exact solution.

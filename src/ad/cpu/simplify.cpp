@@ -40,6 +40,8 @@ class Tile {
   /// Returns the largest count.
   int simplify(Index first, RowReport& report) {
     rows_ = static_cast<int>(std::min<Index>(kRows, job_.rows - first));
+    if (job_.only_above >= 0 && *std::max_element(job_.count + first, job_.count + first + rows_) <= job_.only_above)
+      return 0;
     coef_ = static_cast<const T*>(job_.coef) + first * width_;
     index_ = static_cast<const I*>(job_.index) + first * width_;
     prefetch(first + 2 * kRows);
@@ -307,8 +309,7 @@ template <class T, class I>
 void simplify_tiles(const RowJob& job, const Network& network, Index begin, Index end, RowReport& report) {
   Tile<T, I> tile(job, network);
   for (Index k = begin; k < end; ++k) {
-    int& widest = report.widest[k % RowReport::kGroups];
-    widest = std::max(widest, tile.simplify(k * job.every * kRows, report));
+    report.widest = std::max(report.widest, tile.simplify(k * job.every * kRows, report));
   }
 }
 
@@ -327,7 +328,7 @@ RowReport simplify_rows(const RowJob& job, int threads) {
     RowReport own;
     if (begin < end) over_tiles(job, network, begin, end, own);
     const std::scoped_lock lock(mutex);
-    for (int k = 0; k < RowReport::kGroups; ++k) all.widest[k] = std::max(all.widest[k], own.widest[k]);
+    all.widest = std::max(all.widest, own.widest);
     all.has_negative |= own.has_negative;
     all.is_unsortable |= own.is_unsortable;
   });

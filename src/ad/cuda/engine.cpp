@@ -66,9 +66,10 @@ class GpuEngine final : public Engine {
     const Visit visit(place);
     cudaStream_t stream = visit.queue().stream;
     const std::shared_ptr<Reports> reports = hr::cuda::Shelf<Reports>::borrow(place.device.index);
+    const auto simplify_rows = job.width > cuda::kWidestShortRow ? cuda::simplify_long_rows : cuda::simplify_short_rows;
     for (RowJob attempt = job;; attempt.is_spread = true) {
       check(cudaMemsetAsync(reports->on_device, 0, sizeof(RowReport), stream));
-      cuda::simplify(visit.queue(), attempt, reports->on_device);
+      simplify_rows(visit.queue(), attempt, reports->on_device);
       check(cudaMemcpyAsync(reports->on_host, reports->on_device, sizeof(RowReport), cudaMemcpyDeviceToHost, stream));
       check(cudaStreamSynchronize(stream));
       RowReport report = *reports->on_host;

@@ -17,8 +17,15 @@ using hr::cuda::kWarp;
 
 constexpr int kWarps = 2;
 
-/// Where an entry of a tile lies in shared memory. The gaps keep the rows' starts in different banks.
-__device__ __forceinline__ int skewed(int at) { return at + (at >> 5); }
+/// Where a tile's entries lie in shared memory. If its rows would start in few banks, a gap follows every 32.
+class Layout {
+ public:
+  __device__ explicit Layout(int width) : shift_(width % 4 == 0 ? 5 : 31) {}
+  __device__ int operator()(int at) const { return at + (at >> shift_); }
+
+ private:
+  int shift_;
+};
 
 template <int Count>
 struct Network {
@@ -44,14 +51,32 @@ __device__ __forceinline__ void exchange(Key& a, Key& b) {
   a = least;
 }
 
-template <int Low, int High, class Key, int Each>
-__device__ __forceinline__ void exchange_at(Key (&keys)[Each]) {
+template <int Low, int High, class Key>
+__device__ __forceinline__ void exchange_at(Key* keys) {
   exchange(keys[Low], keys[High]);
 }
 
-template <class Key, int Each, int... Steps>
-__device__ __forceinline__ void sort_in_lane(Key (&keys)[Each], std::integer_sequence<int, Steps...> /*steps*/) {
-  (exchange_at<kNetwork<Each>.low[Steps], kNetwork<Each>.high[Steps]>(keys), ...);
+template <int Count, class Key, int... Steps>
+__device__ __forceinline__ void sort_by_steps(Key* keys, std::integer_sequence<int, Steps...> /*steps*/) {
+  (exchange_at<kNetwork<Count>.low[Steps], kNetwork<Count>.high[Steps]>(keys), ...);
+}
+
+template <int Count, class Key>
+__device__ __forceinline__ void sort_in_lane(Key* keys) {
+  if constexpr (Count > 1) sort_by_steps<Count>(keys, std::make_integer_sequence<int, kNetwork<Count>.size>());
+}
+
+/// For keys that rise and then fall, or are a rotation of such.
+template <int Count, class Key>
+__device__ __forceinline__ void sort_bitonic(Key* keys) {
+  if constexpr (Count % 2 == 1) {
+    sort_in_lane<Count>(keys);
+  } else {
+#pragma unroll
+    for (int k = 0; k < Count / 2; ++k) exchange(keys[k], keys[k + Count / 2]);
+    sort_bitonic<Count / 2>(keys);
+    sort_bitonic<Count / 2>(keys + Count / 2);
+  }
 }
 
 /// Bitonic merges of the sorted keys of `lanes` neighbouring lanes.
@@ -73,13 +98,7 @@ __device__ __forceinline__ void merge_lanes(Key (&keys)[Each], int lanes) {
 #pragma unroll
       for (Key& key : keys) key = meet(key, __shfl_xor_sync(kAllLanes, key, bit), bit);
     }
-#pragma unroll
-    for (int distance = Each / 2; distance > 0; distance /= 2) {
-#pragma unroll
-      for (int k = 0; k < Each; ++k) {
-        if ((k & distance) == 0) exchange(keys[k], keys[k + distance]);
-      }
-    }
+    sort_bitonic<Each>(keys);
   }
 }
 
@@ -102,6 +121,10 @@ class Tile {
         first_(tile * (kWarp >> (bits_ - kOwnBits))),
         rows_(static_cast<int>(min(job.rows - first_, Index{kWarp >> (bits_ - kOwnBits)}))) {}
 
+  __device__ bool is_wanted() const {
+    return job_.only_above < 0 || __any_sync(kAllLanes, row_ < rows_ && job_.count[first_ + row_] > job_.only_above);
+  }
+
   __device__ void load() {
     const T* const coef = static_cast<const T*>(job_.coef) + first_ * job_.width + lane_;
     const I* const index = static_cast<const I*>(job_.index) + first_ * job_.width + lane_;
@@ -109,8 +132,8 @@ class Tile {
 #pragma unroll
     for (int k = 0; k < Each; ++k) {
       if (k * kWarp >= left) continue;
-      hr::cuda::copy_one_async(memory_.coef + lane_ + k * (kWarp + 1), coef + k * kWarp);
-      hr::cuda::copy_one_async(memory_.index + lane_ + k * (kWarp + 1), index + k * kWarp);
+      hr::cuda::copy_one_async(memory_.coef + lane_ + k * in_(kWarp), coef + k * kWarp);
+      hr::cuda::copy_one_async(memory_.index + lane_ + k * in_(kWarp), index + k * kWarp);
     }
     hr::cuda::close_copies();
     hr::cuda::await_copies<0>();
@@ -127,7 +150,7 @@ class Tile {
       const int place = part() + k * lanes_;
       keys_[k] = kLast;
       if (place >= width) continue;
-      const int at = skewed(row_ * job_.width + place);
+      const int at = in_(row_ * job_.width + place);
       const I index = memory_.index[at];
       any |= index;
       if (memory_.coef[at] != dropped) keys_[k] = static_cast<Key>(index);
@@ -144,7 +167,7 @@ class Tile {
     if (any < 0) report->has_negative = 1;
     // The top bit stays free, to tell entries from `kLast`.
     if (spread >> (8 * sizeof(Key) - 1 - bits_) != 0) report->is_unsortable = 1;
-    sort_in_lane(keys_, std::make_integer_sequence<int, kNetwork<Each>.size>());
+    sort_in_lane<Each>(keys_);
     if constexpr (Shares) merge_lanes(keys_, lanes_);
   }
 
@@ -153,7 +176,7 @@ class Tile {
 #pragma unroll
     for (int k = 0; k < Each; ++k) {
       const int place = static_cast<int>(keys_[k]) & ((1 << bits_) - 1);
-      sums_[k] = is_entry(keys_[k]) ? memory_.coef[skewed(row_ * job_.width + place)] : T(0);
+      sums_[k] = is_entry(keys_[k]) ? memory_.coef[in_(row_ * job_.width + place)] : T(0);
       keys_[k] = static_cast<Key>(static_cast<std::make_signed_t<Key>>(keys_[k]) >> bits_);
     }
     Key after = kLast;
@@ -207,8 +230,8 @@ class Tile {
 #pragma unroll
     for (int k = 0; k < Each; ++k) {
       if ((kept_ >> k & 1) == 0) continue;
-      memory_.coef[skewed(next)] = sums_[k];
-      memory_.index[skewed(next++)] = static_cast<I>(keys_[k] + least_);
+      memory_.coef[out_(next)] = sums_[k];
+      memory_.index[out_(next++)] = static_cast<I>(keys_[k] + least_);
     }
     __syncwarp();
     T* const coef = static_cast<T*>(job_.out_coef) + first_ * job_.out_width + lane_;
@@ -222,7 +245,7 @@ class Tile {
 
  private:
   static constexpr Key kLast = ~Key{0};
-  static constexpr int kOwnBits = std::countr_zero(unsigned{Each});
+  static constexpr int kOwnBits = std::bit_width(unsigned{Each - 1});
 
   __device__ static bool is_entry(Key key) { return static_cast<std::make_signed_t<Key>>(key) >= 0; }
   /// This lane's number among those of its row.
@@ -237,7 +260,7 @@ class Tile {
   template <class Visit>
   __device__ void over_stored(int left, const Visit& visit) const {
 #pragma unroll 4
-    for (int at = 0, own = lane_; at < left; at += kWarp, own += kWarp + 1) visit(at, own);
+    for (int at = 0, own = lane_; at < left; at += kWarp, own += out_(kWarp)) visit(at, own);
   }
 
   /// The sum so far of a run that began in an earlier lane; or minus zero, whose addition changes no bit. To keep the
@@ -259,6 +282,8 @@ class Tile {
 
   const RowJob& job_;
   Memory& memory_;
+  Layout in_{job_.width};
+  Layout out_{job_.out_width};
   int lane_ = threadIdx.x % kWarp;
   int lanes_;
   int bits_;
@@ -278,15 +303,15 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   __shared__ typename Rows::Memory memory[kWarps];
   const Index turn = Index{blockIdx.x} * kWarps + threadIdx.x / kWarp;
   if (turn >= tiles) return;
-  int* const widest = report->widest + turn % RowReport::kGroups;
-  const int so_far = __ldcg(widest);
+  const int so_far = __ldca(&report->widest);  // An old value only costs an atomic operation.
   Rows tile(job, lane_bits, turn * job.every, memory[threadIdx.x / kWarp]);
+  if (!tile.is_wanted()) return;
   tile.load();
   tile.sort(report);
   tile.add_runs();
   if (job.pruning.has_tolerance) tile.prune();
   const int count = tile.store();
-  if (count > so_far && threadIdx.x % kWarp == 0) atomicMax(widest, count);
+  if (count > so_far && threadIdx.x % kWarp == 0) atomicMax(&report->widest, count);
 }
 
 template <class T, class I, class Key, int Each, bool Shares>
@@ -302,15 +327,26 @@ void simplify_as(Queue queue, const RowJob& job, RowReport* report) {
   // Short indices that are spread far are rare, and so have only the kernel that takes any width.
   if constexpr (sizeof(I) == sizeof(Key)) {
     if (job.width <= 8) return launch_tiles<T, I, Key, 8, false>(queue, job, report);
-    if (job.width <= 16) return launch_tiles<T, I, Key, 16, false>(queue, job, report);
-    if (job.width <= 16 * kWarp) return launch_tiles<T, I, Key, 16, true>(queue, job, report);
+    if (job.width > 12 && job.width <= 16) return launch_tiles<T, I, Key, 16, false>(queue, job, report);
+    // Lanes come in powers of two, so three sizes of lane keep the padding below a third.
+    const auto room = [&](unsigned each) {
+      const unsigned lanes = std::bit_ceil((job.width + each - 1) / each);
+      return lanes <= kWarp ? lanes * each : 32 * kWarp;
+    };
+    const unsigned least = std::min({room(12), room(16), room(20)});
+    if (least < 32 * kWarp) {
+      const auto launch = least == room(12)   ? launch_tiles<T, I, Key, 12, true>
+                          : least == room(16) ? launch_tiles<T, I, Key, 16, true>
+                                              : launch_tiles<T, I, Key, 20, true>;
+      return launch(queue, job, report);
+    }
   }
   launch_tiles<T, I, Key, 32, true>(queue, job, report);
 }
 
 }  // namespace
 
-void simplify(Queue queue, const RowJob& job, RowReport* report) {
+void simplify_short_rows(Queue queue, const RowJob& job, RowReport* report) {
   with_float(job.dtype, [&]<class T>(T) {
     using Long = unsigned long long;
     if (job.index_type == DType::int64) return simplify_as<T, Index, Long>(queue, job, report);
