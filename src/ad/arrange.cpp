@@ -42,6 +42,9 @@ State padded_by_constants(State x, const std::vector<std::array<Index, 2>>& widt
 }  // namespace
 
 Dual reshape(const Dual& x, const Shape& shape) {
+  if (std::ranges::count(shape, -1) > 1 || std::ranges::any_of(shape, [](Index extent) { return extent < -1; })) {
+    fail("reshape", "the shape is {}; one extent may be -1, and no other negative.", shape.text());
+  }
   Shape wanted = shape;
   const auto* const free = std::ranges::find(shape, -1);
   if (free != shape.end()) wanted[static_cast<int>(free - shape.begin())] = 1;

@@ -9,7 +9,8 @@ namespace {
 
 enum class Kind : std::uint8_t { upwind, centered, second };
 
-/// The weights of the nodes 0, 1, ... steps ahead. Those behind are the same for `second`, and opposite for `centered`.
+/// The weights of the nodes 1, 2, ... steps ahead. Those behind are the same for `second`, and opposite for `centered`.
+/// The node's own makes the sum zero.
 struct Rule {
   Kind kind;
   int order;
@@ -17,14 +18,14 @@ struct Rule {
 };
 
 const Rule& rule_for(std::string_view name, Kind kind, std::optional<int> order) {
-  static const std::vector<Rule> kRules{{Kind::upwind, 1, {-1, 1}},
-                                        {Kind::upwind, 2, {-3.0 / 2, 2, -1.0 / 2}},
-                                        {Kind::upwind, 3, {-11.0 / 6, 3, -3.0 / 2, 1.0 / 3}},
-                                        {Kind::centered, 2, {0, 1.0 / 2}},
-                                        {Kind::centered, 4, {0, 2.0 / 3, -1.0 / 12}},
-                                        {Kind::centered, 6, {0, 3.0 / 4, -3.0 / 20, 1.0 / 60}},
-                                        {Kind::second, 2, {-2, 1}},
-                                        {Kind::second, 4, {-5.0 / 2, 4.0 / 3, -1.0 / 12}}};
+  static const std::vector<Rule> kRules{{Kind::upwind, 1, {1}},
+                                        {Kind::upwind, 2, {2, -1.0 / 2}},
+                                        {Kind::upwind, 3, {3, -3.0 / 2, 1.0 / 3}},
+                                        {Kind::centered, 2, {1.0 / 2}},
+                                        {Kind::centered, 4, {2.0 / 3, -1.0 / 12}},
+                                        {Kind::centered, 6, {3.0 / 4, -3.0 / 20, 1.0 / 60}},
+                                        {Kind::second, 2, {1}},
+                                        {Kind::second, 4, {4.0 / 3, -1.0 / 12}}};
   std::vector<int> orders;
   for (const Rule& rule : kRules) {
     if (rule.kind != kind) continue;
@@ -36,7 +37,7 @@ const Rule& rule_for(std::string_view name, Kind kind, std::optional<int> order)
 
 Dual plain(const Tensor& values) { return Dual(State::constant(values)); }
 Dual chosen(const Tensor& mask, const Dual& yes, const Dual& no) {
-  const std::vector<State> both = broadcast("boundary", {yes, no});
+  const std::vector<State> both = aligned("boundary", {yes, no});
   return Dual(choose(mask, both[0], both[1]));
 }
 
@@ -49,10 +50,10 @@ class Difference {
         u_(u),
         h_(h),
         options_(options),
-        at_(u.state(), options.fill, offsets, std::ssize(rule_.weights) - 1) {
+        at_(u.state(), options.fill, offsets, std::ssize(rule_.weights)) {
     if (!(h > 0 && std::isfinite(h))) fail(name, "h is {}; it must be positive and finite.", h);
     if (!options.boundary) return;
-    if (rule_.weights.size() > 2) fail(name, "order is {}, but a boundary allows only the lowest.", rule_.order);
+    if (rule_.weights.size() > 1) fail(name, "order is {}, but a boundary allows only the lowest.", rule_.order);
     if (!options.fill) fail(name, "fill is None, but a grid with a boundary cannot wrap around.");
     options.boundary->geometry().require_grid(name, u.shape(), h);
   }
@@ -65,13 +66,11 @@ class Difference {
  private:
   Dual on_whole_grid(const Offset& e) const {
     std::optional<Dual> sum;
-    for (Index m = std::ssize(rule_.weights) - 1; m >= 0; --m) {
-      const double weight = rule_.weights[m];
-      if (weight == 0) continue;
-      Dual term = at_(e.times(m));
-      if (m > 0 && rule_.kind == Kind::centered) term -= at_(e.times(-m));
-      if (m > 0 && rule_.kind == Kind::second) term += at_(e.times(-m));
-      if (weight != 1) term *= weight;
+    // Each neighbour meets the node before anything is added: those differences are nearly exact.
+    for (Index m = 1; m <= std::ssize(rule_.weights); ++m) {
+      Dual term = at_(e.times(m)) - (rule_.kind == Kind::centered ? at_(e.times(-m)) : u_);
+      if (rule_.kind == Kind::second) term += at_(e.times(-m)) - u_;
+      if (rule_.weights[m - 1] != 1) term *= rule_.weights[m - 1];
       sum = sum ? *sum + term : term;
     }
     return *sum / (rule_.kind == Kind::second ? h_ * h_ : h_);

@@ -19,12 +19,11 @@ Tensor received(std::string_view name, std::string_view argument, const ArrayVie
 }
 
 Rows simplified(const Rows& rows, const Pruning& pruning, Index bound, const SimplifyOptions& options) {
-  constexpr Index kTolerablePadding = 4;
   const Entries sums = rows.merged(pruning, bound);
   const Index widest = sums.longest();
   require_width(options, widest);
   const Index width = options.width.value_or(widest);
-  if (width * rows.size() <= kTolerablePadding * sums.size()) return {rows, sums.packed(width)};
+  if (is_worth_padding(rows.size(), width, sums.size())) return {rows, sums.packed(width)};
   Rows result(rows, sums);
   result.least_width = width;
   return result;
@@ -120,7 +119,8 @@ bool Dual::is_elliptic(double atol) const {
   if (!(atol >= 0)) fail("is_elliptic", "atol is {}; it must be zero or more.", atol);
   const Entries j = jacobian_of(state());
   const Tensor off_diagonal = choose(differs(j.index, j.owners()), j.coef, like(j.coef, 0));
-  return largest_of(off_diagonal) <= atol && largest_of(-reduce(Reduction::sum, j.coef, j.starts)) <= atol;
+  const Tensor rounding = reduce(Reduction::sum, map(Op::abs, {j.coef}), j.starts) * (2 * epsilon_of(dtype()));
+  return largest_of(off_diagonal) <= atol && largest_of(-reduce(Reduction::sum, j.coef, j.starts) - rounding) <= atol;
 }
 
 Array Dual::gradient(const Context& context) const { return deliver(gradient_of(state()), context); }

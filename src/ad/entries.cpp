@@ -161,12 +161,10 @@ Entries outer(const Entries& a, const Entries& b) {
 }
 
 Entries merged(const Entries& entries, const Pruning& pruning) {
-  constexpr Index kTolerablePadding = 4;
   if (entries.size() == 0) return entries;
   // The zeros that fill up a block must not count as entries.
   const Index width = pruning.drop_zeros ? entries.longest() : std::numeric_limits<Index>::max();
-  if (width <= engine_at(entries.coef.place).widest_row() &&
-      width * entries.rows() <= kTolerablePadding * entries.size()) {
+  if (width <= engine_at(entries.coef.place).widest_row() && is_worth_padding(entries.rows(), width, entries.size())) {
     if (std::optional<Entries> sums = merged_by_network(entries.packed(width), pruning)) return *sums;
   }
   return merged_by_sorting(entries, pruning);

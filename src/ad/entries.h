@@ -14,6 +14,11 @@ struct Block {
   Index width() const { return coef.shape[1]; }
 };
 
+/// Whether rows with so many entries in all are even enough to be filled up to one width.
+inline bool is_worth_padding(Index rows, Index width, Index entries) { return rows * width <= 4 * entries; }
+
+inline double epsilon_of(DType dtype) { return dtype == DType::float32 ? 0x1p-23 : 0x1p-52; }
+
 struct Entries {
   Tensor starts;
   Tensor coef;

@@ -101,7 +101,8 @@ Tensor over_squares(X x, X a, X b) {
 }
 
 Dual chosen(std::string_view name, const Dual& left, const Dual& right, Op wins) {
-  const std::vector<State> both = broadcast(name, {left, right});
+  common_shape(name, left.shape(), right.shape());
+  const std::vector<State> both = aligned(name, {left, right});
   return Dual(choose(map(wins, {both[0].value, both[1].value}), both[0], both[1]));
 }
 
@@ -256,7 +257,8 @@ Dual compose(const Dual& value, const std::vector<Dual>& partials, const std::ve
 }
 
 Dual where(const ArrayView& mask, const Dual& a, const Dual& b) {
-  std::vector<State> both = broadcast("where", {a, b}, mask.shape);
+  common_shape("where", common_shape("where", mask.shape, a.shape()), b.shape());
+  const std::vector<State> both = aligned("where", {a, b});
   const Tensor& value = both[0].value;
   return Dual(choose(receive_mask("where", mask, value.place, value.dtype), both[0], both[1]));
 }

@@ -162,13 +162,19 @@ Rows Rows::viewed(const Shape& to, const View& view) const {
   return result;
 }
 
-Rows Rows::broadcast(const Shape& to) const {
+Rows Rows::broadcast(const Shape& to, const Tensor* mask) const {
   if (to == shape) return *this;
   // Entries are merged before they are multiplied.
   Rows source = *this;
   if (rest && rest->size() > settled) source.settled = (source.rest = ad::merged(*rest))->size();
   if (source.rest && source.settled == 0) source.rest.reset();
-  return source.viewed(to, [&](const Tensor& tensor) { return tensor.broadcast(to); });
+  const View widen = [&](const Tensor& tensor) { return tensor.broadcast(to); };
+  if (mask == nullptr || !source.rest) return source.viewed(to, widen);
+  Rows only_slots = source;
+  only_slots.rest.reset();
+  Rows result = only_slots.viewed(to, widen);
+  take_rest(source, choose(*mask, widen(Tensor::ramp(*this)), integer(*this, -1)), result);
+  return result;
 }
 
 Rows Rows::padded(const Shape& corner, const Shape& to) const {

@@ -48,7 +48,8 @@ struct Rows : Frame {
 
   /// For a rearrangement of each element, which `view` does to any tensor.
   Rows viewed(const Shape& to, const View& view) const;
-  Rows broadcast(const Shape& to) const;
+  /// Rows where the mask is zero may lose their entries, so that one long row is not copied for nothing.
+  Rows broadcast(const Shape& to, const Tensor* mask = nullptr) const;
   Rows padded(const Shape& corner, const Shape& to) const;
   /// With `has_gaps`, a negative place gives an empty row.
   Rows gathered(const Tensor& places, bool has_gaps) const;

@@ -96,8 +96,8 @@ std::vector<State> aligned(std::string_view name, const std::vector<Dual>& opera
   return states;
 }
 
-std::vector<State> broadcast(std::string_view name, const std::vector<Dual>& operands, const Shape& also) {
-  Shape shape = also;
+std::vector<State> broadcast(std::string_view name, const std::vector<Dual>& operands) {
+  Shape shape;
   for (const Dual& operand : operands) shape = common_shape(name, shape, operand.shape());
   std::vector<State> states = aligned(name, operands);
   for (State& state : states) {
@@ -108,8 +108,13 @@ std::vector<State> broadcast(std::string_view name, const std::vector<Dual>& ope
 
 State choose(const Tensor& mask, const State& yes, const State& no) {
   const Tensor own = mask.as_type(yes.value.dtype);
-  return {choose(own, yes.value, no.value), choose(own, yes.first, no.first), choose(own, yes.second, no.second),
-          yes.n_vars, yes.order};
+  const Tensor value = choose(own, yes.value, no.value).at(yes.value.place);
+  const Shape& shape = value.shape;
+  const auto rows = [&](Rows State::* member) {
+    const Tensor others = (no.*member).rest && no.shape() != shape ? 1 - own : own;
+    return choose(own, (yes.*member).broadcast(shape, &own), (no.*member).broadcast(shape, &others));
+  };
+  return {value, rows(&State::first), rows(&State::second), yes.n_vars, yes.order};
 }
 
 State concatenated(const std::vector<State>& parts, int axis) {

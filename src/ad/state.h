@@ -46,10 +46,10 @@ struct State {
 
 /// On one device, of one type and among the same unknowns.
 std::vector<State> aligned(std::string_view name, const std::vector<Dual>& operands);
-/// And of one shape, to which `also` broadcasts too.
-std::vector<State> broadcast(std::string_view name, const std::vector<Dual>& operands, const Shape& also = {});
+/// And of one shape.
+std::vector<State> broadcast(std::string_view name, const std::vector<Dual>& operands);
 
-// Of aligned operands. The mask is 0 or 1.
+// Of aligned operands. The mask is 0 or 1, and all three broadcast.
 State choose(const Tensor& mask, const State& yes, const State& no);
 State concatenated(const std::vector<State>& parts, int axis);
 

@@ -1,5 +1,8 @@
 """Shifts and differences against loops and polynomials."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from jets import assert_close, assert_matches, jets
@@ -88,3 +91,20 @@ def test_is_elliptic():
     assert (-laplacian).is_elliptic() and not laplacian.is_elliptic() and not (np.nan * u).is_elliptic()
     assert not (-laplacian - u).is_elliptic(0.9) and (-laplacian - u).is_elliptic(1.0)
     assert not (-hr.ad.diff2(u, [1, 0], 0.5, order=4, fill=0.0)).is_elliptic(0.1)
+    for h in 1 / 5.3, 0.1, 0.37:
+        assert (-hr.ad.diff2(hr.ad.variable(np.zeros((5, 5, 5))), np.eye(3, dtype=int), h, fill=0).sum(0)).is_elliptic()
+
+
+def test_a_boundary_in_a_cycle_is_freed():
+    class Model:
+        def level(self, p):
+            return abs(p[0]) - 0.5
+
+    model = Model()
+    model.domain = hr.ad.Dirichlet(model.level, 0.0, [[-1.0, 0, 1]])
+    gc.collect()
+    assert hr.ad.diff2([0.0, 1, 0], [1], 1, boundary=model.domain)[1] == pytest.approx(-8)
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None

@@ -32,7 +32,7 @@ def test_the_error_table(name, column):
     result = hr.ad.newton(problem.scheme, grid.start, args=(grid,), **problem.options(grid))
     assert abs(result.x - grid.exact).max() == pytest.approx(error, rel=1e-4)
     assert abs(result.n_iter - steps) <= (4 if name == "monge_ampere" else 0)
-    assert (result.reason, result.solver) == ("residual", "multigrid") and 0 < max(result.linear_iterations) <= 12
+    assert (result.reason, result.solver) == ("residual", "multigrid") and 0 < max(result.linear_iterations) <= 15
     assert len(result.residuals) - 1 == len(result.steps) == len(result.linear_iterations) == result.n_iter
     assert result.residuals[-1] == pytest.approx(abs(problem.scheme(result.x, grid)).max(), abs=1e-10)
 
@@ -214,3 +214,63 @@ def test_the_bits_do_not_depend_on_the_threads():
         with hr.config(threads=threads):
             results.append(hr.ad.newton(PROBLEMS["minimal_surface"].scheme, grid.start, args=(grid,)).x)
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("penalty", [1e-20, 1e8, 1e15, 1e30])
+@pytest.mark.parametrize("coupling", [0, 1])
+def test_rows_of_very_different_sizes(penalty, coupling):
+    edge = np.pad(np.zeros((65, 65), bool), 1, constant_values=True)
+
+    def F(u):
+        inner = -laplacian(u, 1 / 64) - 1
+        return np.where(edge, penalty * (u - 2) + coupling * inner, inner)
+
+    system = F(hr.ad.variable(np.zeros(edge.shape)))
+    expected = system.solve(solver="direct")
+    assert_close(system.solve(), expected, 1e-10)
+    assert_close(hr.ad.newton(F, np.zeros(edge.shape)).x, expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("energy", "start", "expected"),
+    [
+        (np.cos, [0.1], [np.pi]),
+        (lambda x: (x * x - 1) ** 2, np.full((16, 16), 0.1), np.ones((16, 16))),
+        (lambda x: (x[0] ** 2 - 1) ** 2 + x[1] ** 2, [0.1, 1.0], [1, 0]),
+        (lambda x: x**4 - 4 * x, [0.0, 2.0], [1, 1]),
+        (lambda x: x**4 - 4 * x, [1e-6, 2.0], [1, 1]),
+        (lambda x: 1e10 * (x[0] - 1) ** 2 + (x[1] - 3) ** 2 + x[2] ** 4, np.zeros(3), [1, 3, 0]),
+        (lambda x: x[0] * np.log(x[0]) + (x[1] - 1) ** 2, [1e-14, 1.0], [1 / np.e, 1]),
+    ],
+)
+def test_awkward_energies(energy, start, expected):
+    assert_close(hr.ad.minimize(energy, start).x, expected, 1e-8)
+
+
+def test_a_short_step_is_not_always_convergence():
+    assert hr.ad.newton(lambda x: x - 5, np.ones(2), solver=lambda J, b: 0 * b, errors="flag").reason == "linear_solver"
+    assert not hr.ad.minimize(lambda x: 1e14 * np.cos(x[0]) + (x[1] - 5) ** 2, [0, 1.0], errors="flag").converged
+    assert hr.ad.newton(lambda x: x * x, np.zeros(3), atol=0).reason == "residual"
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((63, 63), np.float32), ((255, 255), np.float32), ((50_000,), np.float64)]
+)
+@pytest.mark.parametrize("is_careful", [True, False])
+def test_grids_so_fine_that_rounding_is_the_residual(shape, dtype, is_careful):
+    h, axes = 1 / (shape[0] + 1), np.eye(len(shape), dtype=int)
+
+    def F(u):
+        plain = (hr.ad.shift(u, axes, 0) + hr.ad.shift(u, -axes, 0) - 2 * u).sum(axis=0) / h**2
+        return -(laplacian(u, h) if is_careful else plain) - np.exp(u)
+
+    result = hr.ad.newton(F, np.zeros(shape, dtype))
+    assert result.x.max() == pytest.approx(0.0781 if len(shape) == 2 else 0.14054, abs=3e-5)
+
+
+def test_singular_in_float32():
+    random = np.random.default_rng(0)
+    A = (random.normal(size=(5, 4)) @ random.normal(size=(4, 5))).astype(np.float32)
+    assert hr.ad.newton(lambda x: A @ x - 1, np.zeros(5, np.float32), damping=None, errors="flag").reason == "singular"
+    line = (laplacian(hr.ad.variable(np.zeros(9999, np.float32))) + 2).solve()
+    assert line.max() == pytest.approx(5000**2)

@@ -109,6 +109,9 @@ def test_one_long_row_widens_no_other():
     u = hr.ad.variable(np.ones(300_000))  # Rows as wide as the last would take a terabyte.
     system = np.concatenate([np.diff(u), u.sum(keepdims=True)])
     assert (2 * np.sin(system)).simplify().to_csr().nnz == 3 * len(u) - 2
+    is_first = np.arange(len(u)) == 0
+    for chosen in np.where(is_first, u.sum(), u), np.where(~is_first, u, u.sum()), np.minimum(u.mean(), u + is_first):
+        assert chosen.to_csr().nnz == 2 * len(u) - 1
 
 
 @pytest.mark.parametrize("side", [5, 90])

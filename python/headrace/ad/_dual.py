@@ -173,7 +173,10 @@ class Dual:
         return self._result(lambda context: self._core.vjp(given, context))
 
     def is_elliptic(self, atol: float = 0.0) -> bool:
-        """Whether no row of J sums to less than ``-atol``, and no entry off its diagonal is above ``atol``."""
+        """Whether no row of J sums to less than ``-atol``, and no entry off its diagonal is above ``atol``.
+
+        A sum may miss by its own rounding.
+        """
         return self._core.is_elliptic(_values.number("atol", atol))
 
     def solve(self, *, solver: str = "auto") -> AnyArray:

@@ -147,6 +147,8 @@ def matmul(A: Any, x: AnyArray) -> Any:
         parts = _plain.floats("A.data", A.data), _plain.integers("A.indices", A.indices)
         rows = _sparse.Csr(*parts, _plain.integers("A.indptr", A.indptr), A.shape[1])
     elif _arrays.is_sparse(A):
+        if len(A.shape) != 2 or "complex" in str(A.dtype):
+            raise ValueError(f"A is {A.dtype} of shape {tuple(A.shape)}; it must be a real matrix.")
         rows = _sparse.points("A", A)
     elif isinstance(A, Dual):
         return applied(_core.ad_matmul, A, x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -54,13 +55,18 @@ class Dirichlet:
         number = None if callable(g) else _values.number("g", g)
         data = g if callable(g) else lambda _: number
         coordinates = [vector.tolist() for vector in vectors]
-        self._core = _core.Dirichlet(_on_host("level", level, like), _on_host("g", data, like), coordinates)
+        # They are kept here, where the garbage collector sees them.
+        self._level, self._g = _on_host("level", level, like), _on_host("g", data, like)
+        self._core = _core.Dirichlet(weakref.proxy(self._level), weakref.proxy(self._g), coordinates)
         self.inside = _arrays.like(like, self._core.inside().astype(bool))
 
 
 def _on_host(name: str, function: Callable[..., AnyArray], like: AnyArray) -> Callable[..., NDArray[np.float64]]:
     def evaluate(points: NDArray[np.float64]) -> NDArray[np.float64]:
-        values = _arrays.to_numpy(_plain.floats(f"the result of {name}", function(_arrays.like(like, points))))
+        given = _plain.numbers(f"the result of {name}", function(_arrays.like(like, points)))
+        if name == "level" and _arrays.dtype_name(given) == "bool":
+            raise ValueError("level gave booleans; it must give numbers that are negative inside the domain.")
+        values = _arrays.to_numpy(_plain.floats(f"the result of {name}", given))
         if values.shape not in ((), points.shape[1:]):
             raise ValueError(
                 f"{name} gave shape {values.shape} for points {points.shape}; it must give one number each."

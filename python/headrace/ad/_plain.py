@@ -95,7 +95,10 @@ def numbers(name: str, value: AnyArray) -> AnyArray:
         return value
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked elements; fill them in.")
-    array = _arrays.to_numpy(value)
+    try:
+        array = _arrays.to_numpy(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array of numbers: {error}") from None
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} is {type(value).__name__} of {array.dtype}; it must hold numbers.")
     return array if _arrays.is_regular(array) else array.astype(array.dtype.newbyteorder("="), order="C")

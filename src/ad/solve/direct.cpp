@@ -12,9 +12,6 @@ namespace {
 using Sparse = Eigen::SparseMatrix<double>;
 using Vector = Eigen::VectorXd;
 
-/// A power of two, which scales without rounding, near the inverse of `size`.
-double inverse_binade(double size) { return std::ldexp(1.0, std::clamp(-std::ilogb(size), -1000, 1000)); }
-
 void scale(Sparse& a, const Vector& rows, const Vector& cols) {
   for (int j = 0; j < a.outerSize(); ++j) {
     for (Sparse::InnerIterator entry(a, j); entry; ++entry)
@@ -37,13 +34,15 @@ Vector largest_in(const Sparse& a, bool rows) {
 /// Rounding seldom leaves a singular matrix an exact zero for a pivot. But two steps of inverse iteration find how much
 /// the inverse of an equilibrated matrix can magnify.
 template <class Factorization>
-bool is_regular(const Factorization& factors, Index order) {
-  constexpr double kMostGrowth = 0.25 / std::numeric_limits<double>::epsilon();
+bool is_regular(const Factorization& factors, Index order, DType dtype) {
+  // Entries in float32 were rounded more, but the condition of a fine grid is no sign of that.
+  const auto grid = static_cast<double>(4 * order * order);
+  const double most = std::min(0.25 / epsilon_of(DType::float64), std::max(0.25 / epsilon_of(dtype), grid));
   const std::vector<double> probe = probe_vector(order);
   Vector x = Eigen::Map<const Vector>(probe.data(), order);
   for (int turn = 0; turn < 2; ++turn) {
     x = factors.solve(Vector(x / x.cwiseAbs().maxCoeff()));
-    if (!x.allFinite() || x.cwiseAbs().maxCoeff() > kMostGrowth) return false;
+    if (!x.allFinite() || x.cwiseAbs().maxCoeff() > most) return false;
   }
   return true;
 }
@@ -100,8 +99,10 @@ Solution Factors::solve(const LinearSystem& system) {
     call_.poll();
     factors.factorize(a);
     call_.poll();
-    if (factors.info() != Eigen::Success || !is_regular(factors, n)) {
-      return {system.is_hessian ? Outcome::indefinite : Outcome::singular, {}, "its rows are dependent, to rounding"};
+    if (factors.info() != Eigen::Success || !is_regular(factors, n, system.matrix.coef.dtype)) {
+      return {system.is_hessian ? Outcome::indefinite : Outcome::singular,
+              {},
+              "its inverse would magnify rounding errors beyond the solution"};
     }
     std::vector<double> values = download<double>(system.b);
     Eigen::Map<Vector> x(values.data(), n);

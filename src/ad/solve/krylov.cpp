@@ -10,7 +10,7 @@ struct Products {
   double square = 0;  ///< a . a
 };
 
-Products products(const Tensor& a, const Tensor& b) {
+Products products(const Tensor& a, const Tensor& b, const double* weights = nullptr) {
   // On a GPU, neighbouring threads take neighbouring elements.
   constexpr Index kMostShares = Index{1} << 16;
   constexpr Index kRun = 128;
@@ -19,13 +19,11 @@ Products products(const Tensor& a, const Tensor& b) {
   const Index length = ceil_div(a.size(), shares);
   const Tensor parts = Tensor::empty(a.with(Shape{2, shares}));
   run(a.place, {shares, 1, length},
-      task::Dots{a.as<double>(), b.as<double>(), a.size(), strides ? 1 : length, strides ? shares : 1, length, shares,
-                 parts.as<double>()});
+      task::Dots{a.as<double>(), b.as<double>(), weights, a.size(), strides ? 1 : length, strides ? shares : 1, length,
+                 shares, parts.as<double>()});
   const std::vector<double> sums = download<double>(reduce(Reduction::sum, parts));
   return {sums[0], sums[1]};
 }
-
-double norm_of(const Tensor& a) { return std::sqrt(products(a, a).square); }
 
 /// out = s a + t b.
 void blend(const Tensor& out, double s, const Tensor& a, double t, const Tensor& b) {
@@ -36,27 +34,37 @@ void blend(const Tensor& out, double s, const Tensor& a, double t, const Tensor&
 class Iteration {
  public:
   Iteration(Call& call, const GridOperator& a, const Tensor& given, double rtol, Index spare_count)
-      : call_(call), a_(a), vectors_(a.matrix.vectors(3 + spare_count)) {
+      : call_(call), a_(a), target_(rtol), vectors_(a.matrix.vectors(4 + spare_count)) {
     write(r, Op::abs, {given});
     size_ = largest_of(r);
     if (size_ > 0) write(b_, Op::divide, {given, scalar(given, size_)});
     write(x, Op::multiply, {a.inverses, b_});
-    first_norm_ = norm_of(b_);
-    target_ = rtol * first_norm_;
+    if (size_ == 0) return;
+    // Large rows, as of a penalty, must not hide the others; nor may those that a line search sees stay unsolved.
+    write(weights_, Op::divide, {scalar(b_, 1), a.sizes});
+    write(r, Op::multiply, {weights_, b_});
+    write(r, Op::abs, {r});
+    write(weights_, Op::divide, {weights_, scalar(b_, largest_of(r))});
+    write(weights_, Op::divide, {weights_, scalar(b_, norm_of(b_))});
+    write(weights_, Op::hypot, {weights_, scalar(b_, 1 / std::sqrt(products(b_, b_).square))});
   }
 
-  const Tensor& spare(int k) const { return vectors_[3 + k]; }
+  /// In the norm by which a residual is judged, and in which the right side is about one.
+  Products weighted(const Tensor& a, const Tensor& b) const { return products(a, b, weights_.as<double>()); }
+  double norm_of(const Tensor& a) const { return std::sqrt(weighted(a, a).square); }
+
+  const Tensor& spare(int k) const { return vectors_[4 + k]; }
   void multiply(const Tensor& v, const Tensor& out) const { a_.matrix.relax(v, nullptr, nullptr, out); }
 
   /// Makes `r` the true residual. False if the method is to stop.
   bool starts() {
     constexpr int kMostStarts = 4;
     constexpr double kLeastGain = 1e-6;
+    write(r, Op::multiply, {x, a_.sizes});
+    const double rounding = 2 * epsilon_of(DType::float64) * norm_of(r);
     a_.matrix.relax(x, &b_, nullptr, r);
-    const double norm = norm_of(r);
-    const double rounding = a_.matrix.count() * std::numeric_limits<double>::epsilon() * norm_of(x);
-    is_solved_ = norm <= std::max(target_, std::min(rounding, kLeastGain * first_norm_));
-    reached_ = norm / first_norm_;
+    const double norm = reached_ = norm_of(r);
+    is_solved_ = norm <= std::max(target_, std::min(rounding, kLeastGain));
     if (starts_ == 0) mark_ = norm;
     return !is_solved_ && !is_stalled_ && std::isfinite(norm) && ++starts_ <= kMostStarts;
   }
@@ -90,11 +98,11 @@ class Iteration {
  private:
   Call& call_;
   const GridOperator& a_;
+  double target_;
   std::vector<Tensor> vectors_;
   const Tensor& b_ = vectors_[2];
+  const Tensor& weights_ = vectors_[3];
   double size_ = 0;
-  double first_norm_ = 0;
-  double target_ = 0;
   double reached_ = 0;
   double mark_ = 0;
   Index marked_at_ = 0;
@@ -122,23 +130,23 @@ Solution bicgstab(Call& call, const GridOperator& a, const Multigrid& cycle, con
   while (system.starts()) {
     write(shadow, r);
     write(p, r);
-    for (double rho = products(r, r).square;;) {
+    for (double rho = system.weighted(r, r).square;;) {
       cycle(p, z);
       system.multiply(z, v);
-      const double alpha = rho / products(shadow, v).mixed;
+      const double alpha = rho / system.weighted(shadow, v).mixed;
       if (!std::isfinite(alpha)) break;
       blend(x, 1, x, alpha, z);
       blend(r, 1, r, -alpha, v);
-      if (const double norm = norm_of(r); system.is_enough(norm) && !system.goes_on(norm)) break;
+      if (const double norm = system.norm_of(r); system.is_enough(norm) && !system.goes_on(norm)) break;
 
       cycle(r, z);
       system.multiply(z, t);
-      const Products with_t = products(t, r);
+      const Products with_t = system.weighted(t, r);
       const double omega = with_t.mixed / with_t.square;
       if (!std::isfinite(omega) || omega == 0) break;
       blend(x, 1, x, omega, z);
       blend(r, 1, r, -omega, t);
-      const Products with_r = products(r, shadow);
+      const Products with_r = system.weighted(r, shadow);
       if (!system.goes_on(std::sqrt(with_r.square))) break;
       const double beta = with_r.mixed / std::exchange(rho, with_r.mixed) * alpha / omega;
       blend(p, 1, p, -omega, v);
@@ -166,7 +174,7 @@ Solution conjugate_gradients(Call& call, const GridOperator& a, const Multigrid&
       if (rho <= 0 || curvature <= 0) return {Outcome::indefinite};
       blend(x, 1, x, rho / curvature, p);
       blend(r, 1, r, -rho / curvature, v);
-    } while (system.goes_on(norm_of(r)));
+    } while (system.goes_on(system.norm_of(r)));
   }
   return system.result();
 }

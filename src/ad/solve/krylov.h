@@ -1,5 +1,5 @@
 // Krylov methods in float64, preconditioned by a V-cycle. They stop when the true residual is `rtol` times that of
-// zero, or as small as rounding lets it be.
+// zero, both as it is and with each row divided by its size; or when it is as small as rounding lets it be.
 #pragma once
 
 #include "ad/solve/linear.h"

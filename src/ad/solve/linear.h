@@ -1,6 +1,7 @@
 // Square sparse systems, by multigrid where that works and otherwise by a factorisation.
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "ad/entries.h"
@@ -53,6 +54,9 @@ class LinearSolver {
 
 /// The reason, if a row has no entries.
 std::optional<std::string> find_empty_row(const Entries& matrix);
+
+/// A power of two, which scales without rounding, near the inverse of `size`.
+inline double inverse_binade(double size) { return std::ldexp(1.0, std::clamp(-std::ilogb(size), -1000, 1000)); }
 
 /// Numbers without a pattern from -1 to 1, the same on every machine.
 std::vector<double> probe_vector(Index size);

@@ -31,6 +31,12 @@ struct Stop {
   std::string why;
 };
 
+struct Move {
+  Solution step;
+  double share = 1;
+  bool is_last = false;
+};
+
 Tensor wide(const Tensor& values) { return values.flat().as_type(DType::float64); }
 
 /// Without the overflow of the squares.
@@ -54,7 +60,6 @@ class Newton {
     const bool is_single = x_.dtype == DType::float32;
     atol_ = options.atol.value_or(is_single ? 1e-4 : 1e-8);
     xtol_ = options.xtol.value_or(is_single ? 1e-6 : 1e-12);
-    epsilon_ = is_single ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
     const Tensor& shift = options.shift.state().value;
     if (options.shift.order() > 0 || (shift.size() != 1 && shift.size() != x_.size())) {
       call.fail("shift has shape {}; it must be a plain number, or one for each of the {} rows.", shift.shape.text(),
@@ -70,20 +75,13 @@ class Newton {
       if (const std::optional<Stop> stop = linearize(result, is_last)) return *stop;
       call_.report(call_.name(), result.n_iter(), options_.max_iter);
 
-      const Solution step = solve(result);
-      if (step.outcome == Outcome::singular) return {Reason::singular, "the Jacobian is singular: " + step.why};
-      if (step.outcome != Outcome::solved) return {Reason::linear_solver, step.why};
-      const double length = largest_size(step.d);
-      if (!std::isfinite(length)) return {Reason::linear_solver, first_not_finite("the step d", step.d)};
-
-      is_last = length <= xtol_ * largest_size(x_);
-      const std::optional<double> share = is_last ? 1.0 : search(step.d, result);
-      if (!share) {
-        return {Reason::line_search, fmt::format("no step down to min_step={:g} is acceptable", options_.min_step)};
-      }
-      x_ = moved(step.d, *share);
-      result.steps.push_back(*share);
-      result.linear_iterations.push_back(step.iterations);
+      const std::variant<Stop, Move> next = find_move(result);
+      if (const auto* stop = std::get_if<Stop>(&next)) return *stop;
+      const Move& move = std::get<Move>(next);
+      x_ = moved(move.step.d, move.share);
+      is_last = move.is_last;
+      result.steps.push_back(move.share);
+      result.linear_iterations.push_back(move.step.iterations);
     }
   }
 
@@ -103,6 +101,10 @@ class Newton {
       result.solver =
           solver_.emplace(call_, options_.solver, problem_.grid(evaluation), options_.linear_rtol).last_used();
     }
+    if (const Shape& given = options_.shift.shape();
+        given.size() > 1 && size_of(given) > 1 && given != problem_.grid(evaluation)) {
+      call_.fail("shift has shape {}; it must be flat, or shaped as the unknowns and the equations.", given.text());
+    }
     const Tensor residual = is_energy ? gradient_of(all) : all.value;
     const double largest = result.residuals.emplace_back(largest_size(residual));
     if (is_energy && !std::isfinite(largest_size(all.value)))
@@ -110,7 +112,7 @@ class Newton {
     if (!std::isfinite(largest)) return Stop{Reason::nonfinite, first_not_finite(is_energy ? "grad E" : "F", residual)};
     if (!std::isfinite(largest_size(x_))) return Stop{Reason::nonfinite, first_not_finite("x", x_)};
     if (is_last) return Stop{Reason::step};
-    if (largest < atol_) return Stop{Reason::residual};
+    if (largest < atol_ || largest == 0) return Stop{Reason::residual};
     if (result.n_iter() >= options_.max_iter) {
       return Stop{Reason::max_iter, fmt::format("the residual is still above atol={:g}; raise max_iter", atol_)};
     }
@@ -125,11 +127,23 @@ class Newton {
     return std::nullopt;
   }
 
+  /// An unknown on which the energy does not curve at all gets a step of at most one, and holds back no other.
   Entries shifted(double more) const {
-    if (shift_.is_constant(0) && more == 0) return matrix_;
+    Tensor diagonal = shift_ + more;
+    if (problem_.is_energy() && find_empty_row(matrix_)) {
+      diagonal = diagonal + equals(lengths_of(matrix_.starts), 0).as_type(DType::float64) * largest_size(residual_);
+    }
+    if (diagonal.is_constant(0)) return matrix_;
     Rows rows(matrix_.coef.with(x_.shape), matrix_);
-    rows.slots.push_back({(shift_ + more).as_type(rows.dtype).broadcast(x_.shape), Tensor::ramp(x_)});
+    rows.slots.push_back({diagonal.as_type(rows.dtype).broadcast(x_.shape), Tensor::ramp(x_)});
     return rows.merged(kExactZeros, x_.size());
+  }
+
+  /// Whether changing each unknown by so much could account for every residual.
+  bool explains_residual(const Tensor& change) const {
+    const Entries j = shifted(0);
+    const Tensor reach = reduce(Reduction::sum, map(Op::abs, {wide(j.coef) * gather(change, j.index)}), j.starts);
+    return largest_of(map(Op::abs, {residual_}) - reach) <= atol_;
   }
 
   Solution by_caller(const LinearSystem& system) const {
@@ -145,33 +159,59 @@ class Newton {
     return {system.is_hessian && sum_of(step * system.b) <= 0 ? Outcome::indefinite : Outcome::solved, step};
   }
 
-  Solution solve(NewtonResult& result) {
-    constexpr int kMostShifts = 40;
+  Solution solve(double more, NewtonResult& result) {
     const Stopwatch watch(result.timings.linear_solve);
-    double more = 0;
-    for (int turn = 0; turn < kMostShifts; ++turn) {
-      call_.poll();
-      const LinearSystem system{shifted(more), -residual_, problem_.is_energy()};
-      Solution solution = solver_ ? solver_->solve(system) : by_caller(system);
-      if (solver_) result.solver = solver_->last_used();
-      if (solution.outcome != Outcome::indefinite) return solution;
-      more = more > 0 ? 10 * more : first_shift();
-    }
-    return {Outcome::stalled, {}, "no shift gives a direction of descent"};
+    call_.poll();
+    const LinearSystem system{shifted(more), -residual_, problem_.is_energy()};
+    Solution solution = solver_ ? solver_->solve(system) : by_caller(system);
+    if (solver_) result.solver = solver_->last_used();
+    return solution;
   }
 
-  /// Where the diagonal is zero, the other entries set the scale, or else the gradient does, for a step of one.
+  /// The factor 2 keeps the tenfold shifts from cancelling the diagonal itself.
   double first_shift() const {
-    constexpr double kShare = 1e-8;
+    constexpr double kShare = 2e-8;
     const Tensor& entries = matrix_.coef;
     const double diagonal = largest_size(choose(equals(matrix_.index, matrix_.owners()), entries, like(entries, 0)));
-    return entries.size() == 0 ? largest_size(residual_) : kShare * (diagonal > 0 ? diagonal : largest_size(entries));
+    return kShare * (diagonal > 0 ? diagonal : largest_size(entries.size() > 0 ? entries : residual_));
+  }
+
+  /// A Hessian is shifted until it is positive definite, and on from there while no share of its step is acceptable.
+  std::variant<Stop, Move> find_move(NewtonResult& result) {
+    constexpr int kMostShifts = 40;
+    constexpr int kMostSearches = 10;
+    const Stop no_share{Reason::line_search,
+                        fmt::format("no step down to min_step={:g} is acceptable", options_.min_step)};
+    double more = 0;
+    for (int turn = 0, searches = 0; turn < kMostShifts; ++turn, more = more > 0 ? 10 * more : first_shift()) {
+      const Solution step = solve(more, result);
+      if (step.outcome == Outcome::indefinite) continue;
+      if (step.outcome == Outcome::singular) return Stop{Reason::singular, "the Jacobian is singular: " + step.why};
+      if (step.outcome != Outcome::solved) return Stop{Reason::linear_solver, step.why};
+      const double length = largest_size(step.d);
+      if (!std::isfinite(length)) return Stop{Reason::linear_solver, first_not_finite("the step d", step.d)};
+
+      // A short step shows convergence only if it is the residual that makes it short.
+      const double size = largest_size(x_);
+      const bool is_short = length <= xtol_ * size;
+      if (is_short && explains_residual(wide(x_) * (2 * xtol_))) return Move{step, 1, true};
+      if (length == 0) return Stop{Reason::linear_solver, "the step is zero, but the residual is not"};
+      if (const std::optional<double> share = search(step.d, result)) return Move{step, *share};
+      // Nothing lowers a residual that is all rounding.
+      const double epsilon = epsilon_of(x_.dtype);
+      if (length <= std::max(xtol_, std::sqrt(epsilon)) * size &&
+          explains_residual(Tensor::full(residual_, 4 * (is_short ? std::max(xtol_, epsilon) : epsilon) * size))) {
+        return Move{step, 1, true};
+      }
+      if (!problem_.is_energy() || ++searches == kMostSearches) return no_share;
+    }
+    return Stop{Reason::linear_solver, "no shift gives a direction of descent"};
   }
 
   std::optional<double> search(const Tensor& d, NewtonResult& result) const {
     const Stopwatch watch(result.timings.line_search);
     const double slope = problem_.is_energy() ? sum_of(residual_ * d) : -merit_;
-    const double rounding = problem_.is_energy() ? 4 * epsilon_ * std::abs(merit_) : 0;
+    const double rounding = problem_.is_energy() ? 4 * epsilon_of(x_.dtype) * std::abs(merit_) : 0;
     for (double share = 1; share >= options_.min_step; share /= 2) {
       const Tensor y = moved(d, share);
       const Evaluation trial = problem_(y, false);
@@ -199,7 +239,6 @@ class Newton {
   const Context& outside_;
   double atol_ = 0;
   double xtol_ = 0;
-  double epsilon_ = 0;
   Tensor shift_;
   std::optional<LinearSolver> solver_;
 

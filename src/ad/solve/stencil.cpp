@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ad/solve/linear.h"
 #include "ad/solve/multigrid.h"
 
 namespace hr::ad {
@@ -80,15 +81,14 @@ std::optional<GridOperator> GridOperator::of(Call& call, const Entries& rows, co
   }
   if (offsets.size() > kMostOffsets) return std::nullopt;
 
-  constexpr Index kVectors = 11;  // Signs, inverses, and those of BiCGStab.
+  constexpr Index kVectors = 12;  // Three for the rows, and those of BiCGStab.
   constexpr Index kSmallLists = Index{4} << 20;
   call.require_memory(vector_bytes(extents, {}, DType::float64, std::ssize(offsets)) +
                           vector_bytes(extents, offsets, DType::float64, kVectors) +
                           Multigrid::bytes(extents, offsets) + kSmallLists,
                       R"(, or use solver="direct")");
   const double largest = largest_size(entries);
-  GridOperator result{{place, DType::float64, extents, offsets},
-                      std::ldexp(1.0, std::clamp(-std::ilogb(largest), -1000, 1000))};
+  GridOperator result{{place, DType::float64, extents, offsets}, inverse_binade(largest)};
   const StencilMatrix& matrix = result.matrix;
   write(matrix.values, scalar(matrix.values, 0));
   const Tensor slot_of_code = upload(beside, slots);
@@ -97,11 +97,15 @@ std::optional<GridOperator> GridOperator::of(Call& call, const Entries& rows, co
         task::FillStencil<T>{sparse, entries.as<T>(), result.scale, slot_of_code.as<Index>(), matrix.pitch(),
                              matrix.values.as<double>()});
   });
-  const std::vector<Tensor> vectors = matrix.vectors(2);
+  const std::vector<Tensor> vectors = matrix.vectors(3);
   result.signs = vectors[0];
   result.inverses = vectors[1];
+  result.sizes = vectors[2];
   run(place, {matrix.size(), 1, matrix.count()},
-      task::ClassifyRows{matrix.read<double>(), result.signs.as<double>(), result.inverses.as<double>()});
+      task::ClassifyRows{matrix.read<double>(), result.signs.as<double>(), result.inverses.as<double>(),
+                         result.sizes.as<double>()});
+  const double coupled = largest_size(result.signs.at(beside) * result.sizes);
+  if (coupled > 0) write(result.signs, Op::multiply, {result.signs, scalar(result.signs, inverse_binade(coupled))});
   return result;
 }
 

@@ -49,8 +49,8 @@ struct GridOperator {
 
   StencilMatrix matrix;
   double scale = 1;
-  Tensor signs;  ///< See `task::ClassifyRows`.
-  Tensor inverses;
+  /// See `task::ClassifyRows`. The signs also bring the largest coupled row near one, for float32.
+  Tensor signs, inverses, sizes;
 
   /// None if the matrix is no stencil. Throws unless the budget has room for a whole solve.
   static std::optional<GridOperator> of(Call& call, const Entries& rows, const Shape& grid);

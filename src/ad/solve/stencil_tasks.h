@@ -94,10 +94,13 @@ struct ClassifyRows {
   Stencil<double> a;
   double* signs;
   double* inverses;
+  double* sizes;  ///< The sum of each row's absolute values.
 
   HR_PORTABLE void operator()(Index i) const {
-    bool is_coupled = a(0, i) == 0;
-    for (int k = 1; k < a.count; ++k) is_coupled |= a(k, i) != 0;
+    double off_diagonal = 0;
+    for (int k = 1; k < a.count; ++k) off_diagonal += std::abs(a(k, i));
+    const bool is_coupled = a(0, i) == 0 || off_diagonal != 0;
+    sizes[i] = std::abs(a(0, i)) + off_diagonal;
     signs[i] = is_coupled ? (a(0, i) < 0 ? -1 : 1) : 0;
     inverses[i] = is_coupled ? 0 : 1 / a(0, i);
   }
@@ -230,7 +233,7 @@ struct Leave {
   const double* signs;
   double* out;
 
-  HR_PORTABLE void operator()(Index i) const { out[i] = signs[i] * signs[i] * x[i]; }
+  HR_PORTABLE void operator()(Index i) const { out[i] = signs[i] != 0 ? x[i] : 0; }
 };
 
 /// b = P' residual over the coarse lines, and a first smoothing from zero.
@@ -314,10 +317,12 @@ struct ApplyDense {
   }
 };
 
-/// Shares of a . b and of a . a. Share i has up to `length` elements, `step` apart, from element `i * jump` on.
+/// Shares of a . b and of a . a, with both vectors times the weights if there are any. Share i has up to `length`
+/// elements, `step` apart, from element `i * jump` on.
 struct Dots {
   const double* a;
   const double* b;
+  const double* weights;
   Index size, jump, step, length, shares;
   double* out;
 
@@ -326,8 +331,9 @@ struct Dots {
     double mixed = 0;
     double square = 0;
     for (Index at = i * jump; at < end; at += step) {
-      mixed += a[at] * b[at];
-      square += a[at] * a[at];
+      const double weight = weights != nullptr ? weights[at] : 1;
+      mixed += a[at] * weight * (b[at] * weight);
+      square += a[at] * weight * (a[at] * weight);
     }
     out[i] = mixed;
     out[shares + i] = square;
