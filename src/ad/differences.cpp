@@ -110,6 +110,7 @@ Dual stacked(const Dual& u, const Shape& batch, const Layer& layer) {
   if (size_of(batch) == 0) return full_like(u, 0.0, shape);
   if (batch.size() == 0) return layer(0);
   std::vector<Dual> layers;
+  layers.reserve(size_of(batch));
   for (Index k = 0; k < size_of(batch); ++k) layers.push_back(layer(k));
   return reshape(stack(layers), shape);
 }

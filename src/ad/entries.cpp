@@ -52,7 +52,7 @@ Entries pruned(const Entries& sums, const Pruning& pruning) {
 }
 
 Entries merged_by_sorting(const Entries& given, const Pruning& pruning) {
-  const Entries entries = pruning.drop_zeros ? given.without_zeros() : given;
+  Entries entries = pruning.drop_zeros ? given.without_zeros() : given;
   const Index size = entries.size();
   if (size == 0) return entries;
   const Index largest = greatest_of(entries.index);

@@ -114,10 +114,10 @@ HR_PORTABLE T apply(T a, T b, T c, T d, T s, T t) {
   if constexpr (Kind == Op::equal) return a == b ? T(1) : T(0);
   if constexpr (Kind == Op::not_equal) return a != b ? T(1) : T(0);
   if constexpr (Kind == Op::select) return a != 0 ? s * b : t * c;
-  if constexpr (Kind == Op::beats) return (a > b) | (a != a) ? T(1) : T(0);
-  if constexpr (Kind == Op::loses) return (a < b) | (a != a) ? T(1) : T(0);
+  if constexpr (Kind == Op::beats) return ((a > b) | (a != a)) ? T(1) : T(0);
+  if constexpr (Kind == Op::loses) return ((a < b) | (a != a)) ? T(1) : T(0);
   if constexpr (Kind == Op::chain) return (b != 0 ? a * (s * b) : T(0)) + (d != 0 ? c * (t * d) : T(0));
-  if constexpr (Kind == Op::couple) return (a != 0) & (b != 0) ? a * (s * b) : T(0);
+  if constexpr (Kind == Op::couple) return ((a != 0) & (b != 0)) ? a * (s * b) : T(0);
   // NOLINTEND(misc-redundant-expression)
   if constexpr (Kind == Op::abs) return std::abs(a);
   if constexpr (Kind == Op::sign) return a > 0 ? T(1) : a < 0 ? T(-1) : std::abs(a);

@@ -138,7 +138,7 @@ class Simplifier {
     constexpr Index kBytesAnEntry = 128;  // The most that the lists of `merged` take at one time.
     constexpr Index kFixedBytes = Index{1} << 20;
     constexpr Index kMostEntries = Index{1} << 24;
-    const Index row_bytes = kBytesAnEntry * std::max(width(), chunk.outputs[0] ? chunk.outputs[0].cols() : 0);
+    const Index row_bytes = kBytesAnEntry * std::max(width(), chunk.outputs[0] ? chunk.outputs[0].cols() : 0) + 8;
     call.require_memory(kFixedBytes + row_bytes);
     const Index step = std::min((call.device().available() - kFixedBytes) / row_bytes, ceil_div(kMostEntries, width()));
     Index widest = 0;
@@ -223,7 +223,7 @@ Simplified simplify(const ArrayView& coef, const ArrayView& index, const Simplif
   if (!simplifier.can_spare(guess)) guess = simplifier.pass({{}, {}, count});
   const Target guessed = allocate_result(guess);
   if (const Index widest = simplifier.pass(guessed); widest != guess) {
-    const Simplified owner = result;  // Of what was guessed.
+    [[maybe_unused]] const Simplified owner = std::exchange(result, {.count = result.count});  // Of what was guessed.
     simplifier.mend(guessed, allocate_result(widest));
   }
   return result;

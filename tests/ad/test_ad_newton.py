@@ -274,3 +274,13 @@ def test_singular_in_float32():
     assert hr.ad.newton(lambda x: A @ x - 1, np.zeros(5, np.float32), damping=None, errors="flag").reason == "singular"
     line = (laplacian(hr.ad.variable(np.zeros(9999, np.float32))) + 2).solve()
     assert line.max() == pytest.approx(5000**2)
+
+
+@pytest.mark.parametrize("shape", [(100_000,), (150, 150)])
+def test_a_global_constraint_does_not_fill_the_factors(shape):
+    source = np.random.default_rng(0).random(shape)
+    u, multiplier = hr.ad.variables(np.zeros(shape), 0.0)
+    system = np.hstack([(multiplier - laplacian(u, fill=None) - source).ravel(), u.mean() - 1])
+    d = system.solve()
+    assert_close(d[-1], source.mean(), 1e-9)
+    assert_close(system.jvp(d), -system.value, 1e-8)

@@ -3,7 +3,7 @@
 import importlib
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 
 import headrace as hr
 from headrace.bench._ad_problems import PROBLEMS, Grid, Problem
+from headrace.bench._cases import Conditions
 from headrace.bench._measurement import Measurement
-from headrace.bench._processor import Array, Processor, installed
+from headrace.bench._processor import Array, installed
 
 GPU_ENTRIES, CPU_ENTRIES = 2**26, 2**22
 JACOBIAN_SIDE, SOLVE_SIDES = 2048, (511, 2047)
@@ -20,17 +21,7 @@ QUICK_REPEATS = 21  # The median of a few calls of under a millisecond would be 
 _CHECKED_ENTRIES = 2**16
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    processor: Processor
-    memory: str | None
-    repeats: int
-    baseline: bool
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"device": self.processor.workers, "memory": self.memory}
-
+class Trial(Conditions):
     def row(self, operation: str, seconds: float, error: float, kind: str) -> Measurement:
         place = "device data" if self.processor.on_gpu else "host data"
         return Measurement("", f"{operation}, {place}", self.processor.hardware, seconds, error, kind)

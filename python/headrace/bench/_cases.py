@@ -2,13 +2,27 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from headrace.bench._arguments import check_arguments
 from headrace.bench._measurement import Measurement
 from headrace.bench._processor import Processor, choose_processor
 
 Trial = TypeVar("Trial")
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """What the caller chose, for every case."""
+
+    processor: Processor
+    memory: str | None
+    repeats: int
+    baseline: bool
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"device": self.processor.workers, "memory": self.memory}
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
+from headrace.bench._cases import Conditions
 from headrace.bench._measurement import Measurement
 from headrace.bench._operators_baselines import Algebra, algebra_for
-from headrace.bench._processor import SETTLE_SECONDS, Array, Processor, Result
+from headrace.bench._processor import SETTLE_SECONDS, Array, Result
 
 QUERY_REPEATS = 51  # The median of a few calls of 0.1 ms would be noise.
 PATIENCE_SECONDS = 3.0
@@ -21,17 +21,7 @@ class Figure:
     predictions: Array
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    processor: Processor
-    memory: str | None
-    repeats: int
-    baseline: bool
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"device": self.processor.workers, "memory": self.memory}
-
+class Trial(Conditions):
     @property
     def algebra(self) -> Algebra | None:
         """None if no baseline is to run."""

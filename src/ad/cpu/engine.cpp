@@ -85,7 +85,8 @@ class CpuEngine final : public Engine {
     constexpr Index kFew = 512;
     if (count > kFew) return sort_by_digits(place, keys, count, order);
     std::iota(order, order + count, 0);
-    std::ranges::stable_sort(order, order + count, {}, [&](Index i) { return static_cast<std::uint64_t>(keys[i]); });
+    std::ranges::sort(order, order + count, {},
+                      [&](Index i) { return std::pair(static_cast<std::uint64_t>(keys[i]), i); });
   }
 
   int widest_row() const override { return cpu::kWidestRow; }

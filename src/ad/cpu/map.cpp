@@ -30,7 +30,7 @@ void simple_loop(const T* const* in, T s, T t, T* out, int count) {
   const T* const c = in[2];
   const T* const d = in[3];
   // `out` may be an input, but never a shifted one.
-#pragma GCC ivdep
+#pragma omp simd
   for (int i = 0; i < count; ++i) out[i] = apply<Kind>(a[i], b[i], c[i], d[i], s, t);
 }
 

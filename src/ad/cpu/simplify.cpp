@@ -247,7 +247,7 @@ class Tile {
     for (int first = 0; first < entries; first += kRows) {
       for (int row = 0; row < kRows; ++row) {
         const T size = std::abs(all[first + row].sum());
-        bounds[row] = (all[first + row].index >= 0) & (size <= kLargest) & (size > bounds[row]) ? size : bounds[row];
+        bounds[row] = ((all[first + row].index >= 0) & (size <= kLargest) & (size > bounds[row])) ? size : bounds[row];
       }
     }
     for (T& bound : bounds) {
@@ -268,7 +268,7 @@ class Tile {
     const Entry* const from = entries_.get();
     Entry* const packed = packed_.get();
     std::memset(packed, 0, stored * sizeof(Entry));
-    int counts[kRows];
+    int counts[kRows] = {};
     for (int row = 0; row < rows_; ++row) {
       Entry* next = packed + row * width;
 #pragma GCC unroll 4

@@ -4,6 +4,7 @@
 #include <Eigen/SparseCholesky>
 #include <Eigen/SparseLU>
 #include <algorithm>
+#include <functional>
 #include <limits>
 
 namespace hr::ad {
@@ -11,6 +12,7 @@ namespace {
 
 using Sparse = Eigen::SparseMatrix<double>;
 using Vector = Eigen::VectorXd;
+using Solve = std::function<Vector(const Vector&)>;
 
 void scale(Sparse& a, const Vector& rows, const Vector& cols) {
   for (int j = 0; j < a.outerSize(); ++j) {
@@ -33,18 +35,44 @@ Vector largest_in(const Sparse& a, bool rows) {
 
 /// Rounding seldom leaves a singular matrix an exact zero for a pivot. But two steps of inverse iteration find how much
 /// the inverse of an equilibrated matrix can magnify.
-template <class Factorization>
-bool is_regular(const Factorization& factors, Index order, DType dtype) {
+bool is_regular(const Solve& solve, Index order, DType dtype) {
   // Entries in float32 were rounded more, but the condition of a fine grid is no sign of that.
   const auto grid = static_cast<double>(4 * order * order);
   const double most = std::min(0.25 / epsilon_of(DType::float64), std::max(0.25 / epsilon_of(dtype), grid));
   const std::vector<double> probe = probe_vector(order);
   Vector x = Eigen::Map<const Vector>(probe.data(), order);
   for (int turn = 0; turn < 2; ++turn) {
-    x = factors.solve(Vector(x / x.cwiseAbs().maxCoeff()));
+    x = solve(x / x.cwiseAbs().maxCoeff());
     if (!x.allFinite() || x.cwiseAbs().maxCoeff() > most) return false;
   }
   return true;
+}
+
+/// A long row, such as a global constraint, fills all rows below it if it becomes a pivot. So where such rows are few,
+/// these weights put them last in line.
+Vector demotions(const std::vector<std::int32_t>& starts) {
+  constexpr double kDemoted = 0x1p-30;
+  const auto n = static_cast<Index>(starts.size()) - 1;
+  const double longest = 100 + 10 * std::sqrt(static_cast<double>(n));
+  Vector weights(n);
+  for (Index i = 0; i < n; ++i) {
+    const double length = starts[i + 1] - starts[i];
+    weights[i] = length > longest ? kDemoted * inverse_binade(length) : 1;
+  }
+  return 10 * (weights.array() < 1).count() < n ? weights : Vector::Ones(n);
+}
+
+/// Improves x by its residual, and says whether that ends as small as rounding allows.
+bool refine(const Sparse& a, const Solve& solve, const Vector& b, Vector& x) {
+  constexpr int kMostTurns = 5;
+  constexpr double kBackwardError = 1e-14;
+  for (int turn = 0; turn < kMostTurns; ++turn) {
+    const Vector residual = b - a * x;
+    const Vector allowed = kBackwardError * x.cwiseAbs().maxCoeff() * (a.cwiseAbs() * Vector::Ones(x.size()));
+    if ((residual.cwiseAbs().array() <= allowed.array()).all()) return true;
+    x += solve(residual);
+  }
+  return false;
 }
 
 }  // namespace
@@ -94,27 +122,37 @@ Solution Factors::solve(const LinearSystem& system) {
     kept_->starts = std::move(starts);
     kept_->columns = std::move(columns);
   }
-  const auto solve_by = [&](auto& factors) -> Solution {
-    if (is_new) factors.analyzePattern(a);
+  std::vector<double> values = download<double>(system.b);
+  Eigen::Map<Vector> result(values.data(), n);
+  const Vector b = rows.cwiseProduct(result);
+  // False if it fails, or is inaccurate for its weights.
+  const auto solve_by = [&](auto& factors, const Vector& weights) {
     call_.poll();
-    factors.factorize(a);
+    factors.factorize(Sparse(weights.asDiagonal() * a));
     call_.poll();
-    if (factors.info() != Eigen::Success || !is_regular(factors, n, system.matrix.coef.dtype)) {
-      return {system.is_hessian ? Outcome::indefinite : Outcome::singular,
-              {},
-              "its inverse would magnify rounding errors beyond the solution"};
-    }
-    std::vector<double> values = download<double>(system.b);
-    Eigen::Map<Vector> x(values.data(), n);
-    const Vector solved = factors.solve(Vector(rows.cwiseProduct(x)));
-    x = cols.cwiseProduct(solved);
-    return {Outcome::solved, upload(system.b.place, values)};
+    const Solve solve = [&](const Vector& given) -> Vector {
+      return factors.solve(Vector(weights.cwiseProduct(given)));
+    };
+    if (factors.info() != Eigen::Success || !is_regular(solve, n, system.matrix.coef.dtype)) return false;
+    Vector x = solve(b);
+    if (!weights.isOnes() && !refine(a, solve, b, x)) return false;
+    result = cols.cwiseProduct(x);
+    return true;
   };
   try {
-    if (system.is_hessian) return solve_by(kept_->cholesky);
-    Solution solution = solve_by(kept_->lu);
+    if (is_new) system.is_hessian ? kept_->cholesky.analyzePattern(a) : kept_->lu.analyzePattern(a);
+    if (system.is_hessian) {
+      return solve_by(kept_->cholesky, Vector::Ones(n)) ? Solution{Outcome::solved, upload(system.b.place, values)}
+                                                        : Solution{Outcome::indefinite};
+    }
+    constexpr Index kAffordableFill = 10000;  // A full factor of this order takes 0.8 GB.
+    const Vector weights = demotions(kept_->starts);
+    if (solve_by(kept_->lu, weights) ||
+        (!weights.isOnes() && n <= kAffordableFill && solve_by(kept_->lu, Vector::Ones(n)))) {
+      return {Outcome::solved, upload(system.b.place, values)};
+    }
     if (kept_->lu.lastErrorMessage().starts_with("UNABLE")) throw std::bad_alloc();
-    return solution;
+    return {Outcome::singular, {}, "its inverse would magnify rounding errors beyond the solution"};
   } catch (const std::bad_alloc&) {
     call_.fail<MemoryError>("the host has too little memory to factor a matrix of {} rows and {} entries.", n,
                             a.nonZeros());

@@ -51,7 +51,8 @@ struct Halving {
         reach = std::max(reach, std::abs(offset[axis]));
       }
     }
-    std::ranges::stable_sort(terms, {}, &Term::to);
+    std::ranges::sort(
+        terms, {}, [](const Term& term) { return std::tuple(term.to, term.source, term.row_side, term.column_side); });
     for (Term& term : terms)
       term.siblings = static_cast<int>(std::ranges::equal_range(terms, term.to, {}, &Term::to).size());
   }

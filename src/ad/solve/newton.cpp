@@ -180,8 +180,7 @@ class Newton {
   std::variant<Stop, Move> find_move(NewtonResult& result) {
     constexpr int kMostShifts = 40;
     constexpr int kMostSearches = 10;
-    const Stop no_share{Reason::line_search,
-                        fmt::format("no step down to min_step={:g} is acceptable", options_.min_step)};
+    Stop no_share{Reason::line_search, fmt::format("no step down to min_step={:g} is acceptable", options_.min_step)};
     double more = 0;
     for (int turn = 0, searches = 0; turn < kMostShifts; ++turn, more = more > 0 ? 10 * more : first_shift()) {
       const Solution step = solve(more, result);
@@ -212,7 +211,8 @@ class Newton {
     const Stopwatch watch(result.timings.line_search);
     const double slope = problem_.is_energy() ? sum_of(residual_ * d) : -merit_;
     const double rounding = problem_.is_energy() ? 4 * epsilon_of(x_.dtype) * std::abs(merit_) : 0;
-    for (double share = 1; share >= options_.min_step; share /= 2) {
+    for (int halvings = 0; std::ldexp(1.0, -halvings) >= options_.min_step; ++halvings) {
+      const double share = std::ldexp(1.0, -halvings);
       const Tensor y = moved(d, share);
       const Evaluation trial = problem_(y, false);
       const double largest = largest_size(trial.all.value);

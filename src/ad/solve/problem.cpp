@@ -55,7 +55,7 @@ Evaluation Problem::operator()(const Tensor& x, bool with_derivatives) const {
     call_.fail(
         "the function gave a plain array, which has no derivatives; compute it from its argument, not from .value.");
   }
-  results.push_back(Dual(arguments[0].state().with(scalar(x, 0))));
+  results.emplace_back(arguments[0].state().with(scalar(x, 0)));
   std::vector<State> states = aligned(call_.name().substr(call_.name().find('.') + 1), results);
   states.pop_back();
   if (states[0].n_vars != x.size()) {

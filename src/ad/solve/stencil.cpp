@@ -39,6 +39,7 @@ std::vector<Tensor> StencilMatrix::vectors(Index count) const {
   const Index length = vector_bytes(extents, offsets, values.dtype, count) / size_of(values.dtype);
   const Tensor all = Tensor::full(values.with(Shape{length}), 0).dense();
   std::vector<Tensor> each;
+  each.reserve(count);
   for (Index k = 0; k < count; ++k) each.push_back(all.sliced(0, margin + k * (pitch() + margin), size()));
   return each;
 }
