@@ -23,4 +23,8 @@ class MemoryUsage {
 /// Gives cached memory back to the system.
 void empty_cache();
 
+/// As `Array::empty` on the host, but its memory waits for reuse when it is let go, until `empty_cache`. A loop of
+/// calls then does not pay for the first touch of fresh pages.
+Array recycled_empty(const Shape& shape, DType dtype);
+
 }  // namespace hr

@@ -168,6 +168,7 @@ void bind_runtime(nb::module_& module) {
       .def("peak", &MemoryUsage::peak)
       .def_static("held", &MemoryUsage::held);
   module.def("empty_cache", &empty_cache, WithoutGil());
+  module.def("recycled_bytes", [](Index count) { return to_numpy(recycled_empty({count}, DType::uint8)); }, "count"_a);
   module.def("pinned_words", [](Index count) { return to_numpy(pinned_empty({count}, DType::int64)); }, "count"_a);
 
   nb::class_<ModelFile>(module, "ModelFile")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,16 @@ class Call:
     """Holds the context, the arguments as the core takes them, and the result once the core has asked for one.
 
     `original` is the caller's leading array, whose type and device the result takes. `arguments` are converted.
+    `empty` makes results on the host.
     """
 
     def __init__(
-        self, original: AnyArray, arguments: list[AnyArray], device: _config.DeviceLike, memory: _config.MemoryLike
+        self,
+        original: AnyArray,
+        arguments: list[AnyArray],
+        device: _config.DeviceLike,
+        memory: _config.MemoryLike,
+        empty: Callable[[Any, str], AnyArray] = np.empty,
     ) -> None:
         settings = _config.current().with_call(device, memory)
         original = _sparse.dense_stand_in(original)
@@ -34,7 +41,7 @@ class Call:
         results: list[AnyArray] = []  # The allocator must not refer to `self`: the core would hide the cycle.
 
         def allocate(shape: Any, dtype: str, on_gpu: bool) -> AnyArray:
-            results.append(_arrays.empty_like(original, shape, dtype) if on_gpu else np.empty(shape, dtype))
+            results.append(_arrays.empty_like(original, shape, dtype) if on_gpu else empty(shape, dtype))
             return _arrays.export(results[-1], stream, first_on_gpu)
 
         self._original = original

@@ -7,6 +7,7 @@
 #include <deque>
 #include <mutex>
 
+#include "headrace/memory.h"
 #include "runtime/host_memory.h"
 #include "runtime/portable.h"
 
@@ -72,6 +73,11 @@ std::shared_ptr<void> allocate_recycled_host(Index bytes) {
   Block block = take(round_up(bytes, static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(bytes))) / 8));
   void* const memory = block.memory.get();
   return {memory, [block = std::move(block)](void* /*memory*/) mutable { put_back(std::move(block)); }};
+}
+
+Array recycled_empty(const Shape& shape, DType dtype) {
+  const std::shared_ptr<void> memory = allocate_recycled_host(checked_bytes(shape, dtype));
+  return {ArrayView(memory.get(), dtype, shape), memory};
 }
 
 void empty_recycled_host() {

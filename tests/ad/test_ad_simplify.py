@@ -137,3 +137,10 @@ def test_the_method_gives_the_same_layout(here, width, options):
     merged = array.simplify(**options)
     assert_same((merged.coef, merged.index), by_loop(coef, index, **options)[:2])
     assert_same((array.coef, array.index, merged.value), (coef, index, np.arange(9.0)))
+
+
+def test_results_that_are_kept_are_not_reused(here):
+    index = np.zeros((50_000, 2), np.int32)
+    kept = [hr.ad.simplify(np.full(index.shape, k), index)[0][1:] for k in (1.0, 2.0, 3.0)]
+    hr.empty_cache()
+    assert [np.unique(sums).tolist() for sums in kept] == [[2], [4], [6]]
