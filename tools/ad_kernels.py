@@ -34,7 +34,7 @@ def solved(shape: tuple[int, ...]) -> Any:
 def cases() -> Iterator[tuple[str, Callable[[], Any]]]:
     indices = (np.int32, 1), (np.int32, 2**28), (np.int64, 1)
     for width, dtype, (kind, step) in itertools.product(
-        (5, 16, 23, 33, 64, 700, 1100, 3000, 8000, 8200), (np.float32, np.float64), indices
+        (5, 16, 23, 31, 33, 64, 700, 1100, 3000, 8000, 8200), (np.float32, np.float64), indices
     ):
         yield f"rows of {width}", functools.partial(merged, width, dtype, kind, step)
     for dtype in np.float32, np.float64:

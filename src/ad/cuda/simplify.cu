@@ -1,6 +1,7 @@
 // A warp takes a tile of whole rows, with up to 32 keys in each lane's registers. A key is the index, less the row's
 // least, above the entry's place in the row: so an exchange is a minimum and a maximum, the sort is stable, and a
 // coefficient moves once. Floor: 12 bytes for each float32 entry, where half of them remain.
+// The loops over a lane's entries have no branches: inside one, the compiler works out every address afresh.
 #include <bit>
 #include <utility>
 
@@ -26,6 +27,20 @@ class Layout {
  private:
   int shift_;
 };
+
+template <class T>
+__device__ __forceinline__ void store_shared_if(bool wanted, T* to, T value) {
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
+  if constexpr (sizeof(T) == 4) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.shared.b32 [%0], %1; }" ::"r"(address),
+                 "r"(std::bit_cast<unsigned>(value)), "r"(unsigned{wanted})
+                 : "memory");
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.shared.b64 [%0], %1; }" ::"r"(address),
+                 "l"(std::bit_cast<Index>(value)), "r"(unsigned{wanted})
+                 : "memory");
+  }
+}
 
 template <int Count>
 struct Network {
@@ -131,9 +146,8 @@ class Tile {
     const int left = rows_ * job_.width - lane_;
 #pragma unroll
     for (int k = 0; k < Each; ++k) {
-      if (k * kWarp >= left) continue;
-      hr::cuda::copy_one_async(memory_.coef + lane_ + k * in_(kWarp), coef + k * kWarp);
-      hr::cuda::copy_one_async(memory_.index + lane_ + k * in_(kWarp), index + k * kWarp);
+      hr::cuda::copy_one_async(memory_.coef + lane_ + k * in_(kWarp), coef + k * kWarp, k * kWarp < left);
+      hr::cuda::copy_one_async(memory_.index + lane_ + k * in_(kWarp), index + k * kWarp, k * kWarp < left);
     }
     hr::cuda::close_copies();
     hr::cuda::await_copies<0>();
@@ -147,23 +161,22 @@ class Tile {
     least_ = kLast;
 #pragma unroll
     for (int k = 0; k < Each; ++k) {
-      const int place = part() + k * lanes_;
-      keys_[k] = kLast;
-      if (place >= width) continue;
-      const int at = in_(row_ * job_.width + place);
+      const int at = in_(row_ * job_.width + part() + k * lanes_);
       const I index = memory_.index[at];
-      any |= index;
-      if (memory_.coef[at] != dropped) keys_[k] = static_cast<Key>(index);
+      const T coef = memory_.coef[at];
+      const bool is_in_row = k * lanes_ < width - part();
+      any |= is_in_row ? index : 0;
+      keys_[k] = is_in_row & (coef != dropped) ? static_cast<Key>(index) : kLast;
       least_ = min(least_, keys_[k]);
     }
     least_ = over_row(least_, [](Key a, Key b) { return min(a, b); });
-    Key spread = 0;
+    std::make_signed_t<Key> most = -1;
 #pragma unroll
     for (int k = 0; k < Each; ++k) {
-      if (keys_[k] == kLast) continue;
-      spread |= keys_[k] - least_;
-      keys_[k] = (keys_[k] - least_) << bits_ | (part() + k * lanes_);
+      most = max(most, static_cast<std::make_signed_t<Key>>(keys_[k]));
+      keys_[k] = keys_[k] == kLast ? kLast : (keys_[k] - least_) * (Key{1} << bits_) + (part() + k * lanes_);
     }
+    const Key spread = most < 0 ? 0 : most - least_;
     if (any < 0) report->has_negative = 1;
     // The top bit stays free, to tell entries from `kLast`.
     if (spread >> (8 * sizeof(Key) - 1 - bits_) != 0) report->is_unsortable = 1;
@@ -176,7 +189,7 @@ class Tile {
 #pragma unroll
     for (int k = 0; k < Each; ++k) {
       const int place = static_cast<int>(keys_[k]) & ((1 << bits_) - 1);
-      sums_[k] = is_entry(keys_[k]) ? memory_.coef[in_(row_ * job_.width + place)] : T(0);
+      sums_[k] = memory_.coef[in_(row_ * job_.width + min(place, job_.width - 1))];
       keys_[k] = static_cast<Key>(static_cast<std::make_signed_t<Key>>(keys_[k]) >> bits_);
     }
     Key after = kLast;
@@ -229,9 +242,10 @@ class Tile {
     if (count > job_.out_width) kept_ = 0;
 #pragma unroll
     for (int k = 0; k < Each; ++k) {
-      if ((kept_ >> k & 1) == 0) continue;
-      memory_.coef[out_(next)] = sums_[k];
-      memory_.index[out_(next++)] = static_cast<I>(keys_[k] + least_);
+      const bool is_kept = (kept_ >> k & 1) != 0;
+      store_shared_if(is_kept, memory_.coef + out_(next), sums_[k]);
+      store_shared_if(is_kept, memory_.index + out_(next), static_cast<I>(keys_[k] + least_));
+      next += is_kept ? 1 : 0;
     }
     __syncwarp();
     T* const coef = static_cast<T*>(job_.out_coef) + first_ * job_.out_width + lane_;
@@ -259,7 +273,7 @@ class Tile {
 
   template <class Visit>
   __device__ void over_stored(int left, const Visit& visit) const {
-#pragma unroll 4
+#pragma unroll 2
     for (int at = 0, own = lane_; at < left; at += kWarp, own += out_(kWarp)) visit(at, own);
   }
 
@@ -328,6 +342,7 @@ void simplify_as(Queue queue, const RowJob& job, RowReport* report) {
   if constexpr (sizeof(I) == sizeof(Key)) {
     if (job.width <= 8) return launch_tiles<T, I, Key, 8, false>(queue, job, report);
     if (job.width > 12 && job.width <= 16) return launch_tiles<T, I, Key, 16, false>(queue, job, report);
+    if (job.width > 24 && job.width <= 32) return launch_tiles<T, I, Key, 32, false>(queue, job, report);
     // Lanes come in powers of two, so three sizes of lane keep the padding below a third.
     const auto room = [&](unsigned each) {
       const unsigned lanes = std::bit_ceil((job.width + each - 1) / each);

@@ -16,12 +16,14 @@ __device__ __forceinline__ void copy_async(void* to, const void* from, bool want
   copy_some_async(to, from, wanted ? 16 : 0);
 }
 
-/// One number of four or eight bytes.
+/// One number of four or eight bytes; or zero, unless `wanted`.
 template <class T>
-__device__ __forceinline__ void copy_one_async(T* to, const T* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(to))),
-               "l"(from), "n"(sizeof(T))
-               : "memory");
+__device__ __forceinline__ void copy_one_async(T* to, const T* from, bool wanted) {
+  asm volatile(
+      "{ .reg .pred ignored; setp.eq.u32 ignored, %3, 0; cp.async.ca.shared.global [%0], [%1], %2, ignored; }" ::"r"(
+          static_cast<unsigned>(__cvta_generic_to_shared(to))),
+      "l"(from), "n"(sizeof(T)), "r"(unsigned{wanted})
+      : "memory");
 }
 
 /// Ends a group of this thread's copies.
