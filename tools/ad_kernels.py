@@ -24,6 +24,16 @@ def operations(dtype: type) -> Any:
     return np.hstack([y.value, y.gradient(), y.hessian().diagonal(), hr.ad.gradient(x, 1.0, fill=0).to_csr().data])
 
 
+def planned(dtype: type, fill: float | None) -> Any:
+    def scheme(u: Any) -> Any:
+        slopes = hr.ad.gradient(u, 1.0, fill=fill)
+        return np.stack([np.maximum(slopes[0], 0) * u, np.sin(slopes[1])], axis=-1), np.hypot(*slopes), u[::-1] * u
+
+    u = np.sin(np.arange(19 * 45, dtype=dtype)).reshape(19, 45)
+    values, data = hr.ad.compile(scheme, u)(u)
+    return np.hstack([data, *map(np.ravel, values), hr.ad.compile(lambda u: u * u[0].sum(), u)(u)[1]])
+
+
 def solved(shape: tuple[int, ...]) -> Any:
     axes = np.eye(len(shape), dtype=int)
     root = hr.ad.newton(lambda u: hr.ad.diff2(u, axes, 1.0, fill=0).sum(0) + 1, np.zeros(shape), solver="multigrid")
@@ -39,6 +49,8 @@ def cases() -> Iterator[tuple[str, Callable[[], Any]]]:
         yield f"rows of {width}", functools.partial(merged, width, dtype, kind, step)
     for dtype in np.float32, np.float64:
         yield "operations", functools.partial(operations, dtype)
+        for fill in 0.0, None:
+            yield "plans", functools.partial(planned, dtype, fill)
     for shape in (2600,), (17, 20), (8, 9, 10):
         yield f"multigrid on {shape}", functools.partial(solved, shape)
 

@@ -4,9 +4,11 @@
 // arrays that they take must be ready; a call that takes or gives a plain array returns when it is done with it.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "headrace/ad_simplify.h"
+#include "headrace/error.h"
 #include "headrace/matrix.h"
 
 namespace hr::ad {
@@ -18,8 +20,31 @@ struct Slice {
 };
 struct NewAxis {};
 struct Ellipsis {};
+struct State;
+class Dual;
+
+/// What a comparison gives: true or false for each element.
+class Mask {
+ public:
+  /// From zeros and ones.
+  explicit Mask(const Dual& truth);
+
+  /// As uint8.
+  Array value(const Context& context = {}) const;
+  /// As a constant of zeros and ones, which takes the type of what it meets.
+  Dual numbers() const;
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
 /// One subscript. An array holds integers, or is a mask of uint8.
-using Key = std::variant<Index, Slice, NewAxis, Ellipsis, ArrayView>;
+using Key = std::variant<Index, Slice, NewAxis, Ellipsis, ArrayView, Mask>;
+
+/// Values were asked of an array that only records what is done to it, as inside `compile`.
+struct NotRecordable : InputError {
+  using InputError::InputError;
+};
 
 /// One axis, or a list of them. By default, all.
 struct Axes : std::optional<std::vector<int>> {
@@ -37,8 +62,6 @@ enum class Solver : std::uint8_t { automatic, multigrid, direct, callable };
 struct Triplets {
   Array data, row, col;
 };
-
-struct State;
 
 /// Element p stands for `value[p] + sum_k coef[p, k] delta[index[p, k]]`, and at order 2 for a quadratic term too.
 /// It behaves as a value: no operation changes another array. Copies are cheap.
@@ -60,6 +83,9 @@ class Dual {
   Index n_vars() const;
   /// 1 or 2; 0 for a constant.
   int order() const;
+  bool is_recorded() const;
+  /// The same values, as a constant.
+  Dual detached() const;
 
   Array value(const Context& context = {}) const;
   /// Both are (size, K). Only after `simplify` is their layout fixed.
@@ -97,6 +123,8 @@ class Dual {
  private:
   std::shared_ptr<const State> state_;
 };
+
+using Function = std::function<Dual(const Dual&)>;
 
 struct VariableOptions {
   Index start = 0;  ///< The number of the first unknown.
@@ -157,27 +185,31 @@ Dual compose(const Dual& value, const std::vector<Dual>& partials, const std::ve
 
 // Choices. Nothing of the row not chosen reaches the result. A tie takes the second argument, and NaN propagates.
 Dual where(const ArrayView& mask, const Dual& a, const Dual& b);
+Dual where(const Mask& mask, const Dual& a, const Dual& b);
 Dual maximum(const Dual& a, const Dual& b);
 Dual minimum(const Dual& a, const Dual& b);
 inline Dual clip(const Dual& x, const Dual& low, const Dual& high) { return minimum(maximum(x, low), high); }
 
-// Plain results, from the values alone. Masks are uint8, and places int64.
-Array less(const Dual& a, const Dual& b, const Context& context = {});
-Array less_equal(const Dual& a, const Dual& b, const Context& context = {});
-Array equal(const Dual& a, const Dual& b, const Context& context = {});
-Array not_equal(const Dual& a, const Dual& b, const Context& context = {});
-inline Array operator<(const Dual& a, const Dual& b) { return less(a, b); }
-inline Array operator<=(const Dual& a, const Dual& b) { return less_equal(a, b); }
-inline Array operator>(const Dual& a, const Dual& b) { return less(b, a); }
-inline Array operator>=(const Dual& a, const Dual& b) { return less_equal(b, a); }
-Array isnan(const Dual& x, const Context& context = {});
-Array isinf(const Dual& x, const Context& context = {});
-Array isfinite(const Dual& x, const Context& context = {});
-Array sign(const Dual& x, const Context& context = {});
-Array floor(const Dual& x, const Context& context = {});
-Array ceil(const Dual& x, const Context& context = {});
-Array trunc(const Dual& x, const Context& context = {});
-Array rint(const Dual& x, const Context& context = {});
+// Plain results, from the values alone: masks, constants, and places as int64.
+Mask less(const Dual& a, const Dual& b);
+Mask less_equal(const Dual& a, const Dual& b);
+Mask equal(const Dual& a, const Dual& b);
+Mask not_equal(const Dual& a, const Dual& b);
+inline Mask operator<(const Dual& a, const Dual& b) { return less(a, b); }
+inline Mask operator<=(const Dual& a, const Dual& b) { return less_equal(a, b); }
+inline Mask operator>(const Dual& a, const Dual& b) { return less(b, a); }
+inline Mask operator>=(const Dual& a, const Dual& b) { return less_equal(b, a); }
+Mask isnan(const Dual& x);
+Mask isinf(const Dual& x);
+Mask isfinite(const Dual& x);
+inline Mask operator&(const Mask& a, const Mask& b) { return Mask(where(a, b.numbers(), 0)); }
+inline Mask operator|(const Mask& a, const Mask& b) { return Mask(where(a, 1, b.numbers())); }
+inline Mask operator!(const Mask& a) { return equal(a.numbers(), 0); }
+Dual sign(const Dual& x);
+Dual floor(const Dual& x);
+Dual ceil(const Dual& x);
+Dual trunc(const Dual& x);
+Dual rint(const Dual& x);
 Array argmin(const Dual& x, std::optional<int> axis = {}, bool keepdims = false, const Context& context = {});
 Array argmax(const Dual& x, std::optional<int> axis = {}, bool keepdims = false, const Context& context = {});
 Array argsort(const Dual& x, int axis = -1, const Context& context = {});

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "headrace/ad.h"
-#include "headrace/error.h"
 
 namespace hr::ad {
 
@@ -31,6 +30,8 @@ struct NewtonOptions {
   double linear_rtol = 1e-6;
   /// Under `flag`, a failure gives the last iterate.
   Errors errors = Errors::raise;
+  /// Record the function once and run it as fused passes, if that can be done. Turn it off for one that has a memory.
+  bool compile = true;
 };
 
 /// Seconds.
@@ -49,16 +50,18 @@ struct NewtonResult {
   std::vector<Index> linear_iterations;  ///< For each step; 0 unless by multigrid.
   Solver solver = Solver::direct;        ///< The last that was used.
   Timings timings;
+  std::optional<std::string> why_not_compiled;
 
   bool converged() const { return reason == Reason::residual || reason == Reason::step; }
+  /// Whether fused passes evaluated the function.
+  bool compiled() const { return !why_not_compiled; }
   Index n_iter() const { return std::ssize(steps); }
 };
 
 /// From arrays of unknowns to arrays of equations, or to terms of an energy.
 using System = std::function<std::vector<Dual>(const std::vector<Dual>&)>;
-using Function = std::function<Dual(const Dual&)>;
 
-/// Solves F(x) = 0. The line search calls F with arrays whose rows are empty.
+/// Solves F(x) = 0. Unless it is compiled, the line search calls F with arrays whose rows are empty.
 NewtonResult newton(const System& f, const std::vector<ArrayView>& x0, const NewtonOptions& options = {},
                     const Context& context = {});
 NewtonResult newton(const Function& f, const ArrayView& x0, const NewtonOptions& options = {},

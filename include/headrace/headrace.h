@@ -4,6 +4,7 @@
 #include "headrace/ad.h"
 #include "headrace/ad_grid.h"
 #include "headrace/ad_newton.h"
+#include "headrace/ad_plan.h"
 #include "headrace/ad_simplify.h"
 #include "headrace/array.h"
 #include "headrace/context.h"

@@ -68,6 +68,10 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("device", [](const Dual& x) { return nb::str(x.device().name().c_str()); })
       .def_prop_ro("n_vars", &Dual::n_vars)
       .def_prop_ro("order", &Dual::order)
+      .def_prop_ro("is_recorded", &Dual::is_recorded)
+      .def("detached", &Dual::detached)
+      .def(
+          "truth", [](const Dual& x, const Context& context) { ad::Mask(x).value(context); }, WithoutGil())
       .def(
           "get", [](const Dual& x, const std::vector<AnyKey>& keys) { return x[keys_from(keys)]; }, WithoutGil())
       .def(
@@ -129,7 +133,7 @@ void bind_functions(nb::module_& module) {
            {"log", &ad::log},            {"log1p", &ad::log1p},     {"sin", &ad::sin},         {"cos", &ad::cos},
            {"tan", &ad::tan},            {"sinh", &ad::sinh},       {"cosh", &ad::cosh},       {"tanh", &ad::tanh},
            {"arcsin", &ad::arcsin},      {"arccos", &ad::arccos},   {"arctan", &ad::arctan},   {"arcsinh", &ad::arcsinh},
-           {"arccosh", &ad::arccosh},    {"arctanh", &ad::arctanh}, {"erf", &ad::erf}}) {
+           {"arccosh", &ad::arccosh},    {"arctanh", &ad::arctanh}, {"erf", &ad::erf}, {"sign", &ad::sign}, {"floor", &ad::floor}, {"ceil", &ad::ceil}, {"trunc", &ad::trunc}, {"rint", &ad::rint}}) {
     define_ad(module, name, function);
   }
   using Binary = std::pair<const char*, Dual (*)(const Dual&, const Dual&)>;
@@ -143,18 +147,17 @@ void bind_functions(nb::module_& module) {
                                        {"less_equal", &ad::less_equal},
                                        {"equal", &ad::equal},
                                        {"not_equal", &ad::not_equal}}) {
-    define_ad(module, name, for_effect(function));
+    define_ad(module, name, [function](const Dual& a, const Dual& b) { return function(a, b).numbers(); });
   }
-  for (const auto& [name, function] : {std::pair{"isnan", &ad::isnan},
-                                       {"isinf", &ad::isinf},
-                                       {"isfinite", &ad::isfinite},
-                                       {"sign", &ad::sign},
-                                       {"floor", &ad::floor},
-                                       {"ceil", &ad::ceil},
-                                       {"trunc", &ad::trunc},
-                                       {"rint", &ad::rint}}) {
-    define_ad(module, name, for_effect(function));
+  for (const auto& [name, function] :
+       {std::pair{"isnan", &ad::isnan}, {"isinf", &ad::isinf}, {"isfinite", &ad::isfinite}}) {
+    define_ad(module, name, [function](const Dual& x) { return function(x).numbers(); });
   }
+  // Python holds a mask as its numbers.
+  define_ad(module, "both", [](const Dual& a, const Dual& b) { return (ad::Mask(a) & ad::Mask(b)).numbers(); });
+  define_ad(module, "either", [](const Dual& a, const Dual& b) { return (ad::Mask(a) | ad::Mask(b)).numbers(); });
+  define_ad(module, "choose",
+            [](const Dual& mask, const Dual& a, const Dual& b) { return ad::where(ad::Mask(mask), a, b); });
   define_ad(module, "compose", &ad::compose);
   define_ad(module, "where",
             [](const AnyArray& mask, const Dual& a, const Dual& b) { return ad::where(view(mask), a, b); });

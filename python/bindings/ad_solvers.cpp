@@ -1,10 +1,12 @@
-// Finite differences and Newton's method.
+// Finite differences, plans and Newton's method.
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
 #include "headrace/ad_grid.h"
 #include "headrace/ad_newton.h"
+#include "headrace/ad_plan.h"
 
 namespace hr::python {
 namespace {
@@ -49,6 +51,50 @@ void bind_differences(nb::module_& module) {
   define_ad(module, "hessian", &ad::hessian);
 }
 
+using Arguments = std::vector<std::variant<AnyArray, double>>;
+
+std::vector<ad::Argument> arguments_from(const Arguments& given) {
+  std::vector<ad::Argument> all;
+  for (const auto& argument : given) {
+    const auto* array = std::get_if<AnyArray>(&argument);
+    all.push_back(array != nullptr ? ad::Argument(view(*array)) : ad::Argument(std::get<double>(argument)));
+  }
+  return all;
+}
+
+void bind_plans(nb::module_& module) {
+  using ad::Plan;
+  nb::class_<Plan>(module, "Plan")
+      .def(
+          "__call__",
+          [](const Plan& plan, const std::vector<AnyArray>& u, const Arguments& args, const Context& context) {
+            plan(views(u), arguments_from(args), context);
+          },
+          WithoutGil())
+      .def(
+          "indptr", [](const Plan& plan, const Context& context) { plan.indptr(context); }, WithoutGil())
+      .def(
+          "indices", [](const Plan& plan, const Context& context) { plan.indices(context); }, WithoutGil())
+      .def_prop_ro("shape", [](const Plan& plan) { return std::tuple(plan.shape()[0], plan.shape()[1]); })
+      .def_prop_ro("is_fixed", &Plan::is_fixed)
+      .def_prop_ro("why_not_fused", &Plan::why_not_fused);
+  define_ad(module, "compile",
+            [](const std::function<std::vector<Dual>(std::vector<Dual>, std::vector<Dual>)>& scheme,
+               const std::vector<AnyArray>& u0, const Arguments& args,
+               const Context& context) { return ad::compile(scheme, views(u0), arguments_from(args), context); });
+}
+
+/// A Python function gives text to say why it cannot be recorded.
+using Equations = std::function<std::variant<std::vector<Dual>, std::string>(std::vector<Dual>)>;
+
+ad::System system_of(const Equations& function) {
+  return [&function](const std::vector<Dual>& x) {
+    auto result = function(x);
+    if (const auto* why = std::get_if<std::string>(&result)) throw ad::NotRecordable(*why);
+    return std::get<0>(std::move(result));
+  };
+}
+
 // Python's callbacks find their arrays where its allocator left them, and so are told at most how many there are.
 void bind_newton(nb::module_& module) {
   using ad::NewtonOptions;
@@ -70,6 +116,7 @@ void bind_newton(nb::module_& module) {
       .def_rw("shift", &NewtonOptions::shift)
       .def_rw("solver", &NewtonOptions::solver)
       .def_rw("linear_rtol", &NewtonOptions::linear_rtol)
+      .def_rw("compile", &NewtonOptions::compile)
       .def("set_damped",
            [](NewtonOptions& own, bool on) { own.damping = on ? ad::Damping::armijo : ad::Damping::none; })
       .def("set_flags", [](NewtonOptions& own, bool on) { own.errors = on ? Errors::flag : Errors::raise; })
@@ -89,6 +136,7 @@ void bind_newton(nb::module_& module) {
       .def_ro("steps", &NewtonResult::steps)
       .def_ro("linear_iterations", &NewtonResult::linear_iterations)
       .def_ro("solver", &NewtonResult::solver)
+      .def_ro("why_not_compiled", &NewtonResult::why_not_compiled)
       .def_prop_ro("converged", &NewtonResult::converged)
       .def_prop_ro("timings", [](const NewtonResult& result) {
         const ad::Timings& own = result.timings;
@@ -99,9 +147,8 @@ void bind_newton(nb::module_& module) {
   for (const auto& [name, solve] :
        {std::pair<const char*, Solve>{"newton", &ad::newton}, {"minimize", &ad::minimize}}) {
     define_ad(module, name,
-              [solve](const std::function<std::vector<Dual>(std::vector<Dual>)>& function,
-                      const std::vector<AnyArray>& x0, const NewtonOptions& options,
-                      const Context& context) { return solve(function, views(x0), options, context); });
+              [solve](const Equations& function, const std::vector<AnyArray>& x0, const NewtonOptions& options,
+                      const Context& context) { return solve(system_of(function), views(x0), options, context); });
   }
 }
 
@@ -109,6 +156,7 @@ void bind_newton(nb::module_& module) {
 
 void bind_ad_solvers(nb::module_& module) {
   bind_differences(module);
+  bind_plans(module);
   bind_newton(module);
 }
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ad/border.h"
-#include "ad/state.h"
+#include "ad/tape.h"
 #include "runtime/host_memory.h"
 
 namespace hr::ad {
@@ -37,6 +37,12 @@ State padded_by_constants(State x, const std::vector<std::array<Index, 2>>& widt
   }
   flush();
   return x;
+}
+
+std::vector<Key> whole_axes(int count) {
+  std::vector<Key> keys(count);
+  for (Key& key : keys) key.emplace<Slice>();
+  return keys;
 }
 
 }  // namespace
@@ -88,8 +94,8 @@ Dual squeeze(const Dual& x, const Axes& axes) {
 
 Dual expand_dims(const Dual& x, const std::vector<int>& axes) {
   const int count = x.ndim() + static_cast<int>(axes.size());
-  std::vector<Key> keys(count, Slice());
-  for (const int axis : checked_axes("expand_dims", axes, count)) keys[axis] = NewAxis();
+  std::vector<Key> keys = whole_axes(count);
+  for (const int axis : checked_axes("expand_dims", axes, count)) keys[axis].emplace<NewAxis>();
   return x[keys];
 }
 
@@ -101,8 +107,8 @@ Dual broadcast_to(const Dual& x, const Shape& shape) {
 }
 
 Dual flip(const Dual& x, const Axes& axes) {
-  std::vector<Key> keys(x.ndim(), Slice());
-  for (const int axis : checked_axes("flip", axes, x.ndim())) keys[axis] = Slice{.step = -1};
+  std::vector<Key> keys = whole_axes(x.ndim());
+  for (const int axis : checked_axes("flip", axes, x.ndim())) std::get<Slice>(keys[axis]).step = -1;
   return x[keys];
 }
 
@@ -131,15 +137,19 @@ Dual pad(const Dual& x, const std::vector<std::array<Index, 2>>& widths, PadMode
   if (mode == PadMode::constant) return Dual(padded_by_constants(x.state(), widths, fills));
   const Tensor all = Tensor::ramp(x.state().value);
   Tensor places = integer(all, 0);
+  State recorded = x.state();  // Which goes axis by axis, so that it stays a few slices.
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (x.shape()[axis] == 0 && shape[axis] > 0) fail("pad", "axis {} is empty, so only a constant can pad it.", axis);
     Extents sources(shape[axis]);
-    for (Index k = 0; k < shape[axis]; ++k) {
-      sources[k] = source_of(k - widths[axis][0], x.shape()[axis], mode) * all.strides[axis];
+    for (Index k = 0; k < shape[axis]; ++k) sources[k] = source_of(k - widths[axis][0], x.shape()[axis], mode);
+    const Tensor along = upload(all.place, sources).reshaped(with_extent(filled(x.ndim(), 1), axis, shape[axis]));
+    if (x.is_recorded()) {
+      recorded = recorded.taken(axis, along);
+    } else {
+      places = places + along * all.strides[axis];
     }
-    places = places + upload(all.place, sources).reshaped(with_extent(filled(x.ndim(), 1), axis, shape[axis]));
   }
-  return Dual(x.state().gathered(places));
+  return Dual(x.is_recorded() ? recorded : x.state().gathered(places));
 }
 
 Dual concatenate(const std::vector<Dual>& parts, int axis) {
@@ -170,14 +180,26 @@ Dual stack(const std::vector<Dual>& parts, int axis) {
   return concatenate(layers, axis);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a replay's operands are not recorded
 Dual sort(const Dual& x, int axis) {
+  constexpr Index kShortLine = 32;  // Each element of which has room for the entries of all.
+  if (x.is_recorded()) {
+    const Replay widest = [axis](const States& in) {
+      return sum(Dual(in[0]), axis, true).state().broadcast(in[0].shape());
+    };
+    return Dual(record({.frame = x.state().value,
+                        .replay = [axis](const States& in) { return sort(Dual(in[0]), axis).state(); },
+                        .name = "a sort",
+                        .widest = x.shape()[checked_axis("sort", axis, x.ndim())] <= kShortLine ? widest : Replay()},
+                       {x.state()}));
+  }
   const Dual lines = moveaxis(x, {checked_axis("sort", axis, x.ndim())}, {-1});
   return moveaxis(Dual(lines.state().gathered(order_in_lines(lines.state().value))), {-1}, {axis});
 }
 
 Array argsort(const Dual& x, int axis, const Context& context) {
   axis = checked_axis("argsort", axis, x.ndim());
-  const Tensor order = order_in_lines(x.state().value.permuted(with_last({axis}, x.ndim())));
+  const Tensor order = order_in_lines(concrete("argsort", x.state()).value.permuted(with_last({axis}, x.ndim())));
   std::vector<int> back = with_last({x.ndim() - 1}, x.ndim());
   std::rotate(back.begin() + axis, back.end() - 1, back.end());
   return deliver(map(Op::modulo, {order, integer(order, x.shape()[axis])}).permuted(back), context);

@@ -1,5 +1,7 @@
 #include "ad/derivatives.h"
 
+#include "ad/tape.h"
+
 namespace hr::ad {
 namespace {
 
@@ -17,7 +19,9 @@ State unknowns(const Tensor& values, Index start, Index n_vars, int order) {
   return state;
 }
 
-Entries jacobian_of(const State& state) { return state.first.merged(kExactZeros, state.n_vars).at(state.value.place); }
+Entries jacobian_of(const State& state) {
+  return concrete("to_csr", state).first.merged(kExactZeros, state.n_vars).at(state.value.place);
+}
 
 Tensor column_sums(const Rows& rows, Index n_vars) {
   const Entries total = total_of(rows);
@@ -26,9 +30,13 @@ Tensor column_sums(const Rows& rows, Index n_vars) {
   return dense;
 }
 
+Tensor gradient_of(const State& state) {
+  return column_sums(concrete("gradient", state).first, state.n_vars).at(state.value.place);
+}
+
 Entries hessian_of(std::string_view name, const State& state) {
   if (state.order != 2) fail(name, "the array has no second derivatives; make its variables with order=2.");
-  const Entries total = total_of(state.second).at(state.value.place);
+  const Entries total = total_of(concrete(name, state).second).at(state.value.place);
   const Tensor rows = total.index / kPairBase;
   return {starts_of(rows, state.n_vars), total.coef, total.index - rows * kPairBase};
 }

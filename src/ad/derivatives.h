@@ -13,7 +13,7 @@ Entries jacobian_of(const State& state);
 Tensor column_sums(const Rows& rows, Index n_vars);
 
 // Of the sum of all elements.
-inline Tensor gradient_of(const State& state) { return column_sums(state.first, state.n_vars).at(state.value.place); }
+Tensor gradient_of(const State& state);
 Entries hessian_of(std::string_view name, const State& state);
 
 }  // namespace hr::ad

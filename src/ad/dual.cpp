@@ -3,6 +3,7 @@
 
 #include "ad/border.h"
 #include "ad/derivatives.h"
+#include "ad/tape.h"
 #include "ad/tolerances.h"
 
 namespace hr::ad {
@@ -63,15 +64,17 @@ DType Dual::dtype() const { return state_->value.dtype; }
 Device Dual::device() const { return state_->value.place.device; }
 Index Dual::n_vars() const { return state_->n_vars; }
 int Dual::order() const { return state_->order; }
+bool Dual::is_recorded() const { return state_->is_recorded(); }
 
-Array Dual::value(const Context& context) const { return deliver(state_->value, context); }
+Array Dual::value(const Context& context) const { return deliver(concrete("value", state()).value, context); }
 
 Array Dual::coef(const Context& context) const {
-  return deliver(state_->first.packed(n_vars()).coef.at(state_->value.place), context);
+  return deliver(concrete("coef", state()).first.packed(n_vars()).coef.at(state_->value.place), context);
 }
 
 Array Dual::index(const Context& context) const {
-  return deliver(state_->first.packed(n_vars()).index.at(state_->value.place), index_type(n_vars()), context);
+  return deliver(concrete("index", state()).first.packed(n_vars()).index.at(state_->value.place), index_type(n_vars()),
+                 context);
 }
 
 Dual Dual::astype(DType to) const {
@@ -81,7 +84,9 @@ Dual Dual::astype(DType to) const {
 
 Dual Dual::simplify(const SimplifyOptions& options) const {
   const Pruning pruning = pruning_of(options, dtype());
-  State result = state();
+  // A plan merges by itself, but cannot prune.
+  if (is_recorded() && pruning.atol == 0 && pruning.rtol == 0 && !options.width) return *this;
+  State result = concrete("simplify", state());
   result.first = simplified(result.first, pruning, n_vars(), options);
   if (!result.second.is_empty()) result.second = simplified(result.second, pruning, n_vars() * kPairBase, {});
   return Dual(std::move(result));
@@ -104,14 +109,14 @@ Array Dual::to_dense(const Context& context) const {
 
 Array Dual::jvp(const ArrayView& h, const Context& context) const {
   const Tensor step = received_beside("jvp", "h", h, {n_vars()}, state_->value, context);
-  const Entries j = state_->first.entries();
+  const Entries j = concrete("jvp", state()).first.entries();
   const Tensor terms = map(Op::chain, {gather(step, j.index), j.coef.as_type(step.dtype)});
   return deliver(reduce(Reduction::sum, terms, j.starts).reshaped(shape()), context);
 }
 
 Array Dual::vjp(const ArrayView& w, const Context& context) const {
   const Tensor weights = received_beside("vjp", "w", w, shape(), state_->value, context);
-  const State own = state_->as_type(weights.dtype);
+  const State own = concrete("vjp", state()).as_type(weights.dtype);
   return deliver(column_sums(scaled(weights, own.first), n_vars()).at(weights.place), context);
 }
 

@@ -28,11 +28,11 @@ struct OfFloats {
 using Task = OfFloats<task::Gather, task::Scatter, task::ReduceBlocks, task::ReduceRanges, task::Cumulate,
                       task::CountNonzero, task::Compact, task::Interleave, task::Pack, task::Unpack, task::FillStencil,
                       task::Truncate, task::SmoothingWeights, task::Coarsen, task::Relax, task::Enter, task::Leave,
-                      task::Restrict, task::Prolong,
-                      task::ApplyDense>::And<task::Gather<Index>, task::Scatter<Index>, task::ReduceBlocks<Index>,
-                                             task::ReduceRanges<Index>, task::Pack<Index>, task::Unpack<Index>,
-                                             task::Claim, task::Search, task::ScanBlocks, task::SortKeys,
-                                             task::RankInLines, task::FindOffsets, task::ClassifyRows, task::Dots>;
+                      task::Restrict, task::Prolong, task::ApplyDense,
+                      task::Collect>::And<task::Gather<Index>, task::Scatter<Index>, task::ReduceBlocks<Index>,
+                                          task::ReduceRanges<Index>, task::Pack<Index>, task::Unpack<Index>,
+                                          task::Claim, task::Search, task::Locate, task::ScanBlocks, task::SortKeys,
+                                          task::RankInLines, task::FindOffsets, task::ClassifyRows, task::Dots>;
 
 /// The calls of a task. One that takes a single number has one column.
 struct Span {
@@ -79,6 +79,15 @@ struct RowReport {
   int is_unsortable = 0;
 };
 
+struct Sweep;
+struct SweepJob;
+
+/// A sweep, ready to run.
+class Sweeper : public Interface {
+ public:
+  virtual void run(const Place& place, const SweepJob& job) const = 0;
+};
+
 class Engine : public Interface {
  public:
   virtual std::shared_ptr<void> allocate(const Place& place, Index bytes) = 0;
@@ -92,6 +101,11 @@ class Engine : public Interface {
   /// The stable order of keys, as unsigned numbers below 2^bits.
   virtual void sort(const Place& place, const Index* keys, Index count, int bits, Index* order) = 0;
 
+  /// The sweep must outlive the result.
+  virtual std::unique_ptr<Sweeper> prepare(const Place& place, const Sweep& sweep) = 0;
+  /// A zero on the host, for a sweep to raise.
+  virtual std::shared_ptr<int> alarm(const Place& place) = 0;
+
   virtual int widest_row() const = 0;
   /// Waits for the answer.
   virtual RowReport simplify(const Place& place, const RowJob& job) = 0;
@@ -100,6 +114,8 @@ class Engine : public Interface {
 Engine& engine_at(const Place& place);
 Engine& cpu_engine();
 extern "C" Engine* headrace_cuda_ad();
+/// The size of a sweep's machine code for cards of a capability such as 90. It needs no card.
+extern "C" Index headrace_cuda_compile_sweep(const Sweep& sweep, int capability);
 
 /// From the place's worker, if it has one.
 std::shared_ptr<void> allocate(const Place& place, Index bytes);

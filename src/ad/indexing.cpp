@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ad/border.h"
-#include "ad/state.h"
+#include "ad/tape.h"
 
 namespace hr::ad {
 namespace {
@@ -29,6 +29,7 @@ Range range_of(const Slice& slice, Index extent) {
 }
 
 int axes_taken(const Key& key) {
+  if (const auto* mask = std::get_if<Mask>(&key)) return mask->numbers().ndim();
   if (const auto* array = std::get_if<ArrayView>(&key)) return array->dtype == DType::uint8 ? array->ndim() : 1;
   return std::holds_alternative<Index>(key) || std::holds_alternative<Slice>(key) ? 1 : 0;
 }
@@ -54,7 +55,9 @@ class Selection {
     if (std::ranges::count_if(keys, [](const Key& key) { return std::holds_alternative<Ellipsis>(key); }) > 1) {
       fail<IndexError>(kName, "there is more than one ellipsis.");
     }
-    has_arrays_ = std::ranges::any_of(keys, [](const Key& key) { return std::holds_alternative<ArrayView>(key); });
+    has_arrays_ = std::ranges::any_of(keys, [](const Key& key) {
+      return std::holds_alternative<ArrayView>(key) || std::holds_alternative<Mask>(key);
+    });
     spare_ = frame.ndim() - taken;
     for (const Key& key : keys) std::visit([&](const auto& own) { read(own); }, key);
     while (axis() < frame.ndim()) read(Slice());
@@ -128,6 +131,8 @@ class Selection {
     for (int k = 0; k < spare_; ++k) read(Slice());
   }
 
+  void read(const Mask& mask) { read(mask.value()); }
+
   void read(const ArrayView& array) {
     if (array.dtype != DType::uint8) {
       return add(checked_places(kName, array, frame_.shape[axis()], frame_.place) * strides_[axis()], 1);
@@ -159,13 +164,13 @@ class Selection {
 Dual Dual::operator[](const std::vector<Key>& keys) const {
   const Selection selection(state_->value, keys);
   if (selection.has_arrays()) return Dual(state_->gathered(selection.places()));
-  return Dual(state_->viewed([&](const Tensor& tensor) { return selection.view(tensor); }));
+  return Dual(state_->viewed([selection](const Tensor& tensor) { return selection.view(tensor); }));
 }
 
 void Dual::set(const std::vector<Key>& keys, const Dual& values) {
   const Dual nothing(state_->with(scalar(state_->value, 0)));
   State given = aligned(kName, {nothing, values})[1].as_type(dtype());
-  State own = order() > 0 ? state() : State::constant(state_->value.at(given.value.place));
+  State own = order() > 0 ? state() : state_->plain_at(given.value.place);
   own.n_vars = given.n_vars;
   own.order = given.order;
 
@@ -191,8 +196,7 @@ void Dual::set(const std::vector<Key>& keys, const Dual& values) {
       corner[axis] = ranges[axis].first;
       box[axis] = ranges[axis].count;
     }
-    const Tensor inside = Tensor::full(own.value.with(box), 1).padded(corner, shape(), 0);
-    *this = Dual(choose(inside, given.reshaped(box).padded(corner, shape(), 0), own));
+    *this = Dual(own.overlaid(corner, given.reshaped(box)));
   }
 }
 

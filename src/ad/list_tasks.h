@@ -75,11 +75,57 @@ struct Search {
   }
 };
 
-enum class Reduction : std::uint8_t { sum, largest };
+/// The place of each entry in a pattern with sorted rows, or -1.
+struct Locate {
+  const Index* rows;
+  const Index* columns;
+  const Index* starts;
+  const Index* indices;
+  Index* out;
+
+  HR_PORTABLE void operator()(Index i) const {
+    Index low = starts[rows[i]];
+    const Index end = starts[rows[i] + 1];
+    for (Index high = end; low < high;) {
+      const Index middle = (low + high) / 2;
+      if (indices[middle] < columns[i]) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    out[i] = low < end && indices[low] == columns[i] ? low : -1;
+  }
+};
+
+/// Sum i has the elements that `order` names from `runs[i]` up to `runs[i + 1]`, and goes to its target.
+template <class T>
+struct Collect {
+  const T* from;
+  const Index* order;
+  const Index* runs;
+  const Index* targets;
+  T* out;
+
+  HR_PORTABLE void operator()(Index i) const {
+    T sum = 0;
+    for (Index k = runs[i]; k < runs[i + 1]; ++k) sum += from[order[k]];
+    out[targets[i]] = sum;
+  }
+};
+
+enum class Reduction : std::uint8_t { sum, largest, largest_size };
+
+/// An element, as it enters a reduction.
+template <class T>
+HR_PORTABLE T entering(Reduction kind, T a) {
+  return kind == Reduction::largest_size ? std::abs(a) : a;
+}
 
 /// NaN is the largest.
 template <class T>
 HR_PORTABLE T reduced(Reduction kind, T a, T b) {
+  b = entering(kind, b);
   // NOLINTNEXTLINE(misc-redundant-expression): finds NaN
   return kind == Reduction::sum ? a + b : a > b || a != a ? a : b;
 }
@@ -91,7 +137,7 @@ struct ReduceBlocks {
   T* out;
 
   HR_PORTABLE void operator()(Index block) const {
-    T result = from[block * kBlock];
+    T result = entering(kind, from[block * kBlock]);
     for (Index k = 1; k < kBlock; ++k) result = reduced(kind, result, from[block * kBlock + k]);
     out[block] = result;
   }
@@ -112,7 +158,7 @@ struct ReduceRanges {
   HR_PORTABLE void operator()(Index i) const {
     Index begin = starts[i];
     Index end = starts[i + 1];
-    T result = begin < end ? levels[0][begin++] : T(0);
+    T result = begin < end ? entering(kind, levels[0][begin++]) : T(0);
     int level = 0;
     for (; end - begin > (level == 0 ? kShort : kShortAbove); ++level, begin /= kBlock, end /= kBlock) {
       while (begin % kBlock != 0) result = reduced(kind, result, levels[level][begin++]);

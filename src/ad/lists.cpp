@@ -127,6 +127,9 @@ Index least_of(const Tensor& integers) { return integers.size() > 0 ? -1 - great
 Index greatest_of(const Tensor& integers) { return download<Index>(reduce(Reduction::largest, integers.flat()))[0]; }
 double sum_of(const Tensor& values) { return download<double>(reduce(Reduction::sum, values.flat()))[0]; }
 double largest_of(const Tensor& values) { return download<double>(reduce(Reduction::largest, values.flat()))[0]; }
+double largest_size(const Tensor& values) {
+  return download<double>(reduce(Reduction::largest_size, values.flat()))[0];
+}
 
 Tensor order_of(const Tensor& keys, Index largest) {
   return order_by_bits(keys, std::max(1, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(largest)))));

@@ -39,7 +39,7 @@ Index greatest_of(const Tensor& integers);
 double sum_of(const Tensor& values);
 /// NaN if there is one.
 double largest_of(const Tensor& values);
-inline double largest_size(const Tensor& values) { return largest_of(map(Op::abs, {values})); }
+double largest_size(const Tensor& values);
 
 /// The stable order of keys from 0 to `largest`.
 Tensor order_of(const Tensor& keys, Index largest);

@@ -81,7 +81,8 @@ Dual Neighbors::operator()(const Offset& offset) const {
     Shape corner = margin_;
     for (int axis = 0; axis < d; ++axis) corner[axis] += shortened(offset.steps[axis], axis);
     if (corner == margin_ && fill_) return Dual(u_);
-    return Dual(padded_.viewed([&](const Tensor& tensor) { return tensor.window(corner, u_.shape()); }));
+    return Dual(
+        padded_.viewed([corner, shape = u_.shape()](const Tensor& tensor) { return tensor.window(corner, shape); }));
   }
   const Shape strides = strides_of(u_.shape());
   Tensor places = integer(u_.value, 0);

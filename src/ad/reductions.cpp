@@ -2,11 +2,14 @@
 #include <algorithm>
 
 #include "ad/border.h"
-#include "ad/state.h"
+#include "ad/tape.h"
 #include "runtime/host_memory.h"
 
 namespace hr::ad {
 namespace {
+
+/// The longest line that a recording takes layer by layer, so that it can be fused.
+constexpr Index kMostRecordedLayers = 32;
 
 /// An array with the axes that go joined into a last one.
 struct Lines {
@@ -26,7 +29,7 @@ struct Lines {
 
   int last() const { return state.ndim() - 1; }
   Dual layer(Index k) const {
-    return Dual(state.viewed([&](const Tensor& tensor) { return tensor.picked(last(), k); }));
+    return Dual(state.viewed([axis = last(), k](const Tensor& tensor) { return tensor.picked(axis, k); }));
   }
   Dual finished(const State& reduced) const { return Dual(reduced.reshaped(result)); }
 };
@@ -39,7 +42,15 @@ Rows summed_rows(const Frame& frame, const Rows& terms, const Entries& sums) {
 }
 
 /// Element i of the result adds the flat elements from `starts[i]` up to `starts[i + 1]`.
+// NOLINTNEXTLINE(misc-no-recursion): a replay's operands are not recorded
 State summed_ranges(const State& x, const Tensor& starts) {
+  if (x.is_recorded()) {
+    return record({.kind = Step::Kind::total,
+                   .frame = x.value.with(Shape{starts.size() - 1}),
+                   .replay = [starts](const States& in) { return summed_ranges(in[0], starts); },
+                   .name = "a long sum, a sparse product or a scatter_add"},
+                  {x});
+  }
   const Tensor sums = reduce(Reduction::sum, x.value, starts);
   return x.with(sums, [&](const Rows& rows) { return summed_rows(sums, rows, rows.entries().grouped(starts)); });
 }
@@ -55,14 +66,32 @@ Tensor first_largest(std::string_view name, const Tensor& values) {
   return -reduce(Reduction::largest, choose(wins, -places, integer(places, -dense.size())));
 }
 
+/// Of some layers of a recording, by halves: the first of equals wins, and so does the first NaN.
+// NOLINTNEXTLINE(misc-no-recursion): to the depth of a logarithm
+Dual extreme_layer(const Lines& lines, Index first, Index count, double sign) {
+  if (count == 1) return lines.layer(first);
+  const Dual a = extreme_layer(lines, first, count / 2, sign);
+  const Dual b = extreme_layer(lines, first + count / 2, count - count / 2, sign);
+  return where((sign > 0 ? a >= b : a <= b) | isnan(a), a, b);
+}
+
 Dual extremum(std::string_view name, const Dual& x, const Axes& axes, bool keepdims, double sign) {
   const Lines lines(name, x.state(), axes, keepdims);
-  return lines.finished(lines.state.gathered(first_largest(name, lines.state.value * sign)));
+  const Replay chosen = [name, sign](const States& in) {
+    return in[0].gathered(first_largest(name, in[0].value * sign));
+  };
+  if (!x.is_recorded() || lines.length == 0) return lines.finished(chosen({lines.state}));
+  if (lines.length <= kMostRecordedLayers) return lines.finished(extreme_layer(lines, 0, lines.length, sign).state());
+  return lines.finished(record({.frame = lines.state.value.with(part_of(lines.state.shape(), 0, lines.last())),
+                                .replay = chosen,
+                                .name = "an extremum of many elements",
+                                .widest = [](const States& in) { return sum(Dual(in[0]), -1).state(); }},
+                               {lines.state}));
 }
 
 Array place_of_extremum(std::string_view name, const Dual& x, std::optional<int> axis, bool keepdims, double sign,
                         const Context& context) {
-  const Lines lines(name, State::constant(x.state().value), axis ? Axes(*axis) : Axes(), keepdims);
+  const Lines lines(name, State::constant(concrete(name, x.state()).value), axis ? Axes(*axis) : Axes(), keepdims);
   const Tensor places = first_largest(name, lines.state.value * sign);
   return deliver(map(Op::modulo, {places, integer(places, lines.length)}).reshaped(lines.result), context);
 }
@@ -92,7 +121,8 @@ Dual sum(const Dual& x, const Axes& axes, bool keepdims) {
   const Lines lines("sum", x.state(), axes, keepdims);
   const State& all = lines.state;
   const auto widest = static_cast<Index>(std::max(all.first.slots.size(), all.second.slots.size()));
-  if (lines.length > 0 && lines.length <= kFewLayers && lines.length * widest <= Rows::kMostSlots && !all.first.rest &&
+  if (lines.length > 0 && lines.length <= (x.is_recorded() ? kMostRecordedLayers : kFewLayers) &&
+      lines.length * widest <= Rows::kMostSlots && !all.first.rest &&
       !all.second.rest) {  // Layer by layer, so that slots stay slots.
     Dual total = lines.layer(0);
     for (Index k = 1; k < lines.length; ++k) total += lines.layer(k);
@@ -141,8 +171,14 @@ Dual norm(const Dual& x, const Axes& axes, bool keepdims, double p) {
   return p == 2 ? sqrt(sum(square(x), axes, keepdims)) : power(sum(power(abs(x), p), axes, keepdims), 1 / p);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a replay's operands are not recorded
 Dual cumsum(const Dual& x, int axis) {
-  const State lines = moveaxis(x, {checked_axis("cumsum", axis, x.ndim())}, {-1}).state();
+  axis = checked_axis("cumsum", axis, x.ndim());
+  if (x.is_recorded()) {
+    const Replay again = [axis](const States& in) { return cumsum(Dual(in[0]), axis).state(); };
+    return Dual(record({.frame = x.state().value, .replay = again, .name = "a cumsum", .widest = again}, {x.state()}));
+  }
+  const State lines = moveaxis(x, {axis}, {-1}).state();
   const Tensor sums = cumulate(lines.value);
   const State result = lines.with(sums, [&](const Rows& rows) {
     const Entries entries = rows.entries();

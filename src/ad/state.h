@@ -6,6 +6,8 @@
 
 namespace hr::ad {
 
+class Tape;
+
 struct State {
   Tensor value;
   Rows first;
@@ -15,12 +17,16 @@ struct State {
   int order = 0;
   /// A bare number, which takes the type of what it meets.
   bool is_weak = false;
+  /// If it is recorded: it then has no values and no rows, and stands for a step of this tape.
+  std::shared_ptr<Tape> tape;
+  int step = 0;
 
   static State constant(const Tensor& value) { return {value, Rows(value), Rows(value)}; }
 
   const Shape& shape() const { return value.shape; }
   int ndim() const { return value.ndim(); }
   Index size() const { return value.size(); }
+  bool is_recorded() const { return tape != nullptr; }
   bool is_flat() const { return first.is_empty() && second.is_empty(); }
 
   /// Among the same unknowns: with empty rows, or with `change(rows)` for both orders.
@@ -31,6 +37,7 @@ struct State {
     return {other, changed(first), changed(second), n_vars, order};
   }
 
+  /// A recording keeps the view, so that must own what it refers to.
   State viewed(const View& view) const;
   State broadcast(const Shape& to) const;
   State reshaped(const Shape& to) const;
@@ -41,7 +48,11 @@ struct State {
   State gathered(const Tensor& places, std::optional<double> fill = {}) const;
   /// These places along one axis.
   State taken(int axis, const Tensor& places) const;
+  /// With another's elements in the box at `corner`.
+  State overlaid(const Shape& corner, const State& box) const;
   State as_type(DType to) const;
+  /// A constant of this place. One that is recorded stays so.
+  State plain_at(const Place& place) const;
 };
 
 /// On one device, of one type and among the same unknowns.
@@ -50,7 +61,10 @@ std::vector<State> aligned(std::string_view name, const std::vector<Dual>& opera
 std::vector<State> broadcast(std::string_view name, const std::vector<Dual>& operands);
 
 // Of aligned operands. The mask is 0 or 1, and all three broadcast.
-State choose(const Tensor& mask, const State& yes, const State& no);
+State choose(const State& mask, const State& yes, const State& no);
+inline State choose(const Tensor& mask, const State& yes, const State& no) {
+  return choose(State::constant(mask), yes, no);
+}
 State concatenated(const std::vector<State>& parts, int axis);
 
 }  // namespace hr::ad

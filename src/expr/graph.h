@@ -1,40 +1,25 @@
 // Element-wise formulas as graphs, in which equal parts are one node and constants are folded.
 #pragma once
 
-#include <cstdint>
+#include <array>
 #include <map>
+#include <optional>
+#include <span>
 #include <tuple>
 #include <vector>
 
+#include "expr/operations.h"
+
 namespace hr::expr {
 
-enum class Op : std::uint8_t {
-  constant,
-  variable,
-  add,
-  subtract,
-  multiply,
-  divide,
-  power,
-  negate,
-  exp,
-  log,
-  sqrt,
-  sin,
-  cos,
-  tanh,
-  abs,
-  sign,
-};
-
-/// Its operands come before it. One that takes a single operand has it twice.
+/// Its operands come before it. Places for operands that it lacks repeat the first.
 struct Node {
   Op op = Op::constant;
-  int a = 0;  ///< For a variable, its number.
-  int b = 0;
+  std::array<int, 3> in{};  ///< For a variable, its number.
   double value = 0;
 
-  bool is_leaf() const { return op == Op::constant || op == Op::variable; }
+  bool is_leaf() const { return operands_of(op) == 0; }
+  std::span<const int> operands() const { return std::span(in).first(operands_of(op)); }
 };
 
 class Graph;
@@ -56,18 +41,31 @@ class Graph {
   Value variable(int number);
   Value apply(Op op, Value a, Value b);
   Value apply(Op op, Value a) { return apply(op, a, a); }
-  /// Exact, by the chain rule.
-  Value derivative(Value of, Value variable);
+  /// The same value, to which no rule of simplification applies.
+  Value opaque(Value value) { return add_node(Op::convert, value, value); }
+  /// `yes` where the mask is not zero.
+  Value select(Value mask, Value yes, Value no);
 
+  /// Exact, by one reverse sweep; none for a variable on which `of` does not depend smoothly. Nothing of a branch that
+  /// is not taken gets into them, unless it shares a part with another such branch.
+  std::vector<std::optional<Value>> gradient(Value of, std::span<const Value> variables);
+  Value derivative(Value of, Value variable) { return gradient(of, {&variable, 1})[0].value_or(constant(0)); }
+
+  std::optional<double> constant_in(Value value) const;
   const std::vector<Node>& nodes() const { return nodes_; }
 
  private:
   Value add_node(const Node& node);
+  Value add_node(Op op, Value a, Value b);
+  std::optional<Value> simplified(Op op, Value a, Value b);
   Value whole_power(Value base, int exponent);
 
   std::vector<Node> nodes_;
-  std::map<std::tuple<Op, int, int, std::uint64_t>, int> known_;
+  std::map<std::tuple<Op, std::array<int, 3>, std::uint64_t>, int> known_;
 };
+
+/// Whether an operation's result has a derivative by that operand.
+bool is_smooth_in(Op op, int operand);
 
 inline Value operator+(Value a, Value b) { return a.graph->apply(Op::add, a, b); }
 inline Value operator-(Value a, Value b) { return a.graph->apply(Op::subtract, a, b); }

@@ -62,7 +62,7 @@ constexpr double operations_of(const Closure& closure) {
 /// Of one right-hand side, roughly.
 inline double operations_of(const Integration& job, const expr::Program& program) {
   const double values = job.closure.nodes * (job.formulas.aggregates ? job.closure.nodes : 1);
-  return operations_of(job.closure) + values * (4.0 * job.closure.moments + 8.0 * program.registers());
+  return operations_of(job.closure) + values * (4.0 * job.closure.moments + 8.0 * program.steps());
 }
 
 }  // namespace hr::moments

@@ -4,7 +4,7 @@ import pytest
 
 import headrace as hr
 
-pytest.register_assert_rewrite("jets", "merges")
+pytest.register_assert_rewrite("jets", "merges", "plans")
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import concurrent.futures
 
 import numpy as np
 import pytest
+import scipy.sparse
 from jets import assert_close
 from merges import assert_same, by_loop
 
@@ -62,6 +63,21 @@ def test_operations(put):
         assert_close(host(found, put(values)), expected)
     with pytest.raises(IndexError, match="is 4"):
         hr.ad.variable(put(values))[put([4])]
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_plans(put, device):
+    def scheme(u, f, mask, c):
+        return np.where((u > 0.5) & mask, c * f * hr.ad.diff2(u, [1, 0], 0.5, fill=None), 2 * f - u**2)
+
+    u, f = RANDOM.random((2, 13, 37))
+    plan = hr.ad.compile(scheme, put(u * 0), put(f * 0), put(f < 0), 0.0, device=device)
+    expected = scheme(hr.ad.variable(u), f, f > 0.3, 2.0)
+    value, data = plan(put(u.T.copy()).T, put(f), put(f > 0.3), 2.0)
+    parts = tuple(host(part, put(u)) for part in (data, plan.indices, plan.indptr))
+    assert plan.fused
+    assert_close(host(value, put(u)), expected.value)
+    assert_close(scipy.sparse.csr_array(parts, plan.shape).toarray(), expected.to_dense())
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])

@@ -12,7 +12,16 @@ from headrace.cli import main
 from headrace.cli.demo_film import span_film
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "ad"
-ROWS = {"simplify": 6, "simplify64": 6, "neighbors": 9, "jacobian": 3, "solve": 4, "cpu-simplify": 4, "cpu-solve": 1}
+ROWS = {
+    "simplify": 6,
+    "simplify64": 6,
+    "neighbors": 9,
+    "jacobian": 3,
+    "plan": 3,
+    "solve": 4,
+    "cpu-simplify": 4,
+    "cpu-solve": 1,
+}
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """The reference cases: values from agd, JAX and mpmath."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.sparse
 import scipy.special
 from jets import assert_close
 from merges import assert_same
+from plans import assert_planned, matrix_of
 
 import headrace as hr
 from headrace.bench._ad_problems import PROBLEMS
@@ -58,6 +61,23 @@ def test_expressions(everywhere, dtype, load):
         assert_close((case[f"weight_{j}"] * result).hessian().toarray(), case[f"hessian_{j}"], TOLERANCE[dtype])
 
 
+def test_expressions_as_plans(everywhere, dtype, load):
+    case = load("expressions")
+    u, c, k = (case["x"].astype(dtype), case["y"].astype(dtype)), case["c"].astype(dtype), case["k"]
+    for j, formula in enumerate(case["expressions"]):
+
+        def scheme(u, c, formula=formula):
+            return eval(formula, {"xp": np, "x": u[0], "y": u[1], "c": c, "k": k})
+
+        plan = hr.ad.compile(scheme, tuple(map(np.ones_like, u)), 2 * c)
+        pattern = plan.indptr.copy(), plan.indices.copy()
+        value, data = plan(u, c)
+        assert value.dtype == data.dtype == dtype
+        assert_close(value, case[f"value_{j}"], TOLERANCE[dtype])
+        assert_close(matrix_of(plan, data).toarray(), case[f"jacobian_{j}"], TOLERANCE[dtype])
+        assert_same((plan.indptr, plan.indices), pattern)
+
+
 def test_differences(here, dtype, load):
     case = load("differences")
     functions = {"upwind": hr.ad.diff_upwind, "centered": hr.ad.diff_centered, "second": hr.ad.diff2}
@@ -72,6 +92,9 @@ def test_differences(here, dtype, load):
         for values in plain, result.value:
             assert_close(values, case[f"{name}_value"], TOLERANCE[dtype])
         assert_close(result.to_dense(), case[f"{name}_jacobian"], TOLERANCE[dtype])
+        assert_planned(
+            lambda u, f=functions.get(kind, hr.ad.diff_cross), e=offsets, o=options: f(u, *e, h, **o), u, fused=True
+        )
 
     axis, radius = np.linspace(-1, 1, 13), float(case["disc_radius"])
     disc = hr.ad.Dirichlet(lambda p: np.hypot(*p) - radius, lambda p: np.sin(p[0]) + p[1] ** 2, [axis, axis])
@@ -90,8 +113,16 @@ def test_equations(everywhere, load, name):
     residual = problem.scheme(hr.ad.variable(case[f"{name}_u"]), grid)
     assert_close(residual.value, case[f"{name}_residual"])
     assert_matrix(residual.to_csr(), case, f"{name}_jacobian")
-    for solver in "multigrid", "direct":
-        result = hr.ad.newton(problem.scheme, grid.start, args=(grid,), solver=solver, **problem.options(grid))
+    plan = hr.ad.compile(problem.scheme, grid.start, grid)
+    value, data = plan(case[f"{name}_u"], grid)
+    assert plan.fused and np.diff(plan.indptr).max() == {"bratu": 5, "minimal_surface": 9, "monge_ampere": 17}[name]
+    assert_close(value, case[f"{name}_residual"])
+    assert_matrix(matrix_of(plan, data), case, f"{name}_jacobian")
+    for solver, fuses in itertools.product(("multigrid", "direct"), (True, False)):
+        result = hr.ad.newton(
+            problem.scheme, grid.start, args=(grid,), solver=solver, compile=fuses, **problem.options(grid)
+        )
+        assert result.compiled == fuses
         assert_close(result.x, case[f"{name}_solution"], 1e-9)
 
 
@@ -109,7 +140,7 @@ def test_image(here, load):
     assert_matrix(at_start.hessian(), case, "hessian")
     for solver, used in ("auto", "multigrid"), ("direct", "direct"):
         result = hr.ad.minimize(energy, f, solver=solver)
-        assert result.solver == used and result.n_iter <= 12
+        assert result.compiled and result.solver == used and result.n_iter <= 12
         assert_close(result.x, case["minimiser"], 1e-7)
         assert_close(energy(result.x), case["minimum"])
 
@@ -118,15 +149,21 @@ def test_mesh(here, load):
     case = load("mesh")
     corners, area, basis = case["triangles"], case["area"], case["basis_gradient"]
 
-    def slopes(order):
-        return (basis @ hr.ad.variable(case["u"], order=order)[corners][..., None])[..., 0]
+    def slopes(u):
+        return (basis @ u[corners][..., None])[..., 0]
 
-    energy = np.sum(area * (1 + np.sum(slopes(2) ** 2, axis=1)) ** 1.5) / 3
+    energy = np.sum(area * (1 + np.sum(slopes(hr.ad.variable(case["u"], order=2)) ** 2, axis=1)) ** 1.5) / 3
     assert_close(energy.value, case["energy"])
     assert_close(energy.gradient(), case["gradient"])
     assert_matrix(energy.hessian(), case, "hessian")
-    q = slopes(1)
-    flux = (area * np.sqrt(1 + np.sum(q**2, axis=1)))[:, None] * (q[:, None] @ basis)[:, 0]
-    residual = hr.ad.scatter_add(flux, corners, len(case["u"]))
-    assert_close(residual.value, case["gradient"])
-    assert_matrix(residual.to_csr(), case, "hessian")
+
+    def residual(u):
+        q = slopes(u)
+        flux = (area * np.sqrt(1 + np.sum(q**2, axis=1)))[:, None] * (q[:, None] @ basis)[:, 0]
+        return hr.ad.scatter_add(flux, corners, len(case["u"]))
+
+    plan = hr.ad.compile(residual, np.zeros_like(case["u"]))
+    (value, data), direct = plan(case["u"]), residual(hr.ad.variable(case["u"]))
+    for values, matrix in (direct.value, direct.to_csr()), (value, matrix_of(plan, data)):
+        assert_close(values, case["gradient"])
+        assert_matrix(matrix, case, "hessian")

@@ -94,6 +94,34 @@ TEST_P(Derivatives, MinimizeFindsRosenbrocksValley) {
   for (const Array& x : result.x) EXPECT_NEAR(listed(x)[0], 1, 1e-8);
 }
 
+TEST_P(Derivatives, APlanSeesItsArgumentsAndKeepsItsPattern) {
+  const Scheme upwind = [](const std::vector<Dual>& u, const std::vector<Dual>& args) {
+    const Dual left = u[0][{Slice{.stop = -1}}];
+    return std::vector{args[0] * where((left > 0) & !(args[1] < 0), square(left), args[1] * u[0][{Slice{1}}])};
+  };
+  const Numbers zeros(3);
+  const Plan plan = compile(upwind, {view(zeros)}, {0.0, ArrayView(zeros.data(), {2})}, context());
+  const Plan::Result result = plan({view(Numbers{3, -1, 2})}, {2.0, view(Numbers{5, 7})}, context());
+  EXPECT_FALSE(plan.why_not_fused());
+  EXPECT_EQ(plan.shape(), (Shape{2, 3}));
+  EXPECT_EQ(listed(result.values[0]), (Numbers{18, 28}));
+  EXPECT_EQ(listed(result.data), (Numbers{12, 0, 0, 14}));
+  EXPECT_EQ(listed<std::int32_t>(plan.indices()), (Places{0, 1, 1, 2}));
+  EXPECT_EQ(listed<std::int32_t>(plan.indptr()), (Places{0, 2, 4}));
+  EXPECT_THROW(plan({view(Numbers{1, 2})}, {2.0, view(Numbers{5, 7})}, context()), InputError);
+  EXPECT_THROW(plan({view(zeros)}, {2.0, 2.0}, context()), InputError);
+}
+
+TEST_P(Derivatives, WhatReadsValuesIsNotRecorded) {
+  const Numbers start{1};
+  const Function branching = [](const Dual& x) { return listed(x.value())[0] > 0 ? x * x - 4 : x; };
+  EXPECT_THROW(compile(branching, view(start), context()), NotRecordable);
+  const NewtonResult result = newton(branching, view(start), {}, context());
+  EXPECT_FALSE(result.compiled());
+  EXPECT_NEAR(listed(result.x[0])[0], 2, 1e-8);
+  EXPECT_TRUE(newton([](const Dual& x) { return x * x - 4; }, view(start), {}, context()).compiled());
+}
+
 TEST_P(Derivatives, FailuresHaveTheirTypes) {
   const Numbers start{0};
   const Function no_root = [](const Dual& x) { return x * x + 1; };

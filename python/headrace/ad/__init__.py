@@ -18,6 +18,7 @@ from headrace.ad._functions import array, compose, erf, matmul, scatter_add, var
 from headrace.ad._grid import Dirichlet, diff2, diff_centered, diff_cross, diff_upwind, gradient, hessian, shift
 from headrace.ad._newton import NewtonResult, minimize, newton
 from headrace.ad._plain import Csr
+from headrace.ad._plan import Plan, compile
 from headrace.ad._simplify import simplify
 
 __all__ = [
@@ -25,7 +26,9 @@ __all__ = [
     "Dirichlet",
     "Dual",
     "NewtonResult",
+    "Plan",
     "array",
+    "compile",
     "compose",
     "diff2",
     "diff_centered",

@@ -10,11 +10,11 @@ import numpy as np
 
 from headrace import _core, _values
 from headrace._arrays import AnyArray, to_numpy
-from headrace.ad import _plain
+from headrace.ad import _plain, _traced
 
 
 def core_of(value: Any, name: str = "an operand") -> _core.Dual:
-    return value._core if isinstance(value, Dual) else _plain.constant(name, value)
+    return value._core if isinstance(value, Dual | _traced.Traced) else _plain.constant(name, value)
 
 
 def like_of(operands: Iterable[Any]) -> AnyArray:
@@ -26,9 +26,16 @@ def applied(function: Callable[..., _core.Dual], *operands: Any) -> Dual:
     return Dual(function(*map(core_of, operands)), like_of(operands))
 
 
-def compared(function: Callable[..., None], *operands: Any) -> AnyArray:
-    cores = [core_of(operand) for operand in operands]
-    return _plain.cast(_plain.results(like_of(operands), lambda context: function(*cores, context))[0], "bool")
+def plain(core: _core.Dual, like: AnyArray, is_mask: bool = False) -> AnyArray:
+    """The values, in the caller's array type."""
+    if core.is_recorded:
+        return _traced.Traced(core, like, "mask" if is_mask else "array")
+    values = _plain.results(like, core.truth if is_mask else core.value)[0]
+    return _plain.cast(values, "bool") if is_mask else values
+
+
+def compared(function: Callable[..., _core.Dual], *operands: Any) -> AnyArray:
+    return plain(function(*map(core_of, operands)), like_of(operands), is_mask=True)
 
 
 def _operators(function: Callable[..., _core.Dual]) -> tuple[Callable[[Dual, Any], Dual], ...]:
@@ -124,7 +131,7 @@ class Dual:
     @property
     def value(self) -> AnyArray:
         """A copy of the values."""
-        return self._result(self._core.value)
+        return plain(self._core.detached(), self._like)
 
     @property
     def coef(self) -> AnyArray:
@@ -278,7 +285,11 @@ class Dual:
         return (source[k] for k in range(len(self)))
 
     def __repr__(self) -> str:
-        values = np.array2string(to_numpy(self.value), separator=", ", prefix="Dual(")
+        values = (
+            repr(self.value)
+            if self._core.is_recorded
+            else np.array2string(to_numpy(self.value), separator=", ", prefix="Dual(")
+        )
         return f"Dual({values}, n_vars={self.n_vars}, order={self.order})"
 
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:

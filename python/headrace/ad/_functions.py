@@ -11,12 +11,15 @@ from headrace._call import Call
 from headrace._config import DeviceLike
 from headrace.ad import _plain
 from headrace.ad._dual import Dual, applied, core_of, like_of
+from headrace.ad._traced import Traced
 
 
 def on_any(name: str, x: AnyArray, function: Callable[[_core.Dual], _core.Dual]) -> Any:
     """A plain array gives a plain result."""
     if isinstance(x, Dual):
         return Dual(function(x._core), x._like)
+    if type(x) is Traced:
+        return x.through(function)
     call = Call(x, [_plain.floats(name, x)], None, None)
     function(_core.ad_constant(call.arguments[0], call.context)).value(call.context)
     return call.result

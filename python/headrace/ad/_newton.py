@@ -10,7 +10,7 @@ from headrace import _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace.ad import _plain
+from headrace.ad import _plain, _traced
 from headrace.ad._dual import Dual, core_of
 
 
@@ -81,7 +81,19 @@ class _Problem:
     def _as_given(self, parts: list[Any]) -> Any:
         return tuple(parts) if self._has_tuple else parts[0]
 
-    def evaluate(self, function: Callable[..., Any], args: Sequence[Any], x: list[_core.Dual]) -> list[_core.Dual]:
+    def evaluate(
+        self, function: Callable[..., Any], args: Sequence[Any], x: list[_core.Dual]
+    ) -> list[_core.Dual] | str:
+        """Or why it cannot be recorded. An error of the function's own comes again when it is called with values."""
+        if not x[0].is_recorded:
+            return self._results(function, args, x)
+        try:
+            with _traced.recording():
+                return self._results(function, args, x)
+        except Exception as error:
+            return str(error) or type(error).__name__
+
+    def _results(self, function: Callable[..., Any], args: Sequence[Any], x: list[_core.Dual]) -> list[_core.Dual]:
         result = function(self._as_given([Dual(part, self._like) for part in x]), *args)
         self._gives_tuple = isinstance(result, tuple | list)
         return [core_of(part, "the function's result") for part in (result if self._gives_tuple else (result,))]
@@ -119,6 +131,7 @@ def _run(
     options.max_iter = _values.integer("max_iter", given["max_iter"])
     options.min_step = _values.number("min_step", given["min_step"])
     options.linear_rtol = _values.number("linear_rtol", given["linear_rtol"])
+    options.compile = _values.flag("compile", given["compile"])
     options.shift = core_of(given["shift"], "shift")
     options.set_damped(given["damping"] is not None and bool(_values.choice("damping", given["damping"], ("armijo",))))
     options.set_flags(_values.choice("errors", given["errors"], ("raise", "flag")) == "flag")
@@ -142,8 +155,8 @@ def _run(
         found.linear_iterations,
         found.solver.name,
         dict(zip(("assembly", "linear_solve", "line_search", "total"), found.timings, strict=True)),
-        compiled=False,
-        why_not_compiled="functions are evaluated operation by operation",
+        compiled=found.why_not_compiled is None,
+        why_not_compiled=found.why_not_compiled,
     )
 
 
@@ -162,6 +175,7 @@ def newton(
     solver: str | Callable[[Any, AnyArray], AnyArray] = "auto",
     linear_rtol: float = 1e-6,
     errors: str = "raise",
+    compile: bool = True,
     device: DeviceLike = None,
     memory: MemoryLike = None,
 ) -> NewtonResult:
@@ -194,6 +208,8 @@ def newton(
         Of multigrid's residual.
     errors
         A failure raises LinAlgError, or under "flag" gives the last iterate.
+    compile
+        Record F once and run it as a fused plan, if that can be done. Turn it off for an F that has a memory.
     device, memory
         As in `headrace.config`. The budget is for multigrid.
 
@@ -225,6 +241,7 @@ def minimize(
     solver: str | Callable[[Any, AnyArray], AnyArray] = "auto",
     linear_rtol: float = 1e-6,
     errors: str = "raise",
+    compile: bool = True,
     device: DeviceLike = None,
     memory: MemoryLike = None,
 ) -> NewtonResult:

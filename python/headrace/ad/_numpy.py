@@ -11,7 +11,8 @@ import numpy as np
 from headrace import _core, _values
 from headrace._arrays import AnyArray
 from headrace.ad import _plain
-from headrace.ad._dual import Dual, applied, compared, core_of, like_of
+from headrace.ad._dual import Dual, applied, compared, core_of, like_of, plain
+from headrace.ad._traced import Traced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,7 +45,7 @@ def _register_ufuncs() -> None:
     each("reciprocal sqrt cbrt exp expm1 log log1p sin cos tan sinh cosh tanh erf", applied)
     each("arcsin arccos arctan arcsinh arccosh arctanh", applied)
     each("less less_equal equal not_equal isnan isinf isfinite", compared)
-    each("sign floor ceil trunc rint", _plain_of)
+    each("sign floor ceil trunc rint", lambda function, x: plain(function(x._core), x._like))
     Dual._ufuncs["greater", "__call__"] = lambda a, b: compared(_core.ad_less, b, a)
     Dual._ufuncs["greater_equal", "__call__"] = lambda a, b: compared(_core.ad_less_equal, b, a)
     Dual._ufuncs["fabs", "__call__"] = abs
@@ -95,6 +96,8 @@ def _size(a: Dual, axis: int | None = None) -> int:
 def _where(condition: Any, x: Any, y: Any) -> Any:
     if isinstance(condition, Dual):
         return np.where(condition != 0, x, y)
+    if type(condition) is Traced:
+        return applied(_core.ad_choose, condition if condition.dtype == bool else condition != 0, x, y)
     return applied(functools.partial(_core.ad_where, _plain.mask("condition", condition)), x, y)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -53,6 +54,12 @@ class Csr:
 def stand_in(array: AnyArray) -> AnyArray:
     """A tiny array of the same library and device, by which results find their way back. None for NumPy."""
     return None if _arrays.library_of(array) == "numpy" else _arrays.like(array, np.zeros(1, np.float32))
+
+
+def recycled(shape: list[int], dtype: str) -> AnyArray:
+    """Touching fresh pages would take a third of a call."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return _core.recycled_bytes(size).view(dtype).reshape(shape) if 0 < size < 2**30 else np.empty(shape, dtype)
 
 
 def results(like: AnyArray, make: Callable[[_core.Context], object]) -> list[AnyArray]:
@@ -155,6 +162,8 @@ def _subscript(key: Any) -> Any:
         return key and "..."
     if isinstance(key, int | np.integer) and not isinstance(key, bool):
         return whole("an index", key)
+    if (refuse := getattr(type(key), "refuse", None)) and key.dtype == bool:  # It is traced.
+        refuse(key, "a boolean index", is_branch=True)
     try:
         array = numbers("an index", key)
     except TypeError:

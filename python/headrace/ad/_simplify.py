@@ -2,21 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
 from headrace import _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
 from headrace.ad import _plain
-
-
-def _recycled(shape: list[int], dtype: str) -> AnyArray:
-    """Touching fresh pages would take a third of a call."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    return _core.recycled_bytes(size).view(dtype).reshape(shape) if 0 < size < 2**30 else np.empty(shape, dtype)
 
 
 def simplify(
@@ -60,7 +50,7 @@ def simplify(
     (array([5., 0.]), array([2, 7]), array(2, dtype=int32))
     """
     options = _plain.simplify_options(atol, rtol, drop_zeros, width)
-    call = Call(coef, [_plain.floats("coef", coef), _plain.integers("index", index)], device, memory, _recycled)
+    call = Call(coef, [_plain.floats("coef", coef), _plain.integers("index", index)], device, memory, _plain.recycled)
     _core.ad_simplify(call.arguments[0], call.arguments[1], options, call.context)
     count, *_, sums, indices = call.raw_results  # Between them may lie a result of the wrong width.
     return call.for_caller(sums), call.for_caller(indices), call.for_caller(count)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace.bench._ad_coloured import coloured_jacobian
 from headrace.bench._ad_problems import PROBLEMS, Grid, Problem
 from headrace.bench._cases import Conditions
 from headrace.bench._measurement import Measurement
@@ -100,6 +101,20 @@ def jacobians(trial: Trial) -> Iterator[Measurement]:
         seconds, (_, matrix) = trial.quick(assemble)
         error = _derivative_error(trial, problem, grid, matrix)
         yield trial.row(f"residual and CSR Jacobian, {name}, n = {JACOBIAN_SIDE}", seconds, error, "relative")
+
+
+def plans(trial: Trial) -> Iterator[Measurement]:
+    for name, problem in PROBLEMS.items():
+        grid = problem.grid(JACOBIAN_SIDE, trial.processor.put)
+        plan = hr.ad.compile(problem.scheme, grid.start, grid, device=trial.processor.workers)
+        seconds, (_, data) = trial.quick(partial(plan, grid.exact, grid))
+        error = _derivative_error(trial, problem, grid, hr.ad.Csr(data, plan.indices, plan.indptr, plan.shape))
+        row = trial.row(f"a plan's residual and Jacobian, {name}, n = {JACOBIAN_SIDE}", seconds, error, "relative")
+        if trial.baseline and (jax := installed("jax")):
+            with jax.enable_x64(True):
+                other = trial.quick(coloured_jacobian(jax, problem, JACOBIAN_SIDE, trial.processor.on_gpu))[0]
+            row = replace(row, baseline="coloured forward mode under jax.jit", baseline_seconds=other)
+        yield row
 
 
 def _by_agd(ad: Any, problem: Problem, grid: Grid, steps: list[float]) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,10 @@ class Grid:
     source: Array
     exact: Array
     start: Array
+    xp: ModuleType = np
 
     def around(self, u: Array) -> At:
-        whole, n = np.pad(u, self.depth) + self.ring, len(self.exact)
+        whole, n = self.xp.pad(u, self.depth) + self.ring, len(self.exact)
         return lambda i, j: whole[self.depth + i : self.depth + i + n, self.depth + j : self.depth + j + n]
 
 
@@ -38,7 +40,7 @@ def _second(at: At, i: int, j: int, h: float) -> Array:
 
 def bratu(u: Array, grid: Grid) -> Array:
     at = grid.around(u)
-    return -(_second(at, 1, 0, grid.h) + _second(at, 0, 1, grid.h)) - np.exp(u)
+    return -(_second(at, 1, 0, grid.h) + _second(at, 0, 1, grid.h)) - grid.xp.exp(u)
 
 
 def minimal_surface(u: Array, grid: Grid) -> Array:
@@ -52,14 +54,14 @@ def monge_ampere(u: Array, grid: Grid) -> Array:
     """The monotone scheme of Benamou, Collino and Mirebeau."""
     at = grid.around(u)
     offsets = sorted({e for base in SUPERBASES for e in base})
-    curvature = {e: np.maximum(_second(at, *e, grid.h), 0.0) for e in offsets}
+    curvature = {e: grid.xp.maximum(_second(at, *e, grid.h), 0.0) for e in offsets}
     least = None
     for base in SUPERBASES:
         a, b, c = (curvature[e] for e in base)
         determinant = (a * b + b * c + c * a) * 0.5 - (a**2 + b**2 + c**2) * 0.25
         for p, q, r in (a, b, c), (b, c, a), (c, a, b):
-            determinant = np.where(p >= q + r, q * r, determinant)
-        least = determinant if least is None else np.minimum(least, determinant)
+            determinant = grid.xp.where(p >= q + r, q * r, determinant)
+        least = determinant if least is None else grid.xp.minimum(least, determinant)
     return grid.source - least
 
 

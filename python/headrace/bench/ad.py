@@ -16,11 +16,13 @@ _CASES: dict[str, _Case] = {
     "simplify64": partial(cases.simplify, widths=_WIDTHS, dtype="float64"),
     "neighbors": partial(cases.simplify, widths=(7, 18, 31, 33, 100, 1000, 2000, 8000, 30000), dtype="float32"),
     "jacobian": cases.jacobians,
+    "plan": cases.plans,
     "solve": partial(cases.solves, names=("bratu", "minimal_surface"), sizes=2),
 }
 _CPU_CASES: dict[str, _Case] = {
     "cpu-simplify": partial(cases.simplify, widths=_WIDTHS[:4], dtype="float32"),
     "cpu-simplify64": partial(cases.simplify, widths=_WIDTHS[:4], dtype="float64"),
+    "cpu-plan": cases.plans,
     "cpu-solve": partial(cases.solves, names=("minimal_surface",), sizes=1),
 }
 
@@ -38,7 +40,7 @@ def run(
     Parameters
     ----------
     shapes : list of str, optional
-        The cases to run. By default the last three on a CPU, and the others on a GPU.
+        The cases to run. By default the last four on a CPU, and the others on a GPU.
 
         - ``simplify``, ``simplify64``: 2^26 entries in rows of K = 8 to 1024, in float32 and float64, of which about
           half remain. The baseline is torch's sort, scan and scatter. A CPU takes 2^22 entries on one thread, against
@@ -46,6 +48,7 @@ def run(
         - ``neighbors``: the same at widths that are no power of two, and at some that are too long for a warp.
         - ``jacobian``: the residual and CSR Jacobian of three schemes on 2048 x 2048 nodes, operation by operation. The
           error is the median miss of J h against a centred difference, over its largest value.
+        - ``plan``, ``cpu-plan``: the same from a compiled plan, against coloured JAX if that is installed.
         - ``solve``: whole Newton solves on 511 and 2047 nodes a side. The error is against the exact solution.
         - ``cpu-simplify``, ``cpu-simplify64``: K = 8 to 64 on the CPU.
         - ``cpu-solve``: the minimal surface at 511 on the CPU, against agd if that is installed.

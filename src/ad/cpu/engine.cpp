@@ -63,6 +63,15 @@ void sort_by_digits(const Place& place, const Index* keys, Index count, Index* o
   std::transform(from, from + count, order, [](const Keyed& item) { return item.place; });
 }
 
+class CpuSweeper final : public Sweeper {
+ public:
+  explicit CpuSweeper(const Sweep& sweep) : sweep_(sweep) {}
+  void run(const Place& place, const SweepJob& job) const override { cpu::sweep(sweep_, job, place.threads); }
+
+ private:
+  const Sweep& sweep_;
+};
+
 class CpuEngine final : public Engine {
  public:
   std::shared_ptr<void> allocate(const Place& /*place*/, Index bytes) override { return allocate_recycled_host(bytes); }
@@ -88,6 +97,11 @@ class CpuEngine final : public Engine {
     std::ranges::sort(order, order + count, {},
                       [&](Index i) { return std::pair(static_cast<std::uint64_t>(keys[i]), i); });
   }
+
+  std::unique_ptr<Sweeper> prepare(const Place& /*place*/, const Sweep& sweep) override {
+    return std::make_unique<CpuSweeper>(sweep);
+  }
+  std::shared_ptr<int> alarm(const Place& /*place*/) override { return std::make_shared<int>(0); }
 
   int widest_row() const override { return cpu::kWidestRow; }
   RowReport simplify(const Place& place, const RowJob& job) override { return cpu::simplify(job, place.threads); }

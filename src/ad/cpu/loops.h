@@ -6,6 +6,7 @@
 namespace hr::ad::cpu {
 
 void map(const MapJob& job, int threads);
+void sweep(const Sweep& sweep, const SweepJob& job, int threads);
 /// For the nodes from `begin` up to `end`.
 void relax(const task::Relax<float>& task, Index begin, Index end);
 void relax(const task::Relax<double>& task, Index begin, Index end);

@@ -9,14 +9,10 @@
 #define HWY_TARGET_INCLUDE "ad/cpu/map.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h, which includes this file again for each target.
-#include "runtime/cpu/functions-inl.h"
+#include "expr/cpu/library-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hr::ad::cpu::HWY_NAMESPACE {
-
-namespace vectors = hr::HWY_NAMESPACE;
-using vectors::Pack;
-using Wide = Pack<double>;
 
 constexpr int kTile = 512;
 
@@ -34,41 +30,17 @@ void simple_loop(const T* const* in, T s, T t, T* out, int count) {
   for (int i = 0; i < count; ++i) out[i] = apply<Kind>(a[i], b[i], c[i], d[i], s, t);
 }
 
-/// SLEEF's other functions overflow before their results do, so those come from the C library.
-template <Op Kind>
-HWY_INLINE auto vector_function(Wide a, Wide b) {
-  if constexpr (Kind == Op::exp) return vectors::exp(a);
-  if constexpr (Kind == Op::expm1) return vectors::expm1(a);
-  if constexpr (Kind == Op::log) return vectors::log(a);
-  if constexpr (Kind == Op::sin) return vectors::sin(a);
-  if constexpr (Kind == Op::cos) return vectors::cos(a);
-  if constexpr (Kind == Op::tan) return vectors::tan(a);
-  if constexpr (Kind == Op::tanh) return vectors::tanh(a);
-  if constexpr (Kind == Op::arcsin) return vectors::asin(a);
-  if constexpr (Kind == Op::arccos) return vectors::acos(a);
-  if constexpr (Kind == Op::arctan) return vectors::atan(a);
-  if constexpr (Kind == Op::power) return vectors::pow(a, b);
-}
-
 template <Op Kind, class T>
-void vector_loop(const T* const* in, T /*s*/, T /*t*/, T* out, int count) {
-  double operands[2][kTile];
-  for (int k = 0; k < (Kind == Op::power ? 2 : 1); ++k) {
-    std::fill(std::copy_n(in[k], count, operands[k]), operands[k] + round_up(count, Wide::kLanes), 1.0);
-  }
-  const double* const second = operands[Kind == Op::power ? 1 : 0];
-  for (int i = 0; i < count; i += Wide::kLanes) {
-    vector_function<Kind>(Wide::load(operands[0] + i), Wide::load(second + i)).store(operands[0] + i);
-  }
-  for (int i = 0; i < count; ++i) out[i] = static_cast<T>(operands[0][i]);
+void library_loop(const T* const* in, T /*s*/, T /*t*/, T* out, int count) {
+  expr::HWY_NAMESPACE::call_library<Kind>(in[0], in[1], out, count);
 }
 
 template <class T, Op Kind>
 constexpr Loop<T> loop_of() {
-  if constexpr (std::is_void_v<decltype(vector_function<Kind>(Wide(), Wide()))>) {
+  if constexpr (Kind < Op::exp) {
     return simple_loop<Kind, T>;
   } else {
-    return vector_loop<Kind, T>;
+    return library_loop<Kind, T>;
   }
 }
 

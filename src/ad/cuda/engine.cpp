@@ -1,4 +1,5 @@
-#include "ad/cuda/kernels.h"
+#include "ad/cuda/sweep.h"
+#include "expr/cuda/compiler.h"
 #include "runtime/cuda/pools.h"
 #include "runtime/gpu.h"
 
@@ -31,6 +32,31 @@ struct Reports {
   RowReport* on_host = nullptr;
 };
 
+/// Pinned, so that a kernel writes it where the host reads it.
+struct Alarm {
+  Alarm() {
+    check(cudaHostAlloc(reinterpret_cast<void**>(&flag), sizeof(int), cudaHostAllocPortable | cudaHostAllocMapped));
+  }
+
+  int* flag = nullptr;
+};
+
+class GpuSweeper final : public Sweeper {
+ public:
+  explicit GpuSweeper(const Sweep& sweep) : sweep_(sweep), source_(sweep), kernel_(source_.text(), {}) {}
+
+  void run(const Place& place, const SweepJob& job) const override {
+    std::vector<Index> words = source_.words(sweep_, job);
+    void* argument = words.data();
+    kernel_.launch(Visit(place).queue(), ceil_div(sweep_.rows(), source_.threads()), source_.threads(), {&argument, 1});
+  }
+
+ private:
+  const Sweep& sweep_;
+  cuda::SweepSource source_;
+  expr::cuda::Kernel kernel_;
+};
+
 class GpuEngine final : public Engine {
  public:
   std::shared_ptr<void> allocate(const Place& place, Index bytes) override {
@@ -58,6 +84,18 @@ class GpuEngine final : public Engine {
     const std::shared_ptr<void> workspace =
         ad::allocate(place, cuda::sort(visit.queue(), nullptr, keys, count, bits, order));
     cuda::sort(visit.queue(), workspace.get(), keys, count, bits, order);
+  }
+
+  std::unique_ptr<Sweeper> prepare(const Place& place, const Sweep& sweep) override {
+    const Visit visit(place);
+    return std::make_unique<GpuSweeper>(sweep);
+  }
+
+  std::shared_ptr<int> alarm(const Place& place) override {
+    const Visit visit(place);
+    const std::shared_ptr<Alarm> own = hr::cuda::Shelf<Alarm>::borrow(place.device.index);
+    *own->flag = 0;
+    return {own, own->flag};
   }
 
   int widest_row() const override { return cuda::kWidestRow; }

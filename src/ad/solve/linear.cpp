@@ -48,12 +48,13 @@ Solution LinearSolver::solve(const LinearSystem& system, bool proves_regular) {
   }
   last_used_ = Solver::direct;
   if (!factors_) factors_ = std::make_unique<Factors>(call_);
-  return factors_->solve(system);
+  return factors_->solve({system.matrix.without_zeros(), system.b, system.is_hessian});
 }
 
 Solution LinearSolver::by_multigrid(const LinearSystem& system, bool proves_regular) {
   const Place place = working_place(call_, call_.device());
-  const std::optional<GridOperator> matrix = GridOperator::of(call_, system.matrix.at(place), *grid_);
+  std::optional<GridOperator> matrix = GridOperator::of(call_, system.matrix.at(place), *grid_);
+  if (!matrix) matrix = GridOperator::of(call_, system.matrix.without_zeros().at(place), *grid_);
   if (!matrix) {
     return {Outcome::stalled,
             {},
@@ -80,9 +81,9 @@ Solution LinearSolver::by_multigrid(const LinearSystem& system, bool proves_regu
 }
 
 std::optional<std::string> find_empty_row(const Entries& matrix) {
-  const Tensor lengths = lengths_of(matrix.starts);
-  if (matrix.rows() == 0 || least_of(lengths) > 0) return std::nullopt;
-  return fmt::format("its row {} is empty", least_of(nonzero(equals(lengths, 0))));
+  const Tensor is_empty = equals(row_sizes(matrix), 0);
+  if (largest_of(is_empty) == 0) return std::nullopt;
+  return fmt::format("its row {} is empty", least_of(nonzero(is_empty)));
 }
 
 std::vector<double> probe_vector(Index size) {

@@ -19,7 +19,7 @@ struct Solution {
   Index iterations = 0;
 };
 
-/// A matrix in sorted rows without zeros, and what is asked of it.
+/// A matrix in sorted rows, which may store zeros, and what is asked of it.
 struct LinearSystem {
   Entries matrix;
   Tensor b;  ///< Flat, in float64.
@@ -52,7 +52,9 @@ class LinearSolver {
   std::unique_ptr<Factors> factors_;
 };
 
-/// The reason, if a row has no entries.
+/// The largest absolute value in each row.
+inline Tensor row_sizes(const Entries& matrix) { return reduce(Reduction::largest_size, matrix.coef, matrix.starts); }
+/// The reason, if a row has nothing but zeros.
 std::optional<std::string> find_empty_row(const Entries& matrix);
 
 /// A power of two, which scales without rounding, near the inverse of `size`.

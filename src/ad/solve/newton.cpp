@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "ad/border.h"
-#include "ad/derivatives.h"
 #include "ad/solve/linear.h"
 #include "ad/solve/problem.h"
 #include "runtime/checks.h"
@@ -96,7 +95,6 @@ class Newton {
     matrix_ = {};
     const bool is_energy = problem_.is_energy();
     const Evaluation evaluation = problem_(x_, is_energy || !is_last);
-    const State& all = evaluation.all;
     if (!solver_ && options_.solver != Solver::callable) {
       result.solver =
           solver_.emplace(call_, options_.solver, problem_.grid(evaluation), options_.linear_rtol).last_used();
@@ -105,10 +103,10 @@ class Newton {
         given.size() > 1 && size_of(given) > 1 && given != problem_.grid(evaluation)) {
       call_.fail("shift has shape {}; it must be flat, or shaped as the unknowns and the equations.", given.text());
     }
-    const Tensor residual = is_energy ? gradient_of(all) : all.value;
+    const Tensor& residual = evaluation.residual;
     const double largest = result.residuals.emplace_back(largest_size(residual));
-    if (is_energy && !std::isfinite(largest_size(all.value)))
-      return Stop{Reason::nonfinite, first_not_finite("E", all.value)};
+    if (is_energy && !std::isfinite(largest_size(evaluation.all)))
+      return Stop{Reason::nonfinite, first_not_finite("E", evaluation.all)};
     if (!std::isfinite(largest)) return Stop{Reason::nonfinite, first_not_finite(is_energy ? "grad E" : "F", residual)};
     if (!std::isfinite(largest_size(x_))) return Stop{Reason::nonfinite, first_not_finite("x", x_)};
     if (is_last) return Stop{Reason::step};
@@ -117,8 +115,8 @@ class Newton {
       return Stop{Reason::max_iter, fmt::format("the residual is still above atol={:g}; raise max_iter", atol_)};
     }
     residual_ = wide(residual).at(x_.place);
-    merit_ = is_energy ? sum_of(wide(all.value)) : norm_of(residual_, largest);
-    matrix_ = (is_energy ? hessian_of("minimize", all) : jacobian_of(all)).at(x_.place);
+    merit_ = is_energy ? sum_of(wide(evaluation.all)) : norm_of(residual_, largest);
+    matrix_ = evaluation.jacobian().at(x_.place);
     if (!std::isfinite(largest_size(matrix_.coef))) {
       const Tensor sums = reduce(Reduction::sum, matrix_.coef * 0, matrix_.starts);
       return Stop{Reason::nonfinite,
@@ -131,7 +129,7 @@ class Newton {
   Entries shifted(double more) const {
     Tensor diagonal = shift_ + more;
     if (problem_.is_energy() && find_empty_row(matrix_)) {
-      diagonal = diagonal + equals(lengths_of(matrix_.starts), 0).as_type(DType::float64) * largest_size(residual_);
+      diagonal = diagonal + equals(row_sizes(matrix_), 0).as_type(DType::float64) * largest_size(residual_);
     }
     if (diagonal.is_constant(0)) return matrix_;
     Rows rows(matrix_.coef.with(x_.shape), matrix_);
@@ -150,12 +148,12 @@ class Newton {
     if (std::optional<std::string> why = find_empty_row(system.matrix)) {
       return {system.is_hessian ? Outcome::indefinite : Outcome::singular, {}, *why};
     }
-    const Matrix j = deliver(system.matrix, x_.size(), outside_);
+    const Matrix j = deliver(system.matrix.without_zeros(), x_.size(), outside_);
     const Array d = options_.solve(j, deliver(system.b, j.dtype(), outside_));
     if (d.size() != x_.size()) call_.fail("solver gave shape {} for {} unknowns.", d.shape.text(), x_.size());
     if (d.device.is_gpu()) engine_at({d.device}).wait({d.device}, outside_.stream);
-    float_type("newton", "the solver's result", d);
-    const Tensor step = receive("newton", d, x_.place, DType::float64).flat();
+    float_type(problem_.name(), "the solver's result", d);
+    const Tensor step = receive(problem_.name(), d, x_.place, DType::float64).flat();
     return {system.is_hessian && sum_of(step * system.b) <= 0 ? Outcome::indefinite : Outcome::solved, step};
   }
 
@@ -173,7 +171,8 @@ class Newton {
     constexpr double kShare = 2e-8;
     const Tensor& entries = matrix_.coef;
     const double diagonal = largest_size(choose(equals(matrix_.index, matrix_.owners()), entries, like(entries, 0)));
-    return kShare * (diagonal > 0 ? diagonal : largest_size(entries.size() > 0 ? entries : residual_));
+    const double largest = diagonal > 0 ? diagonal : largest_size(entries);
+    return kShare * (largest > 0 ? largest : largest_size(residual_));
   }
 
   /// A Hessian is shifted until it is positive definite, and on from there while no share of its step is acceptable.
@@ -215,10 +214,10 @@ class Newton {
       const double share = std::ldexp(1.0, -halvings);
       const Tensor y = moved(d, share);
       const Evaluation trial = problem_(y, false);
-      const double largest = largest_size(trial.all.value);
+      const double largest = largest_size(trial.all);
       if (!std::isfinite(largest) || !std::isfinite(largest_size(y)) || !is_admissible(y, trial)) continue;
       if (options_.damping == Damping::none) return share;
-      const double merit = problem_.is_energy() ? sum_of(wide(trial.all.value)) : norm_of(trial.all.value, largest);
+      const double merit = problem_.is_energy() ? sum_of(wide(trial.all)) : norm_of(trial.all, largest);
       if (merit <= merit_ + kSufficientDecrease * share * slope + rounding) return share;
     }
     return std::nullopt;
@@ -274,8 +273,12 @@ NewtonResult solve(std::string_view name, const System& function, const std::vec
   Stop stop{};
   {
     const Stopwatch watch(result.timings.total);
-    const Problem problem(call, function, x0, order);
+    Problem problem(call, function, x0, order);
     Newton newton(call, problem, options, context);
+    {
+      const Stopwatch planning(result.timings.assembly);
+      result.why_not_compiled = options.compile ? problem.compile() : "compile is off.";
+    }
     stop = newton.run(result);
     result.reason = stop.reason;
     result.x = problem.delivered(newton.x(), context);

@@ -1,20 +1,18 @@
 #include "ad/solve/problem.h"
 
-#include <algorithm>
-
 #include "ad/border.h"
 #include "ad/derivatives.h"
+#include "ad/plan/recording.h"
 
 namespace hr::ad {
 
 Problem::Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order)
-    : call_(call), function_(function), order_(order) {
-  const std::string_view name = call.name().substr(call.name().find('.') + 1);
+    : call_(call), name_(order == 2 ? "minimize" : "newton"), function_(function), order_(order) {
   if (!function) call.fail("the function is empty.");
   if (x0.empty()) call.fail("x0 has no arrays.");
   DType dtype = DType::float32;
   for (const ArrayView& x : x0) {
-    float_type(name, "x0", x);
+    float_type(name_, "x0", x);
     if (x.dtype != DType::float32) dtype = DType::float64;
     if (x.device != x0[0].device) {
       call.fail("x0 has arrays on {} and {}; move them to one device.", x0[0].device.name(), x.device.name());
@@ -26,7 +24,7 @@ Problem::Problem(Call& call, const System& function, const std::vector<ArrayView
   const Place place = lasting_place(call, x0[0].device);
   std::vector<Tensor> parts;
   parts.reserve(x0.size());
-  for (const ArrayView& x : x0) parts.push_back(receive(name, x, place, dtype).flat());
+  for (const ArrayView& x : x0) parts.push_back(receive(name_, x, place, dtype).flat());
   start_ = parts.size() == 1 ? parts[0] : concatenated(parts, 0);
   if (is_energy() && start_.size() > kPairBase)
     call.fail("x0 has more than the {} unknowns that order 2 allows.", kPairBase);
@@ -41,41 +39,84 @@ std::vector<Tensor> Problem::split(const Tensor& x) const {
   return parts;
 }
 
+void Problem::require_square(Index equations) const {
+  if (!is_energy() && equations != start_.size()) {
+    call_.fail("there are {} equations for {} unknowns; the system must be square.", equations, start_.size());
+  }
+}
+
+std::optional<std::string> Problem::compile() {
+  // Tables are made on the host. More than this would take longer than a solve's worth of operations.
+  const Index room = std::max(Index{1} << 24, 8 * start_.size());
+  const Scheme scheme = [&](const std::vector<Dual>& x, const std::vector<Dual>& /*args*/) { return function_(x); };
+  try {
+    recording_ = record(name_, scheme, split(start_), shapes_.size(), order_);
+    require_square(recording_.rows());
+    if (is_energy()) {
+      energy_.emplace(recording_, room);
+    } else {
+      indices_ = system_.emplace(recording_, room).indices();
+    }
+    return std::nullopt;
+  } catch (const NotRecordable& error) {
+    return fmt::format("the function cannot be recorded: {}", error.what());
+  } catch (const NotFusable& refusal) {
+    recording_ = {};
+    return fmt::format("the function cannot be fused: {}.", refusal.why);
+  }
+}
+
 Evaluation Problem::operator()(const Tensor& x, bool with_derivatives) const {
   call_.poll();
+  std::optional<Evaluation> fused;
+  if (system_) fused = by_fused_system(x, with_derivatives);
+  if (energy_) fused = by_fused_energy(x, with_derivatives);
+  return fused ? *fused : by_operations(x, with_derivatives);
+}
+
+Evaluation Problem::by_operations(const Tensor& x, bool with_derivatives) const {
   std::vector<Dual> arguments;
   for (Index first = 0; const Tensor& part : split(x)) {
     const State own = unknowns(part, first, x.size(), order_);
     arguments.emplace_back(with_derivatives ? own : own.with(part));
     first += part.size();
   }
-  std::vector<Dual> results = function_(arguments);
-  if (results.empty()) call_.fail("the function gave no arrays.");
-  if (std::ranges::none_of(results, [](const Dual& result) { return result.order() > 0; })) {
-    call_.fail(
-        "the function gave a plain array, which has no derivatives; compute it from its argument, not from .value.");
-  }
-  results.emplace_back(arguments[0].state().with(scalar(x, 0)));
-  std::vector<State> states = aligned(call_.name().substr(call_.name().find('.') + 1), results);
-  states.pop_back();
-  if (states[0].n_vars != x.size()) {
-    call_.fail("the function's result depends on {} unknowns, but x0 has {}.", states[0].n_vars, x.size());
-  }
-  Evaluation evaluation;
-  for (State& state : states) {
-    evaluation.parts.push_back(state.value);
-    if (states.size() > 1) state = state.reshaped({state.size()});
-  }
-  evaluation.all = states.size() == 1 ? states[0] : concatenated(states, 0);
-  if (!is_energy() && evaluation.all.size() != x.size()) {
-    call_.fail("there are {} equations for {} unknowns; the system must be square.", evaluation.all.size(), x.size());
-  }
+  const States states = checked_results(name_, function_(arguments), arguments[0].state());
+  const State all = concrete(name_, joined_flat(states));
+  require_square(all.size());
+  Evaluation evaluation{.all = all.value, .residual = is_energy() && with_derivatives ? gradient_of(all) : all.value};
+  for (const State& state : states) evaluation.parts.push_back(state.value);
+  evaluation.jacobian = [this, all] { return is_energy() ? hessian_of(name_, all) : jacobian_of(all); };
   return evaluation;
+}
+
+std::optional<Evaluation> Problem::by_fused_system(const Tensor& x, bool with_derivatives) const {
+  Evaluation evaluation{.all = Tensor::empty(x.with(recording_.dtype()))};
+  for (Index first = 0; const int result : recording_.results) {
+    const Frame& frame = recording_[result].frame;
+    evaluation.parts.push_back(evaluation.all.sliced(0, first, frame.size()).reshaped(frame.shape));
+    first += frame.size();
+  }
+  const Tensor data = Tensor::empty(evaluation.all.with(Shape{with_derivatives ? system_->entries() : 0}));
+  if (!(*system_)(split(x.dense()), evaluation.parts, with_derivatives ? &data : nullptr)) return std::nullopt;
+  if (evaluation.parts.size() == 1) evaluation.all = evaluation.parts[0];
+  evaluation.residual = evaluation.all;
+  evaluation.jacobian = [this, data] { return Entries{system_->starts(), data, indices_}; };
+  return evaluation;
+}
+
+std::optional<Evaluation> Problem::by_fused_energy(const Tensor& x, bool with_derivatives) const {
+  const std::optional<FusedEnergy::Result> found = (*energy_)(split(x.dense()), with_derivatives);
+  if (!found) return std::nullopt;
+  States parts;
+  for (const Tensor& part : found->values) parts.push_back(State::constant(part));
+  return Evaluation{found->values, joined_flat(parts).value, found->gradient,
+                    [hessian = found->hessian] { return hessian; }};
 }
 
 std::optional<Shape> Problem::grid(const Evaluation& evaluation) const {
   if (shapes_.size() > 1) return std::nullopt;
-  const Shape& equations = evaluation.all.shape();
+  const Shape& equations = evaluation.all.shape;
   const bool agree = evaluation.parts.size() == 1 && (equations == shapes_[0] || equations.size() == 1);
   return is_energy() || agree ? std::optional(shapes_[0]) : std::nullopt;
 }

@@ -1,7 +1,7 @@
 // The caller's function, as one of a flat vector.
 #pragma once
 
-#include "ad/state.h"
+#include "ad/plan/fused.h"
 #include "headrace/ad_newton.h"
 #include "runtime/call.h"
 
@@ -11,7 +11,11 @@ struct Evaluation {
   /// What the function gave.
   std::vector<Tensor> parts;
   /// All of those in one array: the equations' residuals, or the terms of the energy.
-  State all;
+  Tensor all;
+  /// If derivatives were asked for: those residuals or the energy's gradient, and their Jacobian, which may store
+  /// zeros.
+  Tensor residual;
+  std::function<Entries()> jacobian;
 };
 
 class Problem {
@@ -19,6 +23,10 @@ class Problem {
   /// Places the call. `order` is 2 for an energy.
   Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order);
 
+  /// Records the function and fuses it. Gives the reason if it cannot.
+  std::optional<std::string> compile();
+
+  std::string_view name() const { return name_; }
   const Tensor& start() const { return start_; }
   bool is_energy() const { return order_ == 2; }
 
@@ -30,12 +38,23 @@ class Problem {
 
  private:
   std::vector<Tensor> split(const Tensor& x) const;
+  void require_square(Index equations) const;
+  Evaluation by_operations(const Tensor& x, bool with_derivatives) const;
+  /// Neither gives derivatives that are not finite.
+  std::optional<Evaluation> by_fused_system(const Tensor& x, bool with_derivatives) const;
+  std::optional<Evaluation> by_fused_energy(const Tensor& x, bool with_derivatives) const;
 
   Call& call_;
+  std::string_view name_;
   const System& function_;
   int order_;
   std::vector<Shape> shapes_;
   Tensor start_;
+
+  Recording recording_;
+  std::optional<FusedSystem> system_;
+  Tensor indices_;
+  std::optional<FusedEnergy> energy_;
 };
 
 }  // namespace hr::ad

@@ -122,15 +122,21 @@ Kernel::Kernel(const std::string& source, std::span<const Header> headers) {
   static auto& loaded = *new std::map<std::pair<int, std::string>, CUkernel>;
   static std::mutex mutex;
   const int capability = current_capability();
-  const std::scoped_lock lock(mutex);
-  CUkernel& kernel = loaded[{capability, source}];
-  if (kernel == nullptr) {
+  const std::pair key(capability, source);
+  std::unique_lock lock(mutex);
+  if (!loaded.contains(key)) {
+    lock.unlock();  // Threads compile side by side.
     const std::string code = compile(source, headers, capability);
-    CUlibrary library = nullptr;
-    check(HR_FIND(driver, cuLibraryLoadData)(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
-    check(HR_FIND(driver, cuLibraryGetKernel)(&kernel, library, "run"));
+    lock.lock();
+    if (!loaded.contains(key)) {
+      CUlibrary library = nullptr;
+      CUkernel kernel = nullptr;
+      check(HR_FIND(driver, cuLibraryLoadData)(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+      check(HR_FIND(driver, cuLibraryGetKernel)(&kernel, library, "run"));
+      loaded.emplace(key, kernel);
+    }
   }
-  handle_ = kernel;
+  handle_ = loaded.at(key);
 }
 
 void Kernel::launch(hr::cuda::Queue queue, Index blocks, int threads, std::span<void*> arguments) const {

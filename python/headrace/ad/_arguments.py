@@ -1,0 +1,108 @@
+"""A scheme's arguments as a flat list of leaves: those that a recording can follow, and those that it is made for."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import enum
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from headrace import _arrays
+from headrace.ad._grid import Dirichlet
+
+_VALUES = (int, float, complex, str, bytes, slice, range, np.generic, np.dtype, enum.Enum, types.NoneType)
+_FIXTURES = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.EllipsisType,
+    np.ufunc,
+    Dirichlet,
+)
+
+
+def _items(value: Any) -> dict[Any, Any] | None:
+    """Of a container."""
+    if type(value) in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_make")):
+        return dict(enumerate(value))
+    if type(value) is dict:
+        return value
+    if type(value) is types.SimpleNamespace or hasattr(type(value), "__dataclass_fields__"):
+        if hasattr(value, "__dict__"):
+            return dict(vars(value))
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
+
+
+def flatten(value: Any, leaves: list[Any], structure: list[Any]) -> None:
+    """Adds to both lists."""
+    items = _items(value)
+    structure.append(None if items is None else (type(value), *items))
+    if items is None:
+        leaves.append(value)
+    for item in () if items is None else items.values():
+        flatten(item, leaves, structure)
+
+
+def rebuilt(value: Any, leaves: Iterator[Any]) -> Any:
+    """A copy with other leaves."""
+    items = _items(value)
+    if items is None:
+        return next(leaves)
+    items = {key: rebuilt(item, leaves) for key, item in items.items()}
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(items.values())
+    if isinstance(value, dict):
+        return items
+    value = copy.copy(value)
+    for name, item in items.items():
+        object.__setattr__(value, name, item)
+    return value
+
+
+def is_array(leaf: Any) -> bool:
+    return (type(leaf) is np.ndarray and leaf.dtype.kind in "biufc") or _arrays.library_of(leaf) != "numpy"
+
+
+def traced_type(leaf: Any) -> str | None:
+    """ "number", or an array's type; None for what a recording cannot follow."""
+    if type(leaf) is float:
+        return "number"
+    if not (is_array(leaf) or isinstance(leaf, np.floating)) or _arrays.is_sparse(leaf):
+        return None
+    dtype = _arrays.dtype_name(leaf)
+    return dtype if dtype in ("float32", "float64") else None
+
+
+def is_watchable(leaf: Any) -> bool:
+    """Whether `is_unchanged` can tell."""
+    if _arrays.is_sparse(leaf):
+        return type(leaf).__module__.startswith("scipy.")
+    return is_array(leaf) or isinstance(leaf, _VALUES + _FIXTURES)
+
+
+def snapshot(leaf: Any) -> Any:
+    if isinstance(leaf, _VALUES + _FIXTURES):
+        return leaf
+    return leaf.detach().clone() if _arrays.library_of(leaf) == "torch" else leaf.copy()
+
+
+def is_unchanged(kept: Any, leaf: Any) -> bool:
+    if type(kept) is not type(leaf) or isinstance(leaf, _FIXTURES):
+        return kept is leaf
+    if isinstance(leaf, _VALUES):
+        return kept is leaf or (repr(kept) == repr(leaf) if isinstance(leaf, float | complex) else bool(kept == leaf))
+    if (kept.shape, kept.dtype, getattr(kept, "device", None)) != (
+        leaf.shape,
+        leaf.dtype,
+        getattr(leaf, "device", None),
+    ):
+        return False
+    if _arrays.is_sparse(leaf):
+        return bool((kept != leaf).nnz == 0)
+    return bool(((kept == leaf) | ((kept != kept) & (leaf != leaf))).all())
