@@ -31,6 +31,8 @@ class Plan {
   Array indptr(const Context& context = {}) const;
   Array indices(const Context& context = {}) const;
   bool is_fixed() const;
+  /// Whether any result depends on that argument. For one that it does not read, a call may give anything.
+  bool reads(std::size_t argument) const;
   /// None if it is fused. Otherwise it works operation by operation, for this reason.
   const std::optional<std::string>& why_not_fused() const;
 

@@ -76,6 +76,7 @@ void bind_plans(nb::module_& module) {
       .def(
           "indices", [](const Plan& plan, const Context& context) { plan.indices(context); }, WithoutGil())
       .def_prop_ro("shape", [](const Plan& plan) { return std::tuple(plan.shape()[0], plan.shape()[1]); })
+      .def("reads", &Plan::reads)
       .def_prop_ro("is_fixed", &Plan::is_fixed)
       .def_prop_ro("why_not_fused", &Plan::why_not_fused);
   define_ad(module, "compile",

@@ -5,6 +5,7 @@ A library is looked up in ``sys.modules`` and never imported: whoever holds one 
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any, TypeAlias
 
@@ -42,7 +43,9 @@ def is_gpu_capsule(value: AnyArray) -> bool:
 def is_sparse(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return False
-    return hasattr(type(value), "nnz") or str(getattr(value, "layout", "")).startswith("torch.sparse")
+    if library_of(value) == "torch":
+        return value.layout is not sys.modules["torch"].strided and str(value.layout).startswith("torch.sparse")
+    return hasattr(type(value), "nnz")
 
 
 def current_stream(value: AnyArray) -> int:
@@ -99,7 +102,12 @@ def to_numpy(value: AnyArray) -> NDArray[Any]:
 
 
 def dtype_name(value: AnyArray) -> str:
-    return str(value.dtype).removeprefix("torch.")
+    return _name_of(value.dtype)
+
+
+@functools.lru_cache(maxsize=64)
+def _name_of(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def _float_type(name: str, dtype: str, complex_too: bool = False) -> str:
@@ -135,9 +143,21 @@ def is_regular(array: NDArray[Any]) -> bool:
     return array.flags.aligned and array.dtype.isnative and not any(step % array.itemsize for step in array.strides)
 
 
+def is_ready(value: AnyArray) -> bool:
+    """A quick test for the usual arrays of floats, which the core takes as they are."""
+    library = _LIBRARIES.get(type(value))
+    if library == "torch":
+        torch = sys.modules["torch"]
+        is_plain = value.is_cuda and value.layout is torch.strided and not (value.requires_grad or value.is_neg())
+        return bool(is_plain and (value.dtype is torch.float64 or value.dtype is torch.float32))
+    if library == "cupy":
+        return value.dtype.char in "fd"
+    return type(value) is np.ndarray and value.dtype.char in "fd" and is_regular(value)
+
+
 def floats(name: str, value: AnyArray, *, complex_too: bool = False) -> AnyArray:
     """As float32 or float64, where it lies: a NumPy array on the host, the library's own on a GPU."""
-    if type(value) is np.ndarray and value.dtype.char in "fd" and is_regular(value):
+    if is_ready(value):
         return value
     if value is None:
         raise ValueError(f"{name} is None; it must be an array.")

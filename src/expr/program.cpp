@@ -71,7 +71,7 @@ std::vector<Life> lives_of(const std::vector<Node>& nodes, std::span<const Value
 
 }  // namespace
 
-Program::Program(const Graph& graph, std::span<const Value> outputs, std::span<const int> stages)
+Program::Program(const Graph& graph, std::span<const Value> outputs, std::span<const int> stages, bool keeps_variables)
     : stages_(std::max(2, stages.empty() ? 0 : std::ranges::max(stages) + 1)),
       registers_(static_cast<int>(stages.size())) {
   const std::vector<Node>& nodes = graph.nodes();
@@ -83,7 +83,7 @@ Program::Program(const Graph& graph, std::span<const Value> outputs, std::span<c
     if (lives[i].last_reader == Life::kUnused) continue;
     std::vector<int>& free = spare[lives[i].stage];
     for (const int operand : node.operands()) {
-      if (lives[operand].last_reader != i || nodes[operand].is_leaf()) continue;
+      if (lives[operand].last_reader != i || (keeps_variables && nodes[operand].op == Op::variable)) continue;
       lives[operand].last_reader = Life::kUnused;
       free.push_back(home[operand]);
     }

@@ -19,8 +19,9 @@ class Program {
   };
 
   Program() = default;
-  /// `stages[i]` is that of variable i. Constants are in stage 0.
-  Program(const Graph& graph, std::span<const Value> outputs, std::span<const int> stages);
+  /// `stages[i]` is that of variable i. Constants are in stage 0. Unless it `keeps_variables`, they must be set before
+  /// each run of their stage.
+  Program(const Graph& graph, std::span<const Value> outputs, std::span<const int> stages, bool keeps_variables = true);
 
   int registers() const { return registers_; }
   /// Of all stages.

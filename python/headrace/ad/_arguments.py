@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import enum
+import functools
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -26,35 +27,38 @@ _FIXTURES = (
 )
 
 
-def _items(value: Any) -> dict[Any, Any] | None:
-    """Of a container."""
-    if type(value) in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_make")):
-        return dict(enumerate(value))
-    if type(value) is dict:
-        return value
-    if type(value) is types.SimpleNamespace or hasattr(type(value), "__dataclass_fields__"):
-        if hasattr(value, "__dict__"):
-            return dict(vars(value))
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return None
+@functools.lru_cache(maxsize=256)
+def _is_container(kind: type) -> bool:
+    is_record = hasattr(kind, "__dataclass_fields__") or (issubclass(kind, tuple) and hasattr(kind, "_make"))
+    return is_record or kind in (tuple, list, dict, types.SimpleNamespace)
 
 
-def flatten(value: Any, leaves: list[Any], structure: list[Any]) -> None:
+def _items(container: Any) -> dict[Any, Any]:
+    if isinstance(container, tuple | list):
+        return dict(enumerate(container))
+    if isinstance(container, dict):
+        return container
+    if hasattr(container, "__dict__"):
+        return dict(vars(container))
+    return {field.name: getattr(container, field.name) for field in dataclasses.fields(container)}
+
+
+def flatten(container: Any, leaves: list[Any], structure: list[Any]) -> None:
     """Adds to both lists."""
-    items = _items(value)
-    structure.append(None if items is None else (type(value), *items))
-    if items is None:
-        leaves.append(value)
-    for item in () if items is None else items.values():
-        flatten(item, leaves, structure)
+    items = _items(container)
+    structure.append((len(leaves), type(container), *items))
+    for item in items.values():
+        if _is_container(type(item)):
+            flatten(item, leaves, structure)
+        else:
+            leaves.append(item)
 
 
 def rebuilt(value: Any, leaves: Iterator[Any]) -> Any:
     """A copy with other leaves."""
-    items = _items(value)
-    if items is None:
+    if not _is_container(type(value)):
         return next(leaves)
-    items = {key: rebuilt(item, leaves) for key, item in items.items()}
+    items = {key: rebuilt(item, leaves) for key, item in _items(value).items()}
     if isinstance(value, tuple | list):
         return getattr(value, "_make", type(value))(items.values())
     if isinstance(value, dict):
@@ -77,6 +81,13 @@ def traced_type(leaf: Any) -> str | None:
         return None
     dtype = _arrays.dtype_name(leaf)
     return dtype if dtype in ("float32", "float64") else None
+
+
+def mark(leaf: Any) -> Any:
+    """What must stay the same of a leaf that a recording follows. An int may stand for a float."""
+    if type(leaf) is float or type(leaf) is int:
+        return float
+    return type(leaf), getattr(leaf, "dtype", None), getattr(leaf, "shape", None)
 
 
 def is_watchable(leaf: Any) -> bool:

@@ -112,6 +112,8 @@ def numbers(name: str, value: AnyArray) -> AnyArray:
 
 
 def floats(name: str, value: AnyArray) -> AnyArray:
+    if _arrays.is_ready(value):
+        return value
     array = numbers(name, value)
     if "complex" in (dtype := _arrays.dtype_name(array)):
         raise ValueError(f"{name} is {dtype}; it must be real.")

@@ -25,21 +25,18 @@ class _Version:
 
     structure: list[Any]
     traced: dict[int, str]  # The type of each leaf that it follows.
+    marks: list[Any] = field(default_factory=list)
     kept: dict[int, Any] = field(default_factory=dict)  # The others.
+    unread: set[int] = field(default_factory=set)  # Those of the first that no result depends on.
     core: _core.Plan | None = None  # None if the scheme is called afresh each time.
     why_not_fused: str | None = None
     gives_tuple: bool = False
     pattern: dict[str, AnyArray] = field(default_factory=dict)
 
     def holds_for(self, leaves: list[Any], structure: list[Any]) -> bool:
-        return (
-            structure == self.structure
-            and all(
-                _arguments.traced_type(leaves[k]) == kind or (kind == "number" and type(leaves[k]) is int)
-                for k, kind in self.traced.items()
-            )
-            and all(_arguments.is_unchanged(kept, leaves[k]) for k, kept in self.kept.items())
-        )
+        if structure != self.structure or [_arguments.mark(leaves[k]) for k in self.traced] != self.marks:
+            return False
+        return all(_arguments.is_unchanged(kept, leaves[k]) for k, kept in self.kept.items())
 
 
 def _parts(result: Any) -> list[Any]:
@@ -156,10 +153,13 @@ class Plan:
     def _inputs(
         self, like: AnyArray, u: list[AnyArray], version: _Version, leaves: list[Any]
     ) -> tuple[Call, list[Any]]:
-        arrays = [_plain.floats("an argument", leaves[k]) for k, kind in version.traced.items() if kind != "number"]
-        call = Call(like, u + arrays, self._device, None, _plain.recycled)
-        exported = iter(call.arguments[len(u) :])
-        return call, [float(leaves[k]) if kind == "number" else next(exported) for k, kind in version.traced.items()]
+        read = [k for k, kind in version.traced.items() if kind != "number" and k not in version.unread]
+        arrays = u + [_plain.floats("an argument", leaves[k]) for k in read]
+        call = Call(like, arrays, None if version.core else self._device, None, _plain.recycled)
+        exported = dict(zip(read, call.arguments[len(u) :], strict=True))
+        return call, [
+            float(leaves[k]) if kind == "number" else exported.get(k, 0.0) for k, kind in version.traced.items()
+        ]
 
     def _record(self, u: list[AnyArray], args: tuple[Any, ...], leaves: list[Any], structure: list[Any]) -> _Version:
         """An argument whose values the scheme turns out to need is kept, and the recording starts again."""
@@ -171,6 +171,8 @@ class Plan:
             try:
                 version.core = self._compiled(u, args, version, leaves)
                 version.why_not_fused = version.core.why_not_fused
+                version.marks = [_arguments.mark(leaves[k]) for k in version.traced]
+                version.unread = {k for i, k in enumerate(version.traced) if not version.core.reads(i)}
                 version.kept = {
                     k: _arguments.snapshot(leaf) for k, leaf in enumerate(leaves) if k not in version.traced
                 }

@@ -194,7 +194,7 @@ void Passes::add_pass(const Target& target, Region& region) {
     }
   }
   sweep.dtype = formula.dtype();
-  sweep.program = expr::Program(formula.graph(), outputs, stages);
+  sweep.program = expr::Program(formula.graph(), outputs, stages, false);
   sweep.width = static_cast<int>(outputs.size()) - 1;
 
   const Tensor places = region[0] + target.offset;

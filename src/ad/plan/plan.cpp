@@ -110,6 +110,10 @@ class Plan::Parts {
 
   Shape shape() const { return {recording_.rows(), recording_.tape->n_vars()}; }
 
+  bool reads(std::size_t argument) const {
+    return argument < input_count_ - unknown_count_ && is_needed_[unknown_count_ + argument];
+  }
+
   Array pattern(bool wants_indices, const Context& context) {
     const std::scoped_lock lock(mutex_);
     const Tensor list = !wants_indices ? starts_ : indices_ ? *indices_ : fused_->indices();
@@ -136,6 +140,10 @@ class Plan::Parts {
       const auto k = static_cast<int>(inputs.size());
       const Frame& frame = recording_[k].frame;
       const auto* array = std::get_if<ArrayView>(&given);
+      if (inputs.size() >= unknown_count_ && !is_needed_[k]) {
+        inputs.emplace_back();
+        continue;
+      }
       const std::string name = input_name(k, unknown_count_);
       if ((array == nullptr) != (recording_[k].kind == Step::Kind::number)) {
         fail("Plan", "{} must be {}, as it was when the plan was made.", name,
@@ -150,9 +158,7 @@ class Plan::Parts {
              array->shape.text(), name_of(frame.dtype), frame.shape.text());
       }
       const bool is_ready = array->device == place.device && array->dtype == frame.dtype && array->is_contiguous();
-      inputs.push_back(!is_needed_[k] ? Tensor()
-                       : is_ready     ? Tensor::borrow(place, *array)
-                                      : receive("Plan", *array, place, frame.dtype).dense());
+      inputs.push_back(is_ready ? Tensor::borrow(place, *array) : receive("Plan", *array, place, frame.dtype).dense());
     }
     return inputs;
   }
@@ -199,6 +205,7 @@ Plan::Result Plan::operator()(const std::vector<ArrayView>& u, const std::vector
 Shape Plan::shape() const { return parts_->shape(); }
 Array Plan::indptr(const Context& context) const { return parts_->pattern(false, context); }
 Array Plan::indices(const Context& context) const { return parts_->pattern(true, context); }
+bool Plan::reads(std::size_t argument) const { return parts_->reads(argument); }
 bool Plan::is_fixed() const { return parts_->is_fixed; }
 const std::optional<std::string>& Plan::why_not_fused() const { return parts_->why_not_fused; }
 

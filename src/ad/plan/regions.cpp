@@ -10,26 +10,26 @@
 namespace hr::ad {
 namespace {
 
-/// The coordinates of a flat place.
-inline Shape unraveled(Index place, Shape shape) {
-  for (int axis = shape.size() - 1; axis > 0; --axis) {
-    const Index rest = place / shape[axis];
-    shape[axis] = place - rest * shape[axis];
-    place = rest;
+/// The coordinates of a flat place. Those beyond the shape's axes are not set: tables take millions of these.
+struct Node {
+  Node(Index place, const Shape& shape) {
+    for (int axis = shape.size() - 1; axis > 0; place /= shape[axis--]) at[axis] = place % shape[axis];
+    at[0] = place;
   }
-  if (shape.size() > 0) shape[0] = place;
-  return shape;
-}
+  Index operator[](int axis) const { return at[axis]; }
+
+  Index at[Shape::kMaxAxes];
+};
 
 /// The first axis along which a node is outside a part of an overlay, or -1.
-inline int axis_outside(const Shape& node, const Shape& corner, const Shape& part) {
-  for (int axis = 0; axis < node.size(); ++axis) {
+inline int axis_outside(const Node& node, const Shape& corner, const Shape& part) {
+  for (int axis = 0; axis < part.size(); ++axis) {
     if (node[axis] < corner[axis] || node[axis] >= corner[axis] + part[axis]) return axis;
   }
   return -1;
 }
 
-inline int part_on_top(const Shape& node, const Step& overlay, const std::vector<Shape>& parts) {
+inline int part_on_top(const Node& node, const Step& overlay, const std::vector<Shape>& parts) {
   int part = static_cast<int>(parts.size()) - 1;
   while (part >= 0 && axis_outside(node, overlay.corners[part], parts[part]) >= 0) --part;
   return part;
@@ -49,9 +49,9 @@ bool misses(const std::vector<Tensor>& nodes, const Shape& corner, const Shape& 
   return false;
 }
 
-inline Index element_of(const Tensor& ramp, const Shape& node) {
+inline Index element_of(const Tensor& ramp, const auto& node) {
   Index place = ramp.offset;
-  for (int axis = 0; axis < node.size(); ++axis) place += node[axis] * ramp.strides[axis];
+  for (int axis = 0; axis < ramp.ndim(); ++axis) place += node[axis] * ramp.strides[axis];
   return place;
 }
 
@@ -89,12 +89,13 @@ Places Box::numbered(Tensor ramp) {
 
 std::optional<std::vector<Tensor>> Box::coordinates(Places at, const Shape& shape) const {
   const Tensor& flat = places_[at];
-  const Shape corner = unraveled(flat.offset, shape);
+  const Node corner(flat.offset, shape);
   std::vector<Tensor> all;
-  for (const Index first : corner) all.push_back(Tensor::full(flat, 0) + first);
+  all.reserve(shape.size());
+  for (int axis = 0; axis < shape.size(); ++axis) all.push_back(Tensor::full(flat, 0) + corner[axis]);
   for (int along = 0; along < flat.ndim(); ++along) {
     if (flat.shape[along] == 1) continue;
-    const Shape next = unraveled(flat.offset + flat.strides[along], shape);
+    const Node next(flat.offset + flat.strides[along], shape);
     for (int axis = 0; axis < shape.size(); ++axis) all[axis].strides[along] = next[axis] - corner[axis];
   }
   for (int axis = 0; axis < shape.size(); ++axis) {
@@ -136,7 +137,7 @@ std::vector<Places> Box::overlaid(Places at, const Step& step, const std::vector
   const Shape& shape = step.frame.shape;
   Shape middle = extents();
   for (int axis = 0; axis < middle.size(); ++axis) middle[axis] /= 2;
-  const Shape center = unraveled(element_of(places_[at], middle), shape);
+  const Node center(element_of(places_[at], middle), shape);
   const int top = part_on_top(center, step, parts);
   // Inside the part that the centre is in, and on the centre's side of each that lies over it.
   bool fits = coordinates(at, shape).has_value();
@@ -192,8 +193,7 @@ Places List::joined(Places a, Places b) {
 }
 
 Places List::viewed(Places at, const Tensor& view) {
-  if (!view.is_contiguous())
-    return mapped(at, [&](Index place) { return element_of(view, unraveled(place, view.shape)); });
+  if (!view.is_contiguous()) return mapped(at, [&](Index place) { return element_of(view, Node(place, view.shape)); });
   return view.offset == 0 ? at : mapped(at, [&](Index place) { return place + view.offset; });
 }
 
@@ -203,7 +203,7 @@ std::vector<Places> List::overlaid(Places at, const Step& step, const std::vecto
   for (int part = 0; part < std::ssize(parts) && left > 0; ++part) {
     const Tensor view = view_of_part(step, part, parts[part]);
     found[part] = mapped(at, [&](Index place) {
-      const Shape node = unraveled(place, view.shape);
+      const Node node(place, view.shape);
       return part_on_top(node, step, parts) == part ? element_of(view, node) : -1;
     });
     if (found[part] != kNowhere) left -= count(found[part]);

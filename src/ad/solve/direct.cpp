@@ -88,15 +88,15 @@ Factors::Factors(Call& call) : call_(call) {}
 Factors::~Factors() = default;
 
 Solution Factors::solve(const LinearSystem& system) {
-  const Index n = system.matrix.rows();
-  if (system.matrix.size() > std::numeric_limits<int>::max() / 4) {
-    call_.fail<MemoryError>("the matrix has {} entries, too many to factor; pass a solver of your own.",
-                            system.matrix.size());
+  const Entries matrix = system.matrix().without_zeros();
+  const Index n = matrix.rows();
+  if (matrix.size() > std::numeric_limits<int>::max() / 4) {
+    call_.fail<MemoryError>("the matrix has {} entries, too many to factor; pass a solver of your own.", matrix.size());
   }
-  std::vector<std::int32_t> starts = download<std::int32_t>(system.matrix.starts);
-  std::vector<std::int32_t> columns = download<std::int32_t>(system.matrix.index);
+  std::vector<std::int32_t> starts = download<std::int32_t>(matrix.starts);
+  std::vector<std::int32_t> columns = download<std::int32_t>(matrix.index);
   Sparse a = Eigen::Map<const Eigen::SparseMatrix<double, Eigen::RowMajor>>(
-      n, n, system.matrix.size(), starts.data(), columns.data(), download<double>(system.matrix.coef).data());
+      n, n, matrix.size(), starts.data(), columns.data(), download<double>(matrix.coef).data());
   const bool is_new = !kept_ || kept_->starts != starts || kept_->columns != columns;
 
   Vector rows = Vector::Ones(n);
@@ -133,7 +133,7 @@ Solution Factors::solve(const LinearSystem& system) {
     const Solve solve = [&](const Vector& given) -> Vector {
       return factors.solve(Vector(weights.cwiseProduct(given)));
     };
-    if (factors.info() != Eigen::Success || !is_regular(solve, n, system.matrix.coef.dtype)) return false;
+    if (factors.info() != Eigen::Success || !is_regular(solve, n, matrix.coef.dtype)) return false;
     Vector x = solve(b);
     if (!weights.isOnes() && !refine(a, solve, b, x)) return false;
     result = cols.cwiseProduct(x);

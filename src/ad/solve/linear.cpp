@@ -36,25 +36,28 @@ LinearSolver::~LinearSolver() = default;
 
 Solution LinearSolver::solve(const LinearSystem& system, bool proves_regular) {
   constexpr int kMostFailures = 2;  // After which multigrid is not tried again.
-  if (std::optional<std::string> why = find_empty_row(system.matrix)) {
+  Entries rows = system.matrix();
+  if (std::optional<std::string> why = find_empty_row(rows)) {
     return {system.is_hessian ? Outcome::indefinite : Outcome::singular, {}, *why};
   }
   if (system.b.size() == 0) return {Outcome::solved, system.b};
   if (grid_ && failures_ < kMostFailures) {
     last_used_ = Solver::multigrid;
-    Solution solution = by_multigrid(system, proves_regular);
+    Solution solution = by_multigrid(std::move(rows), system, proves_regular);
     if (solution.outcome != Outcome::stalled || wanted_ == Solver::multigrid) return solution;
     ++failures_;
   }
+  rows = {};
   last_used_ = Solver::direct;
   if (!factors_) factors_ = std::make_unique<Factors>(call_);
-  return factors_->solve({system.matrix.without_zeros(), system.b, system.is_hessian});
+  return factors_->solve(system);
 }
 
-Solution LinearSolver::by_multigrid(const LinearSystem& system, bool proves_regular) {
+Solution LinearSolver::by_multigrid(Entries rows, const LinearSystem& system, bool proves_regular) {
   const Place place = working_place(call_, call_.device());
-  std::optional<GridOperator> matrix = GridOperator::of(call_, system.matrix.at(place), *grid_);
-  if (!matrix) matrix = GridOperator::of(call_, system.matrix.without_zeros().at(place), *grid_);
+  std::optional<GridOperator> matrix = GridOperator::of(call_, rows.at(place), *grid_);
+  if (!matrix) matrix = GridOperator::of(call_, rows.without_zeros().at(place), *grid_);
+  rows = {};
   if (!matrix) {
     return {Outcome::stalled,
             {},

@@ -21,7 +21,8 @@ struct Solution {
 
 /// A matrix in sorted rows, which may store zeros, and what is asked of it.
 struct LinearSystem {
-  Entries matrix;
+  /// Called when the rows are needed, so that they take no memory while multigrid has its own form of them.
+  std::function<Entries()> matrix;
   Tensor b;  ///< Flat, in float64.
   /// That it is symmetric, and to be solved only if it is positive definite.
   bool is_hessian = false;
@@ -41,7 +42,7 @@ class LinearSolver {
   Solver last_used() const { return last_used_; }
 
  private:
-  Solution by_multigrid(const LinearSystem& system, bool proves_regular);
+  Solution by_multigrid(Entries rows, const LinearSystem& system, bool proves_regular);
 
   Call& call_;
   Solver wanted_;

@@ -89,10 +89,12 @@ class Newton {
  private:
   Tensor moved(const Tensor& d, double share) const { return (wide(x_) + d * share).as_type(x_.dtype); }
 
+  Entries jacobian() const { return jacobian_().at(x_.place); }
+
   /// Finds the residual and, unless that is the end, its Jacobian.
   std::optional<Stop> linearize(NewtonResult& result, bool is_last) {
     const Stopwatch watch(result.timings.assembly);
-    matrix_ = {};
+    jacobian_ = {};
     const bool is_energy = problem_.is_energy();
     const Evaluation evaluation = problem_(x_, is_energy || !is_last);
     if (!solver_ && options_.solver != Solver::callable) {
@@ -116,9 +118,10 @@ class Newton {
     }
     residual_ = wide(residual).at(x_.place);
     merit_ = is_energy ? sum_of(wide(evaluation.all)) : norm_of(residual_, largest);
-    matrix_ = evaluation.jacobian().at(x_.place);
-    if (!std::isfinite(largest_size(matrix_.coef))) {
-      const Tensor sums = reduce(Reduction::sum, matrix_.coef * 0, matrix_.starts);
+    jacobian_ = evaluation.jacobian;
+    if (evaluation.is_finite) return std::nullopt;
+    if (const Entries matrix = jacobian(); !std::isfinite(largest_size(matrix.coef))) {
+      const Tensor sums = reduce(Reduction::sum, matrix.coef * 0, matrix.starts);
       return Stop{Reason::nonfinite,
                   fmt::format("row {} of the derivatives holds NaN or infinity", least_of(nonzero(differs(sums, 0))))};
     }
@@ -127,12 +130,13 @@ class Newton {
 
   /// An unknown on which the energy does not curve at all gets a step of at most one, and holds back no other.
   Entries shifted(double more) const {
+    Entries matrix = jacobian();
     Tensor diagonal = shift_ + more;
-    if (problem_.is_energy() && find_empty_row(matrix_)) {
-      diagonal = diagonal + equals(row_sizes(matrix_), 0).as_type(DType::float64) * largest_size(residual_);
+    if (problem_.is_energy() && find_empty_row(matrix)) {
+      diagonal = diagonal + equals(row_sizes(matrix), 0).as_type(DType::float64) * largest_size(residual_);
     }
-    if (diagonal.is_constant(0)) return matrix_;
-    Rows rows(matrix_.coef.with(x_.shape), matrix_);
+    if (diagonal.is_constant(0)) return matrix;
+    Rows rows(matrix.coef.with(x_.shape), matrix);
     rows.slots.push_back({diagonal.as_type(rows.dtype).broadcast(x_.shape), Tensor::ramp(x_)});
     return rows.merged(kExactZeros, x_.size());
   }
@@ -145,10 +149,11 @@ class Newton {
   }
 
   Solution by_caller(const LinearSystem& system) const {
-    if (std::optional<std::string> why = find_empty_row(system.matrix)) {
+    const Entries matrix = system.matrix();
+    if (std::optional<std::string> why = find_empty_row(matrix)) {
       return {system.is_hessian ? Outcome::indefinite : Outcome::singular, {}, *why};
     }
-    const Matrix j = deliver(system.matrix.without_zeros(), x_.size(), outside_);
+    const Matrix j = deliver(matrix.without_zeros(), x_.size(), outside_);
     const Array d = options_.solve(j, deliver(system.b, j.dtype(), outside_));
     if (d.size() != x_.size()) call_.fail("solver gave shape {} for {} unknowns.", d.shape.text(), x_.size());
     if (d.device.is_gpu()) engine_at({d.device}).wait({d.device}, outside_.stream);
@@ -160,7 +165,7 @@ class Newton {
   Solution solve(double more, NewtonResult& result) {
     const Stopwatch watch(result.timings.linear_solve);
     call_.poll();
-    const LinearSystem system{shifted(more), -residual_, problem_.is_energy()};
+    const LinearSystem system{[&] { return shifted(more); }, -residual_, problem_.is_energy()};
     Solution solution = solver_ ? solver_->solve(system) : by_caller(system);
     if (solver_) result.solver = solver_->last_used();
     return solution;
@@ -169,8 +174,9 @@ class Newton {
   /// The factor 2 keeps the tenfold shifts from cancelling the diagonal itself.
   double first_shift() const {
     constexpr double kShare = 2e-8;
-    const Tensor& entries = matrix_.coef;
-    const double diagonal = largest_size(choose(equals(matrix_.index, matrix_.owners()), entries, like(entries, 0)));
+    const Entries matrix = jacobian();
+    const Tensor& entries = matrix.coef;
+    const double diagonal = largest_size(choose(equals(matrix.index, matrix.owners()), entries, like(entries, 0)));
     const double largest = diagonal > 0 ? diagonal : largest_size(entries);
     return kShare * (largest > 0 ? largest : largest_size(residual_));
   }
@@ -243,7 +249,7 @@ class Newton {
 
   Tensor x_;
   Tensor residual_;
-  Entries matrix_;
+  std::function<Entries()> jacobian_;
   double merit_ = 0;  // The energy, or the residual's norm.
 };
 

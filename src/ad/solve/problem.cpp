@@ -86,7 +86,12 @@ Evaluation Problem::by_operations(const Tensor& x, bool with_derivatives) const 
   require_square(all.size());
   Evaluation evaluation{.all = all.value, .residual = is_energy() && with_derivatives ? gradient_of(all) : all.value};
   for (const State& state : states) evaluation.parts.push_back(state.value);
-  evaluation.jacobian = [this, all] { return is_energy() ? hessian_of(name_, all) : jacobian_of(all); };
+  // The rows give way to their matrix.
+  evaluation.jacobian = [this, kept = std::make_shared<std::variant<State, Entries>>(all)] {
+    if (const State* own = std::get_if<State>(kept.get()))
+      *kept = is_energy() ? hessian_of(name_, *own) : jacobian_of(*own);
+    return std::get<Entries>(*kept);
+  };
   return evaluation;
 }
 
@@ -101,7 +106,12 @@ std::optional<Evaluation> Problem::by_fused_system(const Tensor& x, bool with_de
   if (!(*system_)(split(x.dense()), evaluation.parts, with_derivatives ? &data : nullptr)) return std::nullopt;
   if (evaluation.parts.size() == 1) evaluation.all = evaluation.parts[0];
   evaluation.residual = evaluation.all;
-  evaluation.jacobian = [this, data] { return Entries{system_->starts(), data, indices_}; };
+  evaluation.is_finite = true;
+  // The entries are handed over once. Making them again costs less than keeping them.
+  evaluation.jacobian = [this, x, kept = std::make_shared<std::optional<Tensor>>(data)] {
+    if (!*kept) return by_fused_system(x, true).value().jacobian();
+    return Entries{system_->starts(), *std::exchange(*kept, std::nullopt), indices_};
+  };
   return evaluation;
 }
 

@@ -16,6 +16,8 @@ struct Evaluation {
   /// zeros.
   Tensor residual;
   std::function<Entries()> jacobian;
+  /// That those are known to be finite.
+  bool is_finite = false;
 };
 
 class Problem {

@@ -23,7 +23,7 @@ Array solved(std::string_view name, const Entries& matrix, const Tensor& values,
   }
   if (solver == Solver::automatic && values.size() < kWorthIterating) solver = Solver::direct;
   const Solution solution = LinearSolver(call, solver, values.shape, kTolerance)
-                                .solve({matrix, -values.flat().as_type(DType::float64)}, true);
+                                .solve({[&] { return matrix; }, -values.flat().as_type(DType::float64)}, true);
   if (solution.outcome == Outcome::stalled) call.fail<NumericalError>("linear_solver: {}.", solution.why);
   if (solution.outcome != Outcome::solved) call.fail<NumericalError>("the matrix is singular: {}.", solution.why);
   return deliver(solution.d.reshaped(values.shape), values.dtype, context);
