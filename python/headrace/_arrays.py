@@ -40,7 +40,7 @@ def is_gpu_capsule(value: AnyArray) -> bool:
     return value.__dlpack_device__()[0] in _DLPACK_CUDA
 
 
-def is_sparse(value: object) -> bool:
+def is_sparse(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return False
     if library_of(value) == "torch":

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import scipy.special
-from formulas import FORMS, KEYS, MASK, OPERATIONS, RANDOM, UNARY, X, Y, random_step
+from formulas import FORMS, KEYS, OPERATIONS, RANDOM, UNARY, X, Y, random_step
 from jets import assert_close, assert_matches, check, jets, objects
 
 import headrace as hr

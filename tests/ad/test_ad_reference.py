@@ -92,9 +92,8 @@ def test_differences(here, dtype, load):
         for values in plain, result.value:
             assert_close(values, case[f"{name}_value"], TOLERANCE[dtype])
         assert_close(result.to_dense(), case[f"{name}_jacobian"], TOLERANCE[dtype])
-        assert_planned(
-            lambda u, f=functions.get(kind, hr.ad.diff_cross), e=offsets, o=options: f(u, *e, h, **o), u, fused=True
-        )
+        function = functions.get(kind, hr.ad.diff_cross)
+        assert_planned(lambda u, f=function, e=offsets, o=options: f(u, *e, h, **o), u, fused=True)
 
     axis, radius = np.linspace(-1, 1, 13), float(case["disc_radius"])
     disc = hr.ad.Dirichlet(lambda p: np.hypot(*p) - radius, lambda p: np.sin(p[0]) + p[1] ** 2, [axis, axis])

@@ -28,7 +28,7 @@ _FIXTURES = (
 
 
 @functools.lru_cache(maxsize=256)
-def _is_container(kind: type) -> bool:
+def _is_container(kind: Any) -> bool:
     is_record = hasattr(kind, "__dataclass_fields__") or (issubclass(kind, tuple) and hasattr(kind, "_make"))
     return is_record or kind in (tuple, list, dict, types.SimpleNamespace)
 
@@ -48,7 +48,8 @@ def flatten(container: Any, leaves: list[Any], structure: list[Any]) -> None:
     items = _items(container)
     structure.append((len(leaves), type(container), *items))
     for item in items.values():
-        if _is_container(type(item)):
+        kind: Any = type(item)
+        if _is_container(kind):
             flatten(item, leaves, structure)
         else:
             leaves.append(item)
@@ -56,11 +57,12 @@ def flatten(container: Any, leaves: list[Any], structure: list[Any]) -> None:
 
 def rebuilt(value: Any, leaves: Iterator[Any]) -> Any:
     """A copy with other leaves."""
-    if not _is_container(type(value)):
+    kind: Any = type(value)
+    if not _is_container(kind):
         return next(leaves)
     items = {key: rebuilt(item, leaves) for key, item in _items(value).items()}
     if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))(items.values())
+        return getattr(value, "_make", kind)(items.values())
     if isinstance(value, dict):
         return items
     value = copy.copy(value)
@@ -116,4 +118,4 @@ def is_unchanged(kept: Any, leaf: Any) -> bool:
         return False
     if _arrays.is_sparse(leaf):
         return bool((kept != leaf).nnz == 0)
-    return bool(((kept == leaf) | ((kept != kept) & (leaf != leaf))).all())
+    return bool(((kept == leaf) | ((kept != kept) & (leaf != leaf))).all())  # noqa: PLR0124 (NaN)

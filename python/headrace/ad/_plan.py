@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -88,7 +88,7 @@ class Plan:
         if self._version.core is None:
             self._afresh(self._version, given, args)
         else:
-            self.shape: tuple[int, ...] = tuple(self._version.core.shape)
+            self.shape: tuple[int, int] = self._version.core.shape
 
     @property
     def fused(self) -> bool:
@@ -127,7 +127,7 @@ class Plan:
                 version = self._record(arrays, args, leaves, structure)
             if version.core is None:
                 return self._afresh(version, given, args)
-            self._version, self.shape = version, tuple(version.core.shape)
+            self._version, self.shape = version, version.core.shape
 
         call, inputs = self._inputs(given[0], arrays, version, leaves)
         version.core(call.arguments[: len(arrays)], inputs, call.context)
@@ -187,7 +187,7 @@ class Plan:
         return version
 
     def _compiled(self, u: list[AnyArray], args: tuple[Any, ...], version: _Version, leaves: list[Any]) -> _core.Plan:
-        def scheme(unknowns: list[_core.Dual], inputs: list[_core.Dual]) -> list[_core.Dual]:
+        def scheme(unknowns: Sequence[_core.Dual], inputs: Sequence[_core.Dual]) -> list[_core.Dual]:
             stand_ins = list(leaves)
             for (k, kind), core in zip(version.traced.items(), inputs, strict=True):
                 stand_ins[k] = _traced.Traced(
@@ -218,7 +218,7 @@ class Plan:
         data, indices, indptr = _plain.results(whole._like, whole._core.to_csr)
         version.pattern = {"indptr": indptr, "indices": indices}
         self._version, self.shape = version, (whole.size, whole.n_vars)
-        values = [np.full_like(whole, part, shape=part.shape).value for part in parts]
+        values = [part.astype(whole.dtype).value for part in parts]
         return tuple(values) if isinstance(result, tuple | list) else values[0], data
 
 

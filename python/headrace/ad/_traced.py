@@ -63,7 +63,7 @@ def _sets_type(value: Any) -> bool:
     return not _is_number(value) and hasattr(value, "dtype") and "float" in _arrays.dtype_name(value)
 
 
-_LOGIC: dict[str, Callable[..., _core.Dual]] = {
+_LOGIC: dict[str, Any] = {
     name: function
     for names, function in {
         "bitwise_and logical_and multiply minimum": _core.ad_both,
@@ -95,7 +95,7 @@ def _operators(name: str) -> tuple[Callable[..., Any], ...]:
     return _operator(name), _operator(name, reflected=True), in_place
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     return lambda self, *arguments, **options: function(self, *arguments, **options)
 
 
@@ -228,12 +228,13 @@ class Traced:
     def __repr__(self) -> str:
         return f"<recorded {self._kind} of shape {self.shape}>"
 
-    def __bool__(self) -> bool:
+    def _branch(self) -> NoReturn:
         self.refuse("a Python branch", is_branch=True)
 
     def _read(self, *arguments: object, **options: object) -> NoReturn:
         self.refuse("code outside hr.ad")
 
+    __bool__ = _branch
     __array__ = __float__ = __int__ = __index__ = __complex__ = __setitem__ = __dlpack__ = __hash__ = _read
 
     def __getattr__(self, name: str) -> NoReturn:
