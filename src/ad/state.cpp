@@ -169,7 +169,8 @@ std::vector<State> broadcast(std::string_view name, const std::vector<Dual>& ope
 State choose(const State& mask, const State& yes, const State& no) {
   if (mask.tape || yes.tape || no.tape) {
     const Shape shape = *common_shape(*common_shape(mask.shape(), yes.shape()), no.shape());
-    return record(Op::select, yes.value.with(shape), {mask, yes, no},
+    const State floats = mask.tape ? mask : State::constant(mask.value.as_type(yes.value.dtype));
+    return record(Op::select, yes.value.with(shape), {floats, yes, no},
                   [](const States& x) { return choose(x[0], x[1], x[2]); });
   }
   const Tensor own = mask.value.as_type(yes.value.dtype);

@@ -11,7 +11,11 @@ bool Step::carries(int operand) const { return kind != Kind::formula || expr::is
 
 State Tape::append(Step step) {
   const std::scoped_lock lock(mutex_);
-  if (is_closed_) throw NotRecordable("an array of a recording was used after its function had returned.");
+  if (is_closed_) {
+    throw NotRecordable(
+        "an array of a recording was used after its function had returned. Keep nothing from one call to the next, or "
+        "give newton compile=False.");
+  }
   const bool may_be_uniform = step.kind == Step::Kind::formula || step.kind == Step::Kind::view;
   step.is_uniform = may_be_uniform || step.kind == Step::Kind::number ||
                     (step.kind == Step::Kind::constant && step.tensor.is_constant());
@@ -53,6 +57,7 @@ int Tape::step_of(const State& state) {
   if (state.tape || !state.is_flat()) {
     throw NotRecordable("the function uses an array with derivatives that it did not make from its argument.");
   }
+  if (!is_float(state.value.dtype)) throw std::logic_error("ad.compile: a constant does not hold floats.");
   return append({.kind = Step::Kind::constant, .frame = state.value, .tensor = state.value}).step;
 }
 

@@ -23,14 +23,14 @@ def test_operations(here, form, number):
 
 
 @pytest.mark.parametrize("number", range(len(KEYS)))
-def test_subscripts_and_assignments(here, number):
+def test_subscripts_and_assignments(here, dtype, number):
     def scheme(u):
         a, key = FORMS["ramps"](*u), KEYS[number]
         b = a.copy()
         b[key] = np.flip(a[key]) * 2
         return a[key], b
 
-    assert_planned(scheme, (X, Y), fused=True)
+    assert_planned(scheme, (X.astype(dtype), Y.astype(dtype)), fused=True)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -191,6 +191,7 @@ UNFUSED = {
     "extremum": lambda u: u.max(axis=1),
     "cumsum": lambda u: np.cumsum(np.minimum(u, 0), axis=0),
     "compose": lambda u: hr.ad.compose(np.exp(u.value), [np.exp(u.value)], [u]),
+    "joins": lambda u: np.stack([u[k % 13] ** 2 for k in range(200)]),
     "chains": lambda u: sum(np.sin(u) for _ in range(600)),
     "derivatives": lambda u: u.reshape(13, 37)[:, :30].sum(axis=1).sum(),
 }
@@ -199,6 +200,26 @@ UNFUSED = {
 @pytest.mark.parametrize("why", UNFUSED)
 def test_what_cannot_be_fused_keeps_a_fixed_pattern(here, why):
     assert why in assert_planned(UNFUSED[why], U, fused=False).why_not_fused
+
+
+def test_a_global_maximum_does_not_make_the_pattern_dense(here):
+    u = np.cos(np.arange(10_000.0))
+    plan = hr.ad.compile(lambda u: u * u.max(), u)
+    value, data = plan(-u)
+    assert len(data) == len(plan.indices) == 2 * len(u) - 1
+    assert_close(value, u * u.min())
+
+
+@pytest.mark.parametrize("join", [tuple, np.stack])
+def test_many_species(here, join):
+    def scheme(u):
+        return join([hr.ad.diff2(a, [1], 1.0, fill=0) * b for a, b in zip(u, u[::-1], strict=True)])
+
+    assert_planned(scheme, tuple(np.cos(np.arange(20 * 70.0)).reshape(20, 70)), fused=True)
+
+
+def test_a_result_has_its_own_type(here):
+    assert_planned(lambda u: u[1] * 2, (U, V.astype(np.float32)), fused=True)
 
 
 def test_one_long_row_does_not_widen_the_others(here):

@@ -76,7 +76,34 @@ def in_place(u, f):
     return u * g
 
 
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    c: float
+
+
+@dataclasses.dataclass
+class Derived(Slotted):
+    other: object = None
+
+
+def closed_over(c):
+    own = Derived(c)
+    own.other = lambda u: own.c * u
+    return own
+
+
+def cyclic(c):
+    own = Derived(c)
+    own.other = [own]
+    return own
+
+
 CHANGES = [
+    (lambda u, own: u * own.c, Derived(1.0), Derived(2.0)),
+    (lambda u, own: u * own.c, cyclic(1.0), cyclic(2.0)),
+    (lambda u, c: u * (3 if hasattr(c, "__len__") or hasattr(c, "shape") else c), 1.0, 2.0),
+    (lambda u, c: u * ~int(c > 0) * ((c > 0) & (c < 2)), 1.0, 3.0),
+    (lambda u, f: u * np.copysign(1, f), 0 * V, -0.0 * V),
     (lambda u, c: u * c if c > 0 else np.sin(u), 1.0, -1.0),
     (lambda u, c: u * math.exp(c), 1.0, 2.0),
     (lambda u, c: u * c if isinstance(c, float) else u, 2.0, np.float64(3)),
@@ -107,18 +134,20 @@ def test_any_change_is_seen(here, scheme, first, second):
 
 def test_changes_in_place_are_seen(here):
     def scheme(u, e, own):
-        return hr.ad.shift(u, e, 0.0) * (own.c if own else 1)
+        return hr.ad.shift(u, e, 0.0) * (own.other(u) if isinstance(own, Derived) else own.c if own else 1)
 
-    for own in None, Opaque(2):
+    for own in None, Opaque(2), type("Bag", (), {"c": 2.0}), closed_over(2.0):
         e = np.array([1, 0])
         plan = hr.ad.compile(scheme, U, e, own)
-        e[1] = 1
         if own:
-            own.c = 5
+            own.c = 5.0
+        else:
+            e[1] = 1
         assert_call(plan, scheme, U, e, own)
 
 
 PLAIN = [
+    lambda u, f, c: u * ((c > 0) + (c < 1)) * ((c > 0.1) * 2.0) + np.where(c > 0.2, u, f) * ((u > c) + (c > 0)),
     lambda u, f, c: u * (c * c),
     lambda u, f, c: u * np.exp(c),
     lambda u, f, c: u * (c * (V > 0.5)),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import enum
 import functools
 import types
@@ -25,6 +24,7 @@ _FIXTURES = (
     np.ufunc,
     Dirichlet,
 )
+_LIBRARIES = ("builtins", "math", "numpy", "scipy", "torch", "cupy", "jax", "headrace")  # Which hold no parameters.
 
 
 @functools.lru_cache(maxsize=256)
@@ -38,19 +38,22 @@ def _items(container: Any) -> dict[Any, Any]:
         return dict(enumerate(container))
     if isinstance(container, dict):
         return container
-    if hasattr(container, "__dict__"):
-        return dict(vars(container))
-    return {field.name: getattr(container, field.name) for field in dataclasses.fields(container)}
+    items = dict(getattr(container, "__dict__", ()))
+    for name in getattr(container, "__dataclass_fields__", ()):  # Some may lie in slots, or in the class.
+        if name not in items and hasattr(container, name):
+            items[name] = getattr(container, name)
+    return items
 
 
-def flatten(container: Any, leaves: list[Any], structure: list[Any]) -> None:
-    """Adds to both lists."""
+def flatten(container: Any, leaves: list[Any], structure: list[Any], above: tuple[int, ...] = ()) -> None:
+    """Adds to both lists. A container within itself is a leaf."""
+    above = (*above, id(container))
     items = _items(container)
     structure.append((len(leaves), type(container), *items))
     for item in items.values():
         kind: Any = type(item)
-        if _is_container(kind):
-            flatten(item, leaves, structure)
+        if _is_container(kind) and id(item) not in above:
+            flatten(item, leaves, structure, above)
         else:
             leaves.append(item)
 
@@ -96,7 +99,15 @@ def is_watchable(leaf: Any) -> bool:
     """Whether `is_unchanged` can tell."""
     if _arrays.is_sparse(leaf):
         return type(leaf).__module__.startswith("scipy.")
+    if isinstance(leaf, type | types.ModuleType):
+        return (leaf.__module__ if isinstance(leaf, type) else leaf.__name__).partition(".")[0] in _LIBRARIES
     return is_array(leaf) or isinstance(leaf, _VALUES + _FIXTURES)
+
+
+def holds_function(args: tuple[Any, ...], leaves: list[Any]) -> bool:
+    """Within a container, whose other leaves it may read behind a recording's back."""
+    in_all, outside = (sum(type(item) is types.FunctionType for item in items) for items in (leaves, args))
+    return in_all > outside
 
 
 def snapshot(leaf: Any) -> Any:
@@ -118,4 +129,6 @@ def is_unchanged(kept: Any, leaf: Any) -> bool:
         return False
     if _arrays.is_sparse(leaf):
         return bool((kept != leaf).nnz == 0)
+    if isinstance(leaf, np.ndarray):
+        return bool(kept.tobytes() == leaf.tobytes())
     return bool(((kept == leaf) | ((kept != kept) & (leaf != leaf))).all())  # noqa: PLR0124 (NaN)

@@ -29,7 +29,7 @@ def applied(function: Callable[..., _core.Dual], *operands: Any) -> Dual:
 def plain(core: _core.Dual, like: AnyArray, is_mask: bool = False) -> AnyArray:
     """The values, in the caller's array type."""
     if core.is_recorded:
-        return _traced.Traced(core, like, "mask" if is_mask else "array")
+        return _traced.traced(core, like, "mask" if is_mask else "array")
     values = _plain.results(like, core.truth if is_mask else core.value)[0]
     return _plain.cast(values, "bool") if is_mask else values
 

@@ -18,7 +18,7 @@ def on_any(name: str, x: AnyArray, function: Callable[[_core.Dual], _core.Dual])
     """A plain array gives a plain result."""
     if isinstance(x, Dual):
         return Dual(function(x._core), x._like)
-    if type(x) is Traced:
+    if isinstance(x, Traced):
         return x.through(function)
     call = Call(x, [_plain.floats(name, x)], None, None)
     function(_core.ad_constant(call.arguments[0], call.context)).value(call.context)

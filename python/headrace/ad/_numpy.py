@@ -96,8 +96,8 @@ def _size(a: Dual, axis: int | None = None) -> int:
 def _where(condition: Any, x: Any, y: Any) -> Any:
     if isinstance(condition, Dual):
         return np.where(condition != 0, x, y)
-    if type(condition) is Traced:
-        return applied(_core.ad_choose, condition if condition.dtype == bool else condition != 0, x, y)
+    if isinstance(condition, Traced):
+        return applied(_core.ad_choose, condition if condition._kind == "mask" else condition != 0, x, y)
     return applied(functools.partial(_core.ad_where, _plain.mask("condition", condition)), x, y)
 
 

@@ -164,8 +164,8 @@ def _subscript(key: Any) -> Any:
         return key and "..."
     if isinstance(key, int | np.integer) and not isinstance(key, bool):
         return whole("an index", key)
-    if (refuse := getattr(type(key), "refuse", None)) and key.dtype == bool:  # It is traced.
-        refuse(key, "a boolean index", is_branch=True)
+    if getattr(key, "_kind", None) == "mask":  # It is traced.
+        key.refuse("a boolean index", is_branch=True)
     try:
         array = numbers("an index", key)
     except TypeError:

@@ -164,7 +164,8 @@ class Plan:
     def _record(self, u: list[AnyArray], args: tuple[Any, ...], leaves: list[Any], structure: list[Any]) -> _Version:
         """An argument whose values the scheme turns out to need is kept, and the recording starts again."""
         traced = {k: kind for k, leaf in enumerate(leaves) if (kind := _arguments.traced_type(leaf))}
-        version = _Version(structure, traced if len(traced) <= _MOST_TRACED else {})
+        follows = len(traced) <= _MOST_TRACED and not _arguments.holds_function(args, leaves)
+        version = _Version(structure, traced if follows else {})
         if strange := [leaf for leaf in leaves if not _arguments.is_watchable(leaf)]:
             version.why_not_fused = f"changes to an argument of type {type(strange[0]).__name__} cannot be seen"
         while version.core is None and version.why_not_fused is None:
@@ -190,7 +191,7 @@ class Plan:
         def scheme(unknowns: Sequence[_core.Dual], inputs: Sequence[_core.Dual]) -> list[_core.Dual]:
             stand_ins = list(leaves)
             for (k, kind), core in zip(version.traced.items(), inputs, strict=True):
-                stand_ins[k] = _traced.Traced(
+                stand_ins[k] = _traced.traced(
                     core, self._like, "number" if kind == "number" else "array", frozenset({k})
                 )
             with _traced.recording():

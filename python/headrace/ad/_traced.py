@@ -13,7 +13,8 @@ from headrace import _arrays, _core
 from headrace._arrays import AnyArray
 from headrace.ad import _dual
 
-Kind = Literal["number", "array", "mask"]
+Kind = Literal["number", "flag", "array", "mask"]
+"""A Python float or bool, or an array of either."""
 
 UNKNOWNS = frozenset({-1})
 """Among the sources of a traced array, whose others are the numbers of arguments."""
@@ -52,11 +53,13 @@ def _flat(values: Any) -> list[Any]:
 
 
 def _is_mask(value: Any) -> bool:
+    if isinstance(value, Traced):
+        return value._kind in ("mask", "flag")
     return isinstance(value, bool) or (hasattr(value, "dtype") and _arrays.dtype_name(value) == "bool")
 
 
 def _is_number(value: Any) -> bool:
-    return value._kind == "number" if type(value) is Traced else type(value) in (float, int, bool)
+    return value._kind in ("number", "flag") if isinstance(value, Traced) else type(value) in (float, int, bool)
 
 
 def _sets_type(value: Any) -> bool:
@@ -90,7 +93,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
 
 def _operators(name: str) -> tuple[Callable[..., Any], ...]:
     def in_place(self: Traced, other: Any) -> Any:
-        return NotImplemented if self._kind == "number" else self.refuse("a change in place")
+        return NotImplemented if _is_number(self) else self.refuse("a change in place")
 
     return _operator(name), _operator(name, reflected=True), in_place
 
@@ -104,15 +107,15 @@ class Traced:
 
     __slots__ = ("_core", "_kind", "_like", "_sources")
 
-    def __init__(self, core: _core.Dual, like: AnyArray, kind: Kind, sources: frozenset[int] = UNKNOWNS) -> None:
+    def __init__(self, core: _core.Dual, like: AnyArray, kind: Kind, sources: frozenset[int]) -> None:
         self._core, self._like, self._kind, self._sources = core, like, kind, sources
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that a scheme that asks goes the way that it would with values."""
-        if self._kind == "number" or self._like is not None:
-            return float if self._kind == "number" else Traced
-        return np.ndarray if self.shape else self.dtype.type
+        if _is_number(self):
+            return float if self._kind == "number" else bool
+        return type(self) if self._like is not None else np.ndarray if self._core.shape else self.dtype.type
 
     def refuse(self, what: str, *others: Any, is_branch: bool = False) -> NoReturn:
         sources = self._sources_with(others)
@@ -123,16 +126,18 @@ class Traced:
         raise refusal
 
     def _sources_with(self, others: Any) -> frozenset[int]:
-        return self._sources.union(*(other._sources for other in _flat(others) if type(other) is Traced))
+        return self._sources.union(*(other._sources for other in _flat(others) if isinstance(other, Traced)))
 
     def _wrapped(self, result: Any, kind: Kind, operands: Any = ()) -> Any:
-        if type(result) is Traced:
-            return Traced(result._core, self._like, result._kind, self._sources_with(operands))
+        if isinstance(result, Traced):
+            return traced(
+                result._core, self._like, "flag" if kind == "number" else result._kind, self._sources_with(operands)
+            )
         if not isinstance(result, _dual.Dual):
             return result
         if not result._core.is_recorded:
             return result.value
-        return Traced(result._core, self._like, kind, self._sources_with(operands))
+        return traced(result._core, self._like, kind, self._sources_with(operands))
 
     def _as_dual(self, value: Any, widens: bool = False) -> _dual.Dual:
         core = _dual.core_of(value)
@@ -145,12 +150,12 @@ class Traced:
         )
 
     def _ufunc(self, name: str, operands: tuple[Any, ...], is_operator: bool = False) -> Any:
-        if all(map(_is_mask, operands)):
+        stays_number = is_operator and all(map(_is_number, operands))
+        if all(map(_is_mask, operands)) and not stays_number:
             if name not in _LOGIC:
                 self.refuse(f"{name} of masks", *operands)
-            return Traced(_LOGIC[name](*map(_dual.core_of, operands)), self._like, "mask", self._sources_with(operands))
+            return traced(_LOGIC[name](*map(_dual.core_of, operands)), self._like, "mask", self._sources_with(operands))
         function = _dual.Dual._ufuncs.get((name, "__call__")) or self.refuse(name, *operands)
-        stays_number = is_operator and all(map(_is_number, operands))
         widens = not stays_number and not any(map(_sets_type, operands))
         result = function(*(self._as_dual(operand, widens) for operand in operands))
         return self._wrapped(result, "number" if stays_number else "array", operands)
@@ -171,22 +176,60 @@ class Traced:
                 self.refuse("where among masks", given)
             widens = not any(map(_sets_type, args[1:]))
             return self._wrapped(np.where(args[0], *(self._as_dual(x, widens) for x in args[1:])), "array", given)
-        has_mask = any(type(value) is Traced and value._kind == "mask" for value in given)
+        has_mask = any(isinstance(value, Traced) and _is_mask(value) for value in given)
         if has_mask and func in (np.any, np.all):
             func = np.max if func is np.any else np.min
         elif func not in _dual.Dual._functions or (has_mask and func not in _REARRANGEMENTS):
             self.refuse(f"numpy.{func.__name__}", given)
-        elif any(type(value) is Traced for value in _flat([args[1:], list(kwargs.values())])) and func is not np.clip:
+        elif (
+            any(isinstance(value, Traced) for value in _flat([args[1:], list(kwargs.values())])) and func is not np.clip
+        ):
             self.refuse(f"an option of numpy.{func.__name__}", given)
 
         def converted(value: Any) -> Any:
-            return self._as_dual(value, value._kind == "number") if type(value) is Traced else value
+            return self._as_dual(value, _is_number(value)) if isinstance(value, Traced) else value
 
         first = [converted(part) for part in args[0]] if isinstance(args[0], tuple | list) else converted(args[0])
         first = first if func is not np.clip else self._as_dual(first, not any(map(_sets_type, given)))
         return self._wrapped(
             _dual.Dual._functions[func](first, *args[1:], **kwargs), "mask" if has_mask else "array", given
         )
+
+    def __repr__(self) -> str:
+        return f"<recorded {self._kind} of shape {tuple(self._core.shape)}>"
+
+    def _branch(self) -> NoReturn:
+        self.refuse("a Python branch", is_branch=True)
+
+    def _read(self, *arguments: object, **options: object) -> NoReturn:
+        self.refuse("code outside hr.ad")
+
+    __bool__ = _branch
+    __array__ = __float__ = __int__ = __index__ = __complex__ = __hash__ = _read
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self.refuse(f".{name}")
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __pow__, __rpow__, __ipow__ = _operators("power")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __neg__, __pos__, __abs__, __invert__ = map(_operator, ("negative", "positive", "absolute", "invert"))
+    __lt__, __le__, __gt__, __ge__ = map(_operator, ("less", "less_equal", "greater", "greater_equal"))
+    __eq__, __ne__ = map(_operator, ("equal", "not_equal"))
+
+
+class _TracedArray(Traced):
+    """What a number lacks, so that a scheme can tell the two apart."""
+
+    __slots__ = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -225,35 +268,10 @@ class Traced:
     def __iter__(self) -> Iterator[Any]:
         return (self[k] for k in range(len(self)))
 
-    def __repr__(self) -> str:
-        return f"<recorded {self._kind} of shape {self.shape}>"
-
-    def _branch(self) -> NoReturn:
-        self.refuse("a Python branch", is_branch=True)
-
-    def _read(self, *arguments: object, **options: object) -> NoReturn:
-        self.refuse("code outside hr.ad")
-
-    __bool__ = _branch
-    __array__ = __float__ = __int__ = __index__ = __complex__ = __setitem__ = __dlpack__ = __hash__ = _read
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        self.refuse(f".{name}")
-
+    __setitem__ = __dlpack__ = Traced._read
     sum, mean, prod, min, max, any, all = map(_method, (np.sum, np.mean, np.prod, np.min, np.max, np.any, np.all))
     ravel, flatten, squeeze, clip, copy = map(_method, (np.ravel, np.ravel, np.squeeze, np.clip, np.copy))
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __pow__, __rpow__, __ipow__ = _operators("power")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __neg__, __pos__, __abs__, __invert__ = map(_operator, ("negative", "positive", "absolute", "invert"))
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("less", "less_equal", "greater", "greater_equal"))
-    __eq__, __ne__ = map(_operator, ("equal", "not_equal"))
+
+def traced(core: _core.Dual, like: AnyArray, kind: Kind, sources: frozenset[int] = UNKNOWNS) -> Traced:
+    return (Traced if kind in ("number", "flag") else _TracedArray)(core, like, kind, sources)

@@ -9,7 +9,7 @@ using Kind = Step::Kind;
 
 /// The steps whose flat elements, one after another, are this one's: itself, unless it only reshapes or joins a few.
 std::vector<int> pieces_of(const Recording& recording, int last) {
-  constexpr std::size_t kMostPieces = 8;
+  constexpr std::size_t kMostPieces = 32;
   std::vector<int> pieces;
   for (std::vector<int> left{last}; !left.empty();) {
     const int number = left.back();

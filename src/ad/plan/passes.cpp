@@ -10,7 +10,7 @@ using expr::Value;
 using Kind = Step::Kind;
 using Leaf = Formula::Leaf;
 
-constexpr std::size_t kMostPasses = 24;
+constexpr std::size_t kMostPasses = 96;
 /// A warp's rows must fit in shared memory.
 constexpr std::size_t kMostDerivatives = 160;
 
@@ -118,9 +118,9 @@ std::optional<Tensor> Passes::box_in(const Tensor& rows, int step, std::vector<T
 }
 
 void Passes::cover(int step, int array, Index offset, Index first_row, double weight) {
-  // A box is a kernel of its own, which only many rows repay.
+  // A box is a kernel of its own, which only many rows repay: an eighth of all or, in a large array, a 32nd.
   constexpr Index kLeastRows = 64;
-  constexpr Index kLeastShare = 8;
+  constexpr Index kManyRows = 1 << 15;
   const Target target{step, array, offset, first_row, weight};
   const Place host{Device::cpu(), Device::cpu(), recording_.place.threads};
   const Tensor whole = Tensor::ramp({host, DType::int64, grid_of(recording_, step)});
@@ -128,8 +128,8 @@ void Passes::cover(int step, int array, Index offset, Index first_row, double we
   for (std::vector<Tensor> left{whole}; !left.empty() && whole.size() > 0;) {
     const Tensor rows = left.back();
     left.pop_back();
-    const bool is_many =
-        rows.size() >= std::max(kLeastRows, whole.size() / kLeastShare) && passes_.size() < kMostPasses / 2;
+    const Index least = std::clamp(kManyRows, whole.size() / 32, whole.size() / 8);
+    const bool is_many = rows.size() >= std::max(kLeastRows, least) && passes_.size() < 2 * kMostPasses / 3;
     if (const std::optional<Tensor> inner = is_many ? box_in(rows, step, left) : std::nullopt) {
       Box box(*inner);
       add_pass(target, box);

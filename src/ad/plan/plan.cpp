@@ -7,8 +7,8 @@
 namespace hr::ad {
 namespace {
 
-/// 2 GiB of tables.
-constexpr Index kRoom = Index{1} << 28;
+/// For tables: enough for every row of a wide stencil, up to 2 GiB.
+Index room_for(Index rows) { return 128 * std::clamp(rows, Index{1} << 17, Index{1} << 21); }
 
 std::string input_name(std::size_t k, std::size_t unknown_count) {
   if (k >= unknown_count) return fmt::format("args[{}]", k - unknown_count);
@@ -58,7 +58,7 @@ class Plan::Parts {
     recording_ = record("compile", scheme, inputs, unknown_count_, 1);
     is_needed_ = recording_.needed_for(recording_.results);
     try {
-      starts_ = fused_.emplace(recording_, kRoom).starts();
+      starts_ = fused_.emplace(recording_, room_for(recording_.rows())).starts();
       entries_ = fused_->entries();
       return;
     } catch (const NotFusable& refusal) {

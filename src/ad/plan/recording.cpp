@@ -32,7 +32,9 @@ States checked_results(std::string_view name, std::vector<Dual> results, const S
     fail(name,
          "the function gave a plain array, which has no derivatives; compute it from its argument, not from .value.");
   }
-  results.emplace_back(like.with(scalar(like.value, 0)));
+  State among = like.with(scalar(like.value, 0));
+  among.is_weak = true;
+  results.emplace_back(among);
   States states = aligned(name, results);
   states.pop_back();
   if (states[0].n_vars != like.n_vars) {

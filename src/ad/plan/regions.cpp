@@ -199,6 +199,11 @@ Places List::viewed(Places at, const Tensor& view) {
 
 std::vector<Places> List::overlaid(Places at, const Step& step, const std::vector<Shape>& parts) {
   std::vector<Places> found(parts.size(), kNowhere);
+  // Each part has a table, for which each row asks every part.
+  constexpr std::size_t kFewParts = 32;
+  if (parts.size() > kFewParts && std::ssize(parts) * std::ssize(parts) > room_ / extents()[0]) {
+    throw NotFusable{fmt::format("it joins {} arrays", parts.size())};
+  }
   Index left = count(at);
   for (int part = 0; part < std::ssize(parts) && left > 0; ++part) {
     const Tensor view = view_of_part(step, part, parts[part]);

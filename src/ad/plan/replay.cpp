@@ -36,6 +36,50 @@ States walk(const Recording& recording, const std::vector<int>& wanted, const st
   return taken(wanted);
 }
 
+/// A long row that is repeated in very many others, as a global maximum is over all its branches.
+struct TooWide {};
+
+void require_narrow(const Step& step, const States& operands) {
+  constexpr double kMostEntries = 1 << 22;
+  constexpr double kMostInARow = 256;
+  const auto rows = static_cast<double>(step.frame.size());
+  for (const State& operand : operands) {
+    if (!operand.first.rest || step.frame.size() <= operand.size() || step.kind == Kind::overlay) continue;
+    const double width = static_cast<double>(operand.first.rest->size()) / static_cast<double>(operand.size());
+    if (width > kMostInARow && width * rows > kMostEntries) throw TooWide();
+  }
+}
+
+// Coefficients are only ever added here, so none cancels.
+std::optional<Entries> union_of_branches(const Recording& recording) {
+  const std::vector<bool> needed = recording.needed_for(recording.results);
+  std::map<int, Tensor> plain;
+  for (int i = 0; i < recording.tape->size(); ++i) {
+    const Step& step = recording[i];
+    if (!step.varies) plain[i] = step.kind == Kind::constant ? step.tensor : Tensor::full(step.frame, 0);
+    if (step.varies && needed[i] && step.kind == Kind::other && !step.widest) return std::nullopt;
+  }
+  const std::vector<Index> starts = recording.starts();
+  const States results = walk(recording, recording.results, plain, [&](int i, const States& operands) {
+    const Step& step = recording[i];
+    const Tensor zeros = Tensor::full(step.frame, 0);
+    if (step.kind == Kind::unknown) return unknowns(zeros, starts[step.number], 0, 0);
+    // A constant mask is no branch. It may be all that keeps one long row from widening the others.
+    const bool is_masked = step.op == Op::select && recording[step.operands[0]].kind == Kind::constant;
+    if (!is_masked) require_narrow(step, operands);
+    if (step.kind == Kind::other) return step.widest(operands);
+    if (step.kind != Kind::formula || is_masked) return step.replay(operands);
+    State sum = State::constant(zeros);
+    for (int k = 0; k < std::ssize(operands); ++k) {
+      if (step.carries(k)) sum.first = sum.first + operands[k].first.as_type(zeros.dtype).broadcast(zeros.shape);
+    }
+    return sum;
+  });
+  Entries pattern = jacobian_of(joined_flat(results));
+  pattern.coef = Tensor::full(pattern.coef, 0);
+  return pattern;
+}
+
 }  // namespace
 
 Index Recording::rows() const {
@@ -73,33 +117,12 @@ States replay(const Recording& recording, const std::vector<Tensor>& inputs, con
   });
 }
 
-// Coefficients are only ever added here, so none cancels.
 std::optional<Entries> widest_pattern(const Recording& recording) {
-  const std::vector<bool> needed = recording.needed_for(recording.results);
-  std::map<int, Tensor> plain;
-  for (int i = 0; i < recording.tape->size(); ++i) {
-    const Step& step = recording[i];
-    if (!step.varies) plain[i] = step.kind == Kind::constant ? step.tensor : Tensor::full(step.frame, 0);
-    if (step.varies && needed[i] && step.kind == Kind::other && !step.widest) return std::nullopt;
+  try {
+    return union_of_branches(recording);
+  } catch (const TooWide&) {
+    return std::nullopt;
   }
-  const std::vector<Index> starts = recording.starts();
-  const States results = walk(recording, recording.results, plain, [&](int i, const States& operands) {
-    const Step& step = recording[i];
-    const Tensor zeros = Tensor::full(step.frame, 0);
-    if (step.kind == Kind::unknown) return unknowns(zeros, starts[step.number], 0, 0);
-    if (step.kind == Kind::other) return step.widest(operands);
-    // A constant mask is no branch. It may be all that keeps one long row from widening the others.
-    const bool is_masked = step.op == Op::select && recording[step.operands[0]].kind == Kind::constant;
-    if (step.kind != Kind::formula || is_masked) return step.replay(operands);
-    State sum = State::constant(zeros);
-    for (int k = 0; k < std::ssize(operands); ++k) {
-      if (step.carries(k)) sum.first = sum.first + operands[k].first.as_type(zeros.dtype).broadcast(zeros.shape);
-    }
-    return sum;
-  });
-  Entries pattern = jacobian_of(joined_flat(results));
-  pattern.coef = Tensor::full(pattern.coef, 0);
-  return pattern;
 }
 
 State joined_flat(States parts) {

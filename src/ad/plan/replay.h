@@ -27,7 +27,7 @@ struct Recording {
 States replay(const Recording& recording, const std::vector<Tensor>& inputs, const std::vector<int>& wanted,
               bool with_derivatives, const std::map<int, Tensor>& known = {});
 
-/// The Jacobian's entries over all branches. None if they move with the data.
+/// The Jacobian's entries over all branches. None if they move with the data, or would be all but dense.
 std::optional<Entries> widest_pattern(const Recording& recording);
 
 /// One array, or several flattened and joined.
