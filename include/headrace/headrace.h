@@ -1,4 +1,4 @@
-// The whole public API.
+// The whole public API, but for headrace/mpi.h, which needs MPI.
 #pragma once
 
 #include "headrace/ad.h"
@@ -7,6 +7,7 @@
 #include "headrace/ad_plan.h"
 #include "headrace/ad_simplify.h"
 #include "headrace/array.h"
+#include "headrace/communicator.h"
 #include "headrace/context.h"
 #include "headrace/eigh.h"
 #include "headrace/error.h"

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "headrace/communicator.h"
 #include "headrace/kernel.h"
 #include "headrace/model_file.h"
 
@@ -47,6 +48,9 @@ struct FitOptions {
   std::optional<bool> store_kernel;
   /// Gets each step's coefficients, on the host, and residual. Returning true ends the present solve.
   std::function<bool(Index step, const Array& coef, double residual)> callback;
+  /// The ranks that share a fit. Each gives its own rows, perhaps none, and all get the model of those rows in the
+  /// ranks' order. That order is also what indices of centers count in.
+  Communicator comm;
 };
 
 /// What a fit learned. Its arrays are on the host.
@@ -82,7 +86,7 @@ class Estimator {
   /// Saved and loaded with the model.
   Metadata metadata;
 
-  explicit Estimator(FitOptions options = {}) : options(std::move(options)) {}
+  explicit Estimator(FitOptions options = FitOptions()) : options(std::move(options)) {}
 
   bool is_fitted() const { return model_.has_value(); }
   /// Throws before the first fit.
@@ -140,7 +144,8 @@ class Classifier : public Estimator {
 class KernelRidgeClassifier : public Classifier {
  public:
   static constexpr std::string_view kKind = "kernel.KernelRidgeClassifier";
-  explicit KernelRidgeClassifier(FitOptions options = {}) : Classifier("KernelRidgeClassifier", std::move(options)) {}
+  explicit KernelRidgeClassifier(FitOptions options = FitOptions())
+      : Classifier("KernelRidgeClassifier", std::move(options)) {}
 
   /// `labels` is (n), int64.
   KernelRidgeClassifier& fit(const Matrix& x, const ArrayView& labels, const ArrayView& sample_weight = {},
@@ -164,7 +169,7 @@ using NewtonSchedule = std::vector<ScheduledStep>;
 class KernelLogistic : public Classifier {
  public:
   static constexpr std::string_view kKind = "kernel.KernelLogistic";
-  explicit KernelLogistic(FitOptions options = {}) : Classifier("KernelLogistic", std::move(options)) {}
+  explicit KernelLogistic(FitOptions options = FitOptions()) : Classifier("KernelLogistic", std::move(options)) {}
 
   /// If not empty, it replaces `penalty`, `tol` and `max_iter`.
   NewtonSchedule schedule;

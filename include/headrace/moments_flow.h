@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "headrace/communicator.h"
 #include "headrace/moments.h"
 
 namespace hr::moments {
@@ -41,6 +42,8 @@ struct FlowOptions {
   bool project = true;
   /// Ends the run early. The outputs that it does not reach hold the last state.
   std::optional<Index> max_steps;
+  /// The ranks that share the first axis, in their order. Each gives its own planes, perhaps none, and gets those back.
+  Communicator comm;
 };
 
 struct Flow {

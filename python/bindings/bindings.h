@@ -62,6 +62,7 @@ void define_ad(nb::module_& module, const std::string& name, const Arguments&...
 }
 
 void bind_runtime(nb::module_& module);
+void bind_communicator(nb::module_& module);
 void bind_linalg(nb::module_& module);
 void bind_eigh(nb::module_& module);
 void bind_kernel(nb::module_& module);

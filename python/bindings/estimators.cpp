@@ -132,13 +132,15 @@ nb::class_<Kind, Base> bind_estimator(nb::module_& module, const char* name) {
       .def(
           "fit",
           [](Kind& estimator, const AnyMatrix& x, const AnyArray& y, const OptionalArray& weight,
-             const Function& function, const Context& context) {
+             const Function& function, const Communicator& comm, const Context& context) {
             estimator.set_kernel_function(wrap(function));
+            estimator.options.comm = comm;
             estimator.fit(share(x), view(y), view(weight), context);
             estimator.set_kernel_function(nullptr);
             estimator.options.callback = nullptr;
+            estimator.options.comm = {};
           },
-          "x"_a, "y"_a, "weight"_a.none(), "function"_a.none(), "context"_a, WithoutGil())
+          "x"_a, "y"_a, "weight"_a.none(), "function"_a.none(), "comm"_a, "context"_a, WithoutGil())
       .def("to_file", &Kind::to_file)
       .def_static("from_file", &Kind::from_file, "file"_a);
 }

@@ -117,13 +117,13 @@ void bind_flow(nb::module_& module) {
       "flow",
       [](const AnyArray& m, const std::vector<double>& times, const GridOptions& grid, std::optional<double> dt,
          double cfl, int scheme, double speed_limit, bool projects, std::optional<Index> max_steps,
-         const Context& context) {
+         const Communicator& comm, const Context& context) {
         const Flow run = flow(view(m), times, grid,
-                              {dt, cfl, static_cast<Scheme>(scheme), speed_limit, projects, max_steps}, context);
+                              {dt, cfl, static_cast<Scheme>(scheme), speed_limit, projects, max_steps, comm}, context);
         return std::tuple(run.times, run.steps, run.dt, run.clipped, run.clipped_by_step, run.inflation);
       },
       "m"_a, "times"_a, "grid"_a, "dt"_a.none(), "cfl"_a, "scheme"_a, "speed_limit"_a, "projects"_a,
-      "max_steps"_a.none(), "context"_a, WithoutGil());
+      "max_steps"_a.none(), "comm"_a, "context"_a, WithoutGil());
   module.def(
       "crossing_jets",
       [](Index n, int dims, std::optional<Index> width, bool single) {

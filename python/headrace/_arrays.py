@@ -48,6 +48,11 @@ def is_sparse(value: Any) -> bool:
     return hasattr(type(value), "nnz")
 
 
+def is_masked(value: object) -> bool:
+    """Whether it has masked elements. Asking NumPy outright would import numpy.ma, which takes up to 0.1 s."""
+    return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
+
+
 def current_stream(value: AnyArray) -> int:
     """The stream on which the caller is ordering work on this GPU array."""
     library = library_of(value)
@@ -70,7 +75,7 @@ def export(value: AnyArray, stream: int, owner: AnyArray = None) -> AnyArray:
     if value is None or isinstance(value, np.ndarray):
         return value
     if library_of(value) == "torch":
-        if library_of(owner) == "torch" and owner.get_device() == value.get_device():
+        if owner is value or (library_of(owner) == "torch" and owner.get_device() == value.get_device()):
             return sys.modules["torch"].utils.dlpack.to_dlpack(value)  # Nothing to wait for, and ten times as fast.
         with sys.modules["torch"].cuda.device(value.device):
             return value.__dlpack__(stream=stream or _LEGACY_STREAM)
@@ -119,7 +124,7 @@ def _float_type(name: str, dtype: str, complex_too: bool = False) -> str:
 
 
 def _host_floats(name: str, value: AnyArray, complex_too: bool = False) -> NDArray[Any]:
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    if is_masked(value):
         place = ", ".join(map(str, np.argwhere(np.ma.getmaskarray(value))[0]))
         raise ValueError(f"{name}[{place}] is masked; drop the row or fill the value in.")
     try:
@@ -179,7 +184,7 @@ def writable(name: str, value: AnyArray, dtypes: tuple[str, ...] = ("float32", "
         raise ValueError(f"{name} is a negated view, which cannot be written in place.")
     if on_gpu(value):
         return value.detach() if library == "torch" else value
-    array = _host_floats(name, value) if np.ma.is_masked(value) else to_numpy(value)
+    array = _host_floats(name, value) if is_masked(value) else to_numpy(value)
     if not (array.flags.writeable and is_regular(array)):
         raise ValueError(f"{name} is read-only or misaligned; give a writable array.")
     return array

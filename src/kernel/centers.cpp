@@ -30,19 +30,25 @@ std::vector<Index> draw(Index count, Index population, std::uint64_t seed) {
   return drawn;
 }
 
-/// Turns ranks among the rows of positive weight into row numbers.
-void ranks_to_rows(Call& call, const ArrayView& weight, std::vector<Index>& ranks) {
-  std::vector<Index> ascending(ranks.size());
-  std::iota(ascending.begin(), ascending.end(), 0);
-  std::ranges::sort(ascending, {}, [&](Index i) { return ranks[i]; });
+/// The rows that stand at these places among those of positive weight.
+std::vector<Index> rows_at(Call& call, const TrainingSet& data, const std::vector<Index>& places) {
+  std::vector<Index> ascending;
+  for (Index i = 0; i < std::ssize(places); ++i) {
+    if (data.weighted().holds(places[i])) ascending.push_back(i);
+  }
+  std::ranges::sort(ascending, {}, [&](Index i) { return places[i]; });
+  std::vector<double> rows(places.size());
   auto next = ascending.begin();
-  Index rank = 0;
-  read_on_host(call, {weight}, [&](const Chunk& chunk) {
+  Index place = data.weighted().first;
+  read_on_host(call, {data.weight()}, [&](const Chunk& chunk) {
     const Grid values(chunk.inputs[0]);
     for (Index i = 0; i < chunk.rows && next != ascending.end(); ++i) {
-      if (values(i, 0) > 0 && rank++ == ranks[*next]) ranks[*next++] = chunk.first + i;
+      if (values(i, 0) > 0 && place++ == places[*next])
+        rows[*next++] = static_cast<double>(data.shard().first + chunk.first + i);
     }
   });
+  data.ranks().sum(rows);
+  return {rows.begin(), rows.end()};
 }
 
 std::vector<Index> given_rows(Call& call, const ArrayView& indices, Index n) {
@@ -179,10 +185,10 @@ ArrayView given_centers(const FitOptions& options) {
 }
 
 CenterChoice::CenterChoice(Call& call, const FitOptions& options, const TrainingSet& data, std::uint64_t seed)
-    : call_(call), x_(data.x()) {
-  const Index m = count_centers(call, options, x_, data.weighted_rows());
+    : call_(call), x_(data.x()), shard_(data.shard()) {
+  const Index m = count_centers(call, options, x_, data.weighted().total);
   if (const ArrayView* indices = given_indices(options)) {
-    rows_ = given_rows(call, *indices, x_.rows());
+    rows_ = given_rows(call, *indices, shard_.total);
   } else if (const auto* points = std::get_if<Matrix>(&options.centers)) {
     // They take X's form.
     outline_ = given_.emplace(call, "centers", *points).outline();
@@ -194,8 +200,13 @@ CenterChoice::CenterChoice(Call& call, const FitOptions& options, const Training
     rows_.resize(m);
     std::iota(rows_.begin(), rows_.end(), 0);
   } else {
-    rows_ = draw(m, data.weighted_rows(), seed);
-    if (data.weighted_rows() < x_.rows()) ranks_to_rows(call, data.weight(), rows_);
+    rows_ = draw(m, data.weighted().total, seed);
+    if (data.weighted().total < shard_.total) rows_ = rows_at(call, data, rows_);
+  }
+  if (shard_.is_shared()) {
+    shard_.ranks->require_same({{"centers", bytes_of(ArrayView(rows_.data(), {m}))}});
+    outline_ = given_.emplace(call, "centers", shard_.gather_rows(call, x_, rows_)).outline();
+    return;
   }
   // The memory that a fit asks for must not depend on the draw.
   outline_ = given_indices(options) != nullptr ? x_.outline(rows_) : x_.outline(m);
@@ -206,6 +217,10 @@ Centers CenterChoice::fetch() const {
   Centers centers{{call_, "centers", points}, rows_};
   if (!given_ && find_not_finite(call_, points.data)) require_finite(call_, "X", x_);
   require_finite(call_, "centers", centers.points);
+  if (shard_.is_shared()) {
+    const auto numbers = [&](const Array& part) { return bytes_of(own_copy(call_, part, DType::float64).data); };
+    shard_.ranks->require_same({{"centers", numbers(points.data) + numbers(points.indices) + numbers(points.indptr)}});
+  }
   return centers;
 }
 

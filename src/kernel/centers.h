@@ -20,7 +20,7 @@ ArrayView given_centers(const FitOptions& options);
 /// A draw depends on the seed and on which rows have weight, not on the device or the budget.
 class CenterChoice {
  public:
-  /// Takes no working memory to speak of.
+  /// Takes no working memory to speak of. Collective, as is `fetch`.
   CenterChoice(Call& call, const FitOptions& options, const TrainingSet& data, std::uint64_t seed);
 
   const Outline& outline() const { return outline_; }
@@ -29,6 +29,7 @@ class CenterChoice {
  private:
   Call& call_;
   const Rows& x_;
+  Shard shard_;
   std::optional<Rows> given_;
   std::vector<Index> rows_;
   Outline outline_;

@@ -1,6 +1,9 @@
 #include "kernel/fit_checks.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
+#include <utility>
 
 #include "kernel/centers.h"
 #include "kernel/settings.h"
@@ -22,8 +25,28 @@ void require_valid_options(const Call& call, const FitOptions& options) {
   if (options.max_iter < 1) call.fail("max_iter is {}; it must be at least 1.", options.max_iter);
 }
 
+void require_same_fit(Ranks& ranks, const FitOptions& options, const Matrix& x, const ArrayView& y,
+                      const ArrayView& weight) {
+  if (ranks.size() == 1) return;
+  const auto text = [](const auto&... values) { return fmt::format("{}", std::tuple(values...)); };
+  const Kernel& kernel = options.kernel;
+  const Index* count = std::get_if<Index>(&options.centers);
+  ranks.require_same(
+      {{"the columns, precision or sparseness of X", text(x.cols(), name_of(x.dtype()), x.is_sparse())},
+       {"the columns of y", text(y.ndim(), y.cols())},
+       {"having a sample_weight", text(static_cast<bool>(weight))},
+       {"kernel", text(static_cast<int>(kernel.family), kernel.sigma.values, kernel.gamma, kernel.beta, kernel.degree)},
+       {"penalty", text(options.penalty.values, options.penalty.is_path)},
+       {"centers", text(options.centers.index(), count != nullptr ? *count : 0, given_centers(options).ndim())},
+       {"jitter", text(options.jitter.value_or(-1))},
+       {"tol or max_iter", text(options.tol, options.max_iter)},
+       {"preconditioner", text(static_cast<int>(options.preconditioner))},
+       {"fit_intercept", text(options.fit_intercept)},
+       {"random_state", text(options.random_state.has_value(), options.random_state.value_or(0))}});
+}
+
 /// Each label's total sample weight.
-std::map<Index, double> tally(Call& call, const ArrayView& labels, const ArrayView& weight) {
+std::map<Index, double> tally(Call& call, Ranks& ranks, const ArrayView& labels, const ArrayView& weight) {
   constexpr Index kExactInFloat64 = Index{1} << 53;
   std::map<Index, double> totals;
   read_on_host(call, {labels, weight}, [&](const Chunk& chunk) {
@@ -36,6 +59,14 @@ std::map<Index, double> tally(Call& call, const ArrayView& labels, const ArrayVi
       totals[label] += weights(i, 0);
     }
   });
+  struct Total {
+    Index label;
+    double weight;
+  };
+  std::vector<Total> own;
+  own.reserve(totals.size());
+  for (const auto& [label, total] : std::exchange(totals, {})) own.push_back({label, total});
+  for (const Total& part : ranks.joined(own)) totals[part.label] += part.weight;
   return totals;
 }
 
@@ -60,10 +91,12 @@ void require_penalty(const Call& call, std::string_view name, double penalty) {
   if (!(penalty > 0) || std::isinf(penalty)) call.fail("{} is {}; it must be positive and finite.", name, penalty);
 }
 
-void begin_fit(Call& call, const FitOptions& options, const Matrix& x, const ArrayView& y, const ArrayView& weight) {
+Shard begin_fit(Call& call, const FitOptions& options, const Matrix& x, const ArrayView& y, const ArrayView& weight,
+                Ranks& ranks) {
   constexpr double kTypicalPasses = 15;
   require_points(call, "X", x);
-  if (x.rows() == 0)
+  const Shard shard = Shard::among(ranks, x.rows());
+  if (shard.total == 0)
     call.fail("X has no rows: 0 sample(s) (shape={}) while a minimum of 1 is required.", x.shape().text());
   require_same_rows(call, "y", y, "X", x);
   if (y.cols() == 0) call.fail("y has no columns; give at least one target.");
@@ -71,9 +104,11 @@ void begin_fit(Call& call, const FitOptions& options, const Matrix& x, const Arr
   require_same_rows(call, "sample_weight", weight, "X", x);
   require_valid(call, options.kernel, x, true);
   require_valid_options(call, options);
-  const Index m = count_centers(call, options, x, x.rows());
-  call.place({x.data, y, weight, given_centers(options)},
-             kTypicalPasses * operations_in(x, m, y.cols()) + std::pow(m, 3));
+  require_same_fit(ranks, options, x, y, weight);
+  const Index m = count_centers(call, options, x, shard.total);
+  ranks.place(call, {x.data, y, weight, given_centers(options)},
+              kTypicalPasses * operations_in(x, m, y.cols()) + std::pow(m, 3));
+  return shard;
 }
 
 void require_labels(const Call& call, const ArrayView& labels) {
@@ -82,9 +117,10 @@ void require_labels(const Call& call, const ArrayView& labels) {
   }
 }
 
-Labels::Labels(Call& call, const Classifier& classifier, const ArrayView& labels, const ArrayView& sample_weight) {
+Labels::Labels(Call& call, const Classifier& classifier, const ArrayView& labels, const ArrayView& sample_weight,
+               Ranks& ranks) {
   require_weights(call, sample_weight);
-  const std::map<Index, double> totals = tally(call, labels, sample_weight);
+  const std::map<Index, double> totals = tally(call, ranks, labels, sample_weight);
   if (totals.size() < 2) call.fail("y has only one class; a classifier needs at least two.");
 
   const bool balanced = std::holds_alternative<Classifier::Balanced>(classifier.class_weight);
@@ -98,6 +134,7 @@ Labels::Labels(Call& call, const Classifier& classifier, const ArrayView& labels
     if (!(factor >= 0) || std::isinf(factor))
       call.fail("class_weight holds {}; it must be finite and not negative.", factor);
   }
+  ranks.require_same({{"class_weight", fmt::format("{}", factors)}});
   weight = factors.empty() ? Array(sample_weight, nullptr) : weigh_classes(call, factors, labels, sample_weight);
 }
 

@@ -7,14 +7,16 @@
 namespace hr::kernel {
 
 /// Checks all but the values in the arrays, and chooses the devices.
-void begin_fit(Call& call, const FitOptions& options, const Matrix& x, const ArrayView& y, const ArrayView& weight);
+Shard begin_fit(Call& call, const FitOptions& options, const Matrix& x, const ArrayView& y, const ArrayView& weight,
+                Ranks& ranks = Ranks::alone());
 
 /// `name` may hold a place, as in "penalty[2]".
 void require_penalty(const Call& call, std::string_view name, double penalty);
 
 /// A classifier's labels, after `begin_fit`.
 struct Labels {
-  Labels(Call& call, const Classifier& classifier, const ArrayView& labels, const ArrayView& sample_weight);
+  Labels(Call& call, const Classifier& classifier, const ArrayView& labels, const ArrayView& sample_weight,
+         Ranks& ranks = Ranks::alone());
 
   std::vector<Index> classes;  ///< Ascending.
   Array weight;                ///< With the classes' weights; absent if all are one.

@@ -16,7 +16,8 @@ double sigmoid(double u) {
 double softplus(double u) { return std::max(u, 0.0) + std::log1p(std::exp(-std::abs(u))); }
 
 LogisticLoss::LogisticLoss(Call& call, const TrainingSet& data)
-    : threads_(threads_for(call.host().threads(), 16 * static_cast<double>(data.rows()))),
+    : shard_(data.shard()),
+      threads_(threads_for(call.host().threads(), 16 * static_cast<double>(data.rows()))),
       labels_(own_copy(call, data.y(), DType::float64).data),
       own_weights_(own_copy(call, data.weight(), DType::float64).data),
       weight_(grid_or(own_weights_, 1)),
@@ -33,7 +34,7 @@ double LogisticLoss::mean(const Term& term) const {
     for (Index i = begin; i < end; ++i) sum += term(i);
     sums[part] = sum;
   });
-  return std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(values_.rows());
+  return shard_.ranks->sum_of(std::accumulate(sums.begin(), sums.end(), 0.0)) / static_cast<double>(shard_.total);
 }
 
 double LogisticLoss::choose_class(double label) {
@@ -73,7 +74,7 @@ double LogisticLoss::largest_change() const {
   for (Index i = 0; i < changes_.rows(); ++i) {
     if (weight(i) > 0) largest = std::max(largest, std::abs(changes_.as<double>()[i]));
   }
-  return largest;
+  return shard_.ranks->maximum_of(largest);
 }
 
 }  // namespace hr::kernel

@@ -37,6 +37,7 @@ class LogisticLoss {
   double sign(Index i) const { return labels_.as<double>()[i] == label_ ? 1 : -1; }
   double weight(Index i) const { return weight_(i, 0) * weight_scale_; }
 
+  Shard shard_;
   int threads_;
   Array labels_, own_weights_, values_, changes_, slopes_, curvatures_;
   Grid weight_;

@@ -28,7 +28,8 @@ class LogisticSolver {
         cg_(
             equations_.dense(), step_,
             [this](const ArrayView& p, const ArrayView& out) { equations_.multiply(p, loss_.curvatures(), out); },
-            [this](const ArrayView& g, const ArrayView& out) { equations_.apply_inverse(g, out); }) {}
+            [this](const ArrayView& g, const ArrayView& out) { equations_.apply_inverse(g, out); },
+            [this](std::span<double> dots) { fit_.data.ranks().agree(dots); }) {}
 
   void run(bool fit_intercept) {
     Model& model = fit_.model;
@@ -161,7 +162,7 @@ class LogisticSolver {
     measure();
   }
 
-  double promise() const { return equations_.dense().column_dots(descent_, step_).front(); }
+  double promise() const { return fit_.data.ranks().agreed(equations_.dense().column_dots(descent_, step_).front()); }
   double energy() {
     equations_.apply_inverse(descent_, step_);
     return std::abs(promise());
@@ -194,8 +195,7 @@ class LogisticSolver {
   bool report(Index done, Index total) {
     ++fit_.model.n_iter;
     call_.report("newton", done, total);
-    return !options_.callback ||
-           !options_.callback(fit_.model.n_iter, own_copy(call_, publish(), DType::float64).data, residual_);
+    return !fit_.is_told_to_stop([&] { return own_copy(call_, publish(), DType::float64).data; }, residual_);
   }
 
   const Fit& fit_;
@@ -225,7 +225,7 @@ Model solve_logistic(Call& call, const FitOptions& options, const NewtonSchedule
   const double least = schedule.empty() ? std::ranges::min(options.penalty.values)
                                         : std::ranges::min(schedule, {}, &ScheduledStep::penalty).penalty;
   const ArrayView on_host(nullptr, DType::float64, {data.rows()});
-  return run_fit(call, options, least, data, previous, {1, {on_host, on_host}, 3},
+  return run_fit(call, options, least, data, previous, {1, {on_host, on_host}, 3, data.shard()},
                  [&](const Fit& fit) { LogisticSolver(fit, schedule).run(options.fit_intercept); });
 }
 

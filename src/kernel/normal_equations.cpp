@@ -36,6 +36,7 @@ NormalEquations::NormalEquations(Call& call, const FitOptions& options, const Ro
     : call_(call),
       options_(options),
       model_(model),
+      shard_(demands.shard.value_or(Shard::whole(x.rows()))),
       m_(centers.rows),
       t_(demands.targets),
       vectors_(demands.vectors + 1),
@@ -69,6 +70,7 @@ NormalEquations::NormalEquations(Call& call, const FitOptions& options, const Ro
   }
   may_sketch_ = may_sketch_ || (options.preconditioner == Preconditioner::automatic &&
                                 least_bytes(0) + sketch_tile_bytes_ <= call.device().available());
+  may_sketch_ = !ranks().any(!may_sketch_);
   share_out();
 }
 
@@ -78,6 +80,11 @@ void NormalEquations::lay_out(const Outline& centers, bool resident) {
 
   const Rows points = centers_ != nullptr ? centers_->points : Rows::stand_in(centers, gram_.x().cols());
   kmm_.emplace(call_, *dense_, model_.kernel, points, centers, Gram::Plan{DType::float64, t_, {square}, true, false});
+  if (!shard_.is_shared()) return;
+  const Index first = m_ * ranks().rank() / ranks().size();
+  const Rows own =
+      centers_ != nullptr ? points.slice(first, m_ * (ranks().rank() + 1) / ranks().size() - first) : points;
+  kmm_rows_.emplace(call_, *dense_, model_.kernel, own, centers, Gram::Plan{DType::float64, t_, {}, true, false});
 }
 
 Index NormalEquations::least_bytes(int worker) const {
@@ -86,7 +93,7 @@ Index NormalEquations::least_bytes(int worker) const {
   if (worker > 0) return bytes;
   bytes += dense_->workspace_bytes() + (vectors_ * m_ + 5) * t_ * kNumber + linalg::ConjugateGradient::bytes(m_, t_);
   return bytes + InverseOfP::bytes(*dense_, m_, t_, resident_) + kmm_->least_bytes() +
-         (may_sketch_ ? sketch_tile_bytes_ : 0);
+         (kmm_rows_ ? kmm_rows_->least_bytes() : 0) + (may_sketch_ ? sketch_tile_bytes_ : 0);
 }
 
 void NormalEquations::share_out() {
@@ -104,6 +111,7 @@ void NormalEquations::share_out() {
     const Index square = m_ * m_ * kNumber;
     keeps_sketch_ =
         options_.penalty.values.size() > 1 && (resident_ ? square <= spare_[0] / 2 : square <= host_memory_size() / 4);
+    keeps_sketch_ = !ranks().any(!keeps_sketch_);
     if (keeps_sketch_ && resident_) spare_[0] -= square;
   }
   if (!resident_) {
@@ -115,14 +123,17 @@ void NormalEquations::share_out() {
 
 void NormalEquations::load(const Centers& centers) {
   centers_ = &centers;
-  const Index for_kmm = kmm_->least_bytes() + spare_[0] / kSideShare;
+  const Index spare_for_kmm = spare_[0] / kSideShare / (kmm_rows_ ? 2 : 1);
+  const Index for_kmm = kmm_->least_bytes() + spare_for_kmm;
   lay_out(centers.points.outline(), resident_);
-  const double trace = trace_of(call_, model_.kernel, centers.points);
+  const double trace = ranks().agreed(trace_of(call_, model_.kernel, centers.points));
   gram_.load(centers.points, [&](int worker) { return spare_[worker] - 2 * (spare_[worker] / kSideShare); });
   kmm_->load(centers.points, for_kmm);
+  if (kmm_rows_) kmm_rows_->load(centers.points, for_kmm);
   kj_.emplace(CenterMatrix{*kmm_, trace, jitter_of(options_, gram_.x().dtype()) * trace, 0});
-  inverse_.emplace(call_, *dense_, *kj_, t_, resident_ ? std::nullopt : std::optional(tile_allowance_));
+  inverse_.emplace(call_, *dense_, *kj_, shard_, t_, resident_ ? std::nullopt : std::optional(tile_allowance_));
   scratch_ = call_.device().allocate({m_, t_});
+  if (may_sketch_) price_of_4m_ = price_of_sketch(4 * m_);
   buckets_ = first_buckets();
 }
 
@@ -131,10 +142,11 @@ void NormalEquations::normal(SharedGram& gram, const ArrayView& v, const RowTerm
   Executor& device = call_.device();
   device.assign(out, just(0.0));
   gram.add_normal(v, terms, out);
-  device.assign(out, multiply_add(sign / static_cast<double>(gram.x().rows()), out));
+  device.assign(out, multiply_add(sign / static_cast<double>(shard_.total), out));
   if (u) {
     device.assign(out, multiply_add(sign * kj_.value().penalty, times_kj(u), out));
   }
+  ranks().sum(call_, out);
   call_.watch(out);
 }
 
@@ -150,12 +162,23 @@ void NormalEquations::values(const ArrayView& v, double addend, bool for_residua
   (for_residuals ? *for_residuals_ : gram_).product(v, addend, out);
 }
 
-std::vector<double> NormalEquations::squared_norms(const ArrayView& v) { return dense_->column_dots(v, times_kj(v)); }
+std::vector<double> NormalEquations::squared_norms(const ArrayView& v) {
+  std::vector<double> norms = dense_->column_dots(v, times_kj(v));
+  ranks().sum(norms);
+  return norms;
+}
 
 ArrayView NormalEquations::times_kj(const ArrayView& v) {
-  call_.device().assign(scratch_, multiply_add(kj_.value().delta, v));
-  kmm_->add_product(v, scratch_);
+  call_.device().assign(scratch_, multiply_add(ranks().is_lead() ? kj_.value().delta : 0, v));
+  Gram& own = kmm_rows_ ? *kmm_rows_ : kmm_.value();
+  own.add_product(v, scratch_.slice_rows(m_ * ranks().rank() / ranks().size(), own.rows()));
   return scratch_;
+}
+
+// A solve is bound by memory, which ranks on one machine share, and magnifies rounding. So one does it for all.
+void NormalEquations::apply_inverse(const ArrayView& g, const ArrayView& out) const {
+  if (ranks().is_lead()) inverse_.value().apply(g, out);
+  ranks().agree(call_, out);
 }
 
 bool NormalEquations::widen_residuals() {
@@ -167,15 +190,18 @@ bool NormalEquations::widen_residuals() {
 
 double NormalEquations::price_of_sketch(Index buckets) const {
   constexpr double kFlopsInMoving = 15000;  // What a GPU can do while an element crosses the link and returns.
+  constexpr double kBytesPerSecondAmongRanks = 1e9;
   const Gram& gram = gram_.lead();
   const Index n = gram_.x().rows();
-  const auto rows = static_cast<double>(Sketch::rows(n, m_, buckets));
+  const auto rows = static_cast<double>(Sketch::rows(shard_.total, m_, buckets)) * shard_.share();
   const bool moves = !resident_ && call_.device().device().is_gpu();
   const double flops = std::pow(m_, 2) * (whitens_sketch_ ? 2 : 1) *
                        std::max(rows, moves ? kFlopsInMoving * std::ceil(rows / static_cast<double>(block_rows_)) : 0);
-  const double sketch = flops / call_.device().flops_per_second() + gram.seconds(n, false);
+  const double adding_up = shard_.is_shared() ? std::pow(m_, 2) / 2 * kNumber / kBytesPerSecondAmongRanks : 0;
+  const double sketch =
+      ranks().maximum_of(flops / call_.device().flops_per_second() + gram.seconds(n, false)) + adding_up;
   const auto uses = static_cast<double>(keeps_sketch_ ? options_.penalty.values.size() : 1);
-  return sketch / uses / gram.seconds(std::max<Index>(gram.rows(), 1), gram.is_stored());
+  return sketch / uses / ranks().maximum_of(gram.seconds(std::max<Index>(gram.rows(), 1), gram.is_stored()));
 }
 
 // A sketch of 4m takes about 10 steps, one of 2m about 18.
@@ -183,17 +209,18 @@ Index NormalEquations::first_buckets() const {
   constexpr double kPriceFor4m = 15;
   constexpr double kPriceFor2m = 25;
   if (!may_sketch_) return 0;
-  if (options_.preconditioner == Preconditioner::sketch || price_of_sketch(4 * m_) < kPriceFor4m) return 4 * m_;
+  if (options_.preconditioner == Preconditioner::sketch || price_of_4m_ < kPriceFor4m) return 4 * m_;
   return price_of_sketch(2 * m_) < kPriceFor2m ? 2 * m_ : 0;
 }
 
-double NormalEquations::patience() const { return may_sketch_ && buckets_ == 0 ? price_of_sketch(4 * m_) : HUGE_VAL; }
+double NormalEquations::patience() const { return may_sketch_ && buckets_ == 0 ? price_of_4m_ : HUGE_VAL; }
 
 void NormalEquations::precondition(const RowTerms& weights, double typical, bool last) {
   InverseOfP& inverse = inverse_.value();
   if (buckets_ == 0) {
     inverse.from_centers(weights, typical, centers_->rows, options_.tol == 0);
-  } else if (const Sketch sketch(call_, gram_, weights, centers_->rows, buckets_, model_.seed); whitens_sketch_) {
+  } else if (const Sketch sketch(call_, gram_, shard_, weights, centers_->rows, buckets_, model_.seed);
+             whitens_sketch_) {
     inverse.from_whitened_sketch(sketch, block_rows_, keeps_sketch_ && last);
   } else {
     inverse.from_sketch(sketch, block_rows_);

@@ -11,10 +11,11 @@ struct Demands {
   Index targets = 1;
   std::vector<ArrayView> companions;  ///< Arrays like those that it will stream beside X.
   Index vectors = 0;                  ///< Of m x targets numbers, besides those of conjugate gradients.
+  std::optional<Shard> shard;         ///< By default X is all the rows.
 };
 
 /// The constructor only plans: it shares out the budget, or says how much is missing. Vectors are m x targets float64
-/// matrices on the device.
+/// matrices on the device. Among ranks all its steps are collective: each has its own rows of K, and some of Kj.
 class NormalEquations {
  public:
   /// `model` has its kernel, in which sigma may still be "auto", and its precision. It must outlive this.
@@ -48,7 +49,7 @@ class NormalEquations {
   double patience() const;
   /// Makes all later preconditioners sketches.
   void prefer_sketch() { buckets_ = 4 * m_; }
-  void apply_inverse(const ArrayView& g, const ArrayView& out) const { inverse_.value().apply(g, out); }
+  void apply_inverse(const ArrayView& g, const ArrayView& out) const;
 
  private:
   /// The least that a worker needs, in the present layout.
@@ -57,21 +58,24 @@ class NormalEquations {
   void share_out();
   void normal(SharedGram& gram, const ArrayView& v, const RowTerms& terms, const ArrayView& u, double sign,
               const ArrayView& out);
-  /// Kj v, until the next call.
+  /// This rank's term of Kj v, until the next call.
   ArrayView times_kj(const ArrayView& v);
   /// What a sketch costs, counted in products with H.
   double price_of_sketch(Index buckets) const;
   Index first_buckets() const;
+  Ranks& ranks() const { return *shard_.ranks; }
 
   Call& call_;
   const FitOptions& options_;
   Model& model_;
+  Shard shard_;
   Index m_, t_, vectors_;
   std::unique_ptr<linalg::Dense> dense_;
   SharedGram gram_;
   std::optional<SharedGram> wide_;  // K in float64, for a float32 fit whose residual is lost in rounding.
   SharedGram* for_residuals_ = &gram_;
   std::optional<Gram> kmm_;
+  std::optional<Gram> kmm_rows_;  // This rank's, if there are several.
   bool whitens_sketch_;
   bool resident_ = true;  // Whether the preconditioner's square is on the device.
   bool may_sketch_ = false;
@@ -81,7 +85,8 @@ class NormalEquations {
   std::vector<Index> spare_;  // What each worker has for its Grams beyond their least.
   Index tile_allowance_ = 0;  // Of each worker, for a square on the host.
   Index block_rows_ = 0;      // Of the sketch.
-  Index buckets_ = 0;         // Zero for the centers' preconditioner.
+  double price_of_4m_ = 0;
+  Index buckets_ = 0;  // Zero for the centers' preconditioner.
 
   const Centers* centers_ = nullptr;
   std::optional<CenterMatrix> kj_;

@@ -22,9 +22,9 @@ Index InverseOfP::bytes(const linalg::Dense& dense, Index m, Index targets, bool
   return vectors + (resident ? m * m * size_of(DType::float64) + 2 * linalg::resident_cholesky_bytes(dense, m) : 0);
 }
 
-InverseOfP::InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj, Index targets,
+InverseOfP::InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj, const Shard& shard, Index targets,
                        std::optional<Index> tile_allowance)
-    : call_(call), dense_(dense), kj_(kj), tile_allowance_(tile_allowance) {
+    : call_(call), dense_(dense), kj_(kj), shard_(shard), tile_allowance_(tile_allowance) {
   const Index m = kj.kmm.rows();
   square_ = new_square();
   scratch_ = call.device().allocate({m, targets});
@@ -48,7 +48,7 @@ Index InverseOfP::factor(const ArrayView& lower, Diagonal diagonal, double adden
   out.reset();
   out = tile_allowance_ ? linalg::streamed_cholesky(call_, dense_, lower, *tile_allowance_)
                         : linalg::resident_cholesky(dense_, lower);
-  return out->failing_minor();
+  return static_cast<Index>(shard_.ranks->maximum_of(static_cast<double>(out->failing_minor())));
 }
 
 void InverseOfP::add_square(const ArrayView& a, double beta, const ArrayView& out) {
@@ -79,7 +79,7 @@ void InverseOfP::from_centers(const RowTerms& weights, double typical, std::span
   const Index m = square_.rows();
   std::vector<double> inverses(m, typical / weights.weight_scale);
   inverse_weights_ = {};
-  if (weights.weight && !rows.empty()) call_.take(weights.weight, rows, ArrayView(inverses.data(), {m}));
+  if (weights.weight && !rows.empty()) inverses = shard_.gather_values(call_, weights.weight, rows);
   for (double& value : inverses) value = static_cast<double>(m) / std::max(value * weights.weight_scale, floor);
   inverse_weights_ = call_.widened(ArrayView(inverses.data(), {m}));
 
@@ -104,8 +104,9 @@ void InverseOfP::from_sketch(const Sketch& sketch, Index block_rows) {
   Executor& holder = call_.at(square_);
   inverse_weights_ = {};
   kj_.kmm.matrix(square_);
-  holder.assign(square_, multiply_add(kj_.penalty, square_));
+  holder.assign(square_, multiply_add(shard_.ranks->is_lead() ? kj_.penalty : 0, square_));
   sketch.stream(square_.rows(), block_rows, [&](const ArrayView& b) { add_square(b, 1, square_); });
+  shard_.sum_triangle(call_, square_, true);
   holder.mirror(square_);  // The upper triangle keeps P for another attempt.
   const Diagonal plain = diagonal();
   const double rounding = rounding_of(plain, kj_.penalty * kj_.delta);
@@ -128,6 +129,7 @@ void InverseOfP::from_whitened_sketch(const Sketch& sketch, Index block_rows, bo
       first_->forward(b, f);
       add_square(f, std::exchange(earlier, 1), square_.transposed());
     });
+    shard_.sum_triangle(call_, square_.transposed(), earlier != 0);
     kept_ = {};
     if (keeps) call_.copy(square_, kept_ = new_square());
     return factor_whitened();

@@ -18,12 +18,13 @@ struct CenterMatrix {
   double penalty = 0;
 };
 
+/// Making one is collective, and all ranks fail or succeed together.
 class InverseOfP {
  public:
   static Index bytes(const linalg::Dense& dense, Index m, Index targets, bool resident);
 
   /// With a `tile_allowance` the square waits on the host, outside the budget, and streams through so much memory.
-  InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj, Index targets,
+  InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj, const Shard& shard, Index targets,
              std::optional<Index> tile_allowance);
 
   /// P = Kj D (Kj + penalty m / D) / m (Rudi, Carratino and Rosasco, 2017). D holds the weights of the centers' own
@@ -60,6 +61,7 @@ class InverseOfP {
   Call& call_;
   linalg::Dense& dense_;
   const CenterMatrix& kj_;
+  Shard shard_;
   std::optional<Index> tile_allowance_;
   Array square_, scratch_, kept_;
   Array inverse_weights_;  // m / D

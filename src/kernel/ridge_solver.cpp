@@ -26,7 +26,8 @@ class RidgeSolver {
         cg_(
             equations_.dense(), coef_,
             [this](const ArrayView& p, const ArrayView& out) { equations_.multiply(p, data_.weighting(), out); },
-            [this](const ArrayView& g, const ArrayView& out) { equations_.apply_inverse(g, out); }) {}
+            [this](const ArrayView& g, const ArrayView& out) { equations_.apply_inverse(g, out); },
+            [this](std::span<double> dots) { fit_.data.ranks().agree(dots); }) {}
 
   void run() {
     equations_.descend({}, data_.misfit(), {}, b_);
@@ -74,7 +75,7 @@ class RidgeSolver {
     fit_.step(cg_, target);
     ++fit_.model.n_iter;
     call_.report("solve", ++steps_, options_.max_iter);
-    return !options_.callback || !options_.callback(fit_.model.n_iter, coefficients(), cg_.residual());
+    return !fit_.is_told_to_stop([&] { return coefficients(); }, cg_.residual());
   }
 
   Outcome take_every_step() {
@@ -150,7 +151,8 @@ void plan_ridge(Call& call, FitOptions options, const Rows& x, const ArrayView& 
 
 Model solve_ridge(Call& call, const FitOptions& options, const TrainingSet& data, const Model* previous) {
   return run_fit(call, options, std::ranges::min(options.penalty.values), data, previous,
-                 {data.targets(), {data.y(), data.weight()}, kVectors}, [](const Fit& fit) { RidgeSolver(fit).run(); });
+                 {data.targets(), {data.y(), data.weight()}, kVectors, data.shard()},
+                 [](const Fit& fit) { RidgeSolver(fit).run(); });
 }
 
 }  // namespace hr::kernel

@@ -8,25 +8,28 @@
 
 namespace hr::kernel {
 
-Sketch::Sketch(Call& call, const SharedGram& gram, const RowTerms& weights, std::vector<Index> own_rows, Index buckets,
-               std::uint64_t seed)
+Sketch::Sketch(Call& call, const SharedGram& gram, const Shard& shard, const RowTerms& weights,
+               std::span<const Index> own_rows, Index buckets, std::uint64_t seed)
     : call_(call),
       gram_(gram.lead()),
       x_(gram.x()),
+      shard_(shard),
       weights_(weights),
-      own_rows_(std::move(own_rows)),
+      own_rows_(shard.own(own_rows)),
       buckets_(buckets),
-      seed_(seed) {
+      seed_(seed + shard.first) {
   std::ranges::sort(own_rows_);
   own_rows_.erase(std::ranges::unique(own_rows_).begin(), own_rows_.end());
 }
 
 std::vector<Sketch::Part> Sketch::parts(Index m) const {
   const Index n = x_.rows();
-  if (rows(n, m, buckets_) == n) return {{n, 1, [](Index bucket, Index /*run*/) { return Pick{bucket, 1}; }}};
+  if (n == 0 || rows(shard_.total, m, buckets_) == shard_.total)
+    return {{n, 1, [](Index bucket, Index /*run*/) { return Pick{bucket, 1}; }}};
 
   // Each run of s rows fills every bucket once, turned by its own offset, so that the buckets stay even.
-  const Index s = round_up(buckets_, gram_.tile_rows());
+  const Index s =
+      round_up(static_cast<Index>(std::ceil(static_cast<double>(buckets_) * shard_.share())), gram_.tile_rows());
   const auto mixed = [this, n, s, offsets = random_bits(~seed_, 0), signs = random_bits(~seed_, 1)](Index bucket,
                                                                                                     Index run) {
     const Index row = run * s + (bucket + random_below(offsets, run, s)) % s;
@@ -41,7 +44,7 @@ void Sketch::fill(const Part& part, Index first, const ArrayView& out) const {
   const Index tile = gram_.tile_rows();
   const Index most_tiles = std::min(out.rows(), gram_.chunk_rows()) / tile;
   const Index most_runs = gram_.chunk_rows() / (most_tiles * tile);
-  const double root_of_scale = std::sqrt(weights_.weight_scale / static_cast<double>(x_.rows()));
+  const double root_of_scale = std::sqrt(weights_.weight_scale / static_cast<double>(shard_.total));
   std::vector<Index> picks;
   std::vector<double> signs;
   for (Index top = 0; top < out.rows(); top += most_tiles * tile) {

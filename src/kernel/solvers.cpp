@@ -57,6 +57,10 @@ void Fit::record(Model::Outcome outcome, double residual) const {
   model.residual = std::max(model.residual, residual);
 }
 
+bool Fit::is_told_to_stop(const std::function<Array()>& coef, double residual) const {
+  return data.ranks().any(options.callback && options.callback(model.n_iter, coef(), residual));
+}
+
 void Fit::step(linalg::ConjugateGradient& cg, double target) const {
   if (cg.step(target)) return;
   call.check_watched();
@@ -71,7 +75,8 @@ Model run_fit(Call& call, const FitOptions& options, double least_penalty, const
   const Rows& x = data.x();
   Model model;
   model.kernel = options.kernel;
-  model.seed = seed_for(options, previous);
+  Ranks& ranks = data.ranks();
+  model.seed = ranks.joined(std::vector{seed_for(options, previous)}).front();
   model.intercept = data.intercept();
   const CenterChoice choice(call, options, data, model.seed);
   const Index m = choice.outline().rows;
@@ -86,13 +91,17 @@ Model run_fit(Call& call, const FitOptions& options, double least_penalty, const
     std::ranges::copy(centers.rows, model.center_rows.as<Index>());
   }
   resolve_sigma(call, centers.points, model.kernel);
+  ranks.agree(model.kernel.sigma.values);
   model.coef = zeros_on_host({std::ssize(options.penalty.values), m, data.targets()});
   const ArrayView all = model.coef.flat();
 
   run_explained(call, model.kernel, x, "centers", centers.points, [&] {
     NormalEquations equations(call, options, x, choice.outline(), model, demands);
     equations.load(centers);
-    solve({call, options, data, equations, model, warm_start(options, previous, centers.points, data.targets())});
+    const Array start = warm_start(options, previous, centers.points, data.targets());
+    if (data.shard().is_shared()) ranks.require_same({{"warm_start, or the last fit", bytes_of(start)}});
+    solve({call, options, data, equations, model, start});
+    ranks.agree(call, all);
     if (first_not_finite_row(all, 1) < all.rows()) call.fail("the coefficients overflow float64; scale y down.");
   });
   return model;

@@ -33,6 +33,8 @@ struct Fit {
   ArrayView start_for(Index place) const;
   /// Keeps the worst outcome and the largest residual.
   void record(Model::Outcome outcome, double residual) const;
+  /// By the callback, on any rank.
+  bool is_told_to_stop(const std::function<Array()>& coef, double residual) const;
   /// One step of `cg`; throws if the system is not positive definite.
   void step(linalg::ConjugateGradient& cg, double target) const;
 };

@@ -20,8 +20,15 @@ void require_weights(Call& call, const ArrayView& weight) {
 }
 
 TrainingSet::TrainingSet(Call& call, const Matrix& x, const ArrayView& y, const ArrayView& weight,
-                         std::vector<double> classes, bool fit_intercept)
-    : x_(call, "X", x), y_(y), weight_(weight), view_{.classes = std::move(classes)}, weighted_rows_(x.rows()) {
+                         std::vector<double> classes, bool fit_intercept, const std::optional<Shard>& shard)
+    : x_(call, "X", x),
+      y_(y),
+      weight_(weight),
+      view_{.classes = std::move(classes)},
+      shard_(shard.value_or(Shard::whole(x.rows()))),
+      weighted_(shard_) {
+  // Once a sum has spread a NaN, no rank could tell whose it was.
+  if (shard_.is_shared()) require_finite(call, "X", x_);
   require_finite(call, "y", y);
   require_weights(call, weight);
   if (weight) survey_weights(call);
@@ -36,23 +43,25 @@ void TrainingSet::center(Executor& device, const ArrayView& y, const ArrayView& 
 
 void TrainingSet::survey_weights(Call& call) {
   double sum = 0;
-  weighted_rows_ = 0;
+  Index positive = 0;
   read_on_host(call, {weight_}, [&](const Chunk& chunk) {
     const Grid values(chunk.inputs[0]);
     for (Index i = 0; i < chunk.rows; ++i) {
       sum += values(i, 0);
-      weighted_rows_ += values(i, 0) > 0 ? 1 : 0;
+      positive += values(i, 0) > 0 ? 1 : 0;
     }
   });
-  if (weighted_rows_ == 0) call.fail("every sample_weight is zero; at least one weight must be positive.");
-  weight_scale_ = static_cast<double>(rows()) / sum;
+  weighted_ = Shard::among(ranks(), positive);
+  sum = ranks().sum_of(sum);
+  if (weighted_.total == 0) call.fail("every sample_weight is zero; at least one weight must be positive.");
+  weight_scale_ = static_cast<double>(shard_.total) / sum;
   if (!std::isnormal(weight_scale_)) call.fail("sample_weight sums to {}; scale the weights towards one.", sum);
 }
 
 template <class Visit>
 void TrainingSet::visit_targets(Call& call, const Visit& visit) const {
   const Index t = targets();
-  const double to_share = weight_scale_ / static_cast<double>(rows());
+  const double to_share = weight_scale_ / static_cast<double>(shard_.total);
   read_on_host(call, {y_, weight_}, [&](const Chunk& chunk) {
     const Formula target =
         classes().empty() ? just(chunk.inputs[0]) : match(chunk.inputs[0], ArrayView(classes().data(), {1, t}));
@@ -67,17 +76,20 @@ void TrainingSet::visit_targets(Call& call, const Visit& visit) const {
 void TrainingSet::survey_targets(Call& call, bool fit_intercept) {
   const Index t = targets();
   std::vector<double> mean(t);
-  std::vector<double> low(t, std::numeric_limits<double>::max());
+  std::vector<double> minus_low(t, std::numeric_limits<double>::lowest());
   std::vector<double> high(t, std::numeric_limits<double>::lowest());
   visit_targets(call, [&](Index j, double value, double share) {
     mean[j] += share * value;
-    low[j] = std::min(low[j], value);
+    minus_low[j] = std::max(minus_low[j], -value);
     high[j] = std::max(high[j], value);
   });
+  ranks().sum(mean);
+  ranks().maximum(minus_low);
+  ranks().maximum(high);
   for (Index j = 0; j < t; ++j) {
     constexpr int kWidestExponent = 1000;
-    view_.intercept.push_back(fit_intercept ? std::clamp(mean[j], low[j], high[j]) : 0);
-    const double largest = std::max(high[j] - intercept()[j], intercept()[j] - low[j]);
+    view_.intercept.push_back(fit_intercept ? std::clamp(mean[j], -minus_low[j], high[j]) : 0);
+    const double largest = std::max(high[j] - intercept()[j], intercept()[j] + minus_low[j]);
     units_.push_back(largest > 0 ? std::exp2(std::clamp(std::ilogb(largest), -kWidestExponent, kWidestExponent)) : 1);
     view_.scale.push_back(1 / units_.back());
   }
@@ -86,6 +98,7 @@ void TrainingSet::survey_targets(Call& call, bool fit_intercept) {
     const double scaled = (value - intercept()[j]) / units_[j];
     mean_squares_[j] += share * scaled * scaled;
   });
+  ranks().sum(mean_squares_);
 }
 
 }  // namespace hr::kernel

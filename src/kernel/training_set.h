@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernel/gram.h"
+#include "kernel/shard.h"
 
 namespace hr::kernel {
 
@@ -12,7 +13,7 @@ class TrainingSet {
  public:
   /// With `classes`, y holds labels, and each class listed gives a column of +1 and -1. Checks all but X's values.
   TrainingSet(Call& call, const Matrix& x, const ArrayView& y, const ArrayView& weight, std::vector<double> classes,
-              bool fit_intercept);
+              bool fit_intercept, const std::optional<Shard>& shard = {});
 
   const Rows& x() const { return x_; }
   const ArrayView& y() const { return y_; }
@@ -20,7 +21,10 @@ class TrainingSet {
   const ArrayView& weight() const { return weight_; }
   double weight_scale() const { return weight_scale_; }
   Index rows() const { return x_.rows(); }
-  Index weighted_rows() const { return weighted_rows_; }
+  const Shard& shard() const { return shard_; }
+  Ranks& ranks() const { return *shard_.ranks; }
+  /// The same for the rows that have weight.
+  const Shard& weighted() const { return weighted_; }
   Index targets() const { return classes().empty() ? y_.cols() : std::ssize(classes()); }
   const std::vector<double>& classes() const { return view_.classes; }
   const std::vector<double>& intercept() const { return view_.intercept; }
@@ -50,7 +54,7 @@ class TrainingSet {
   ArrayView y_, weight_;
   Targets view_;
   double weight_scale_ = 1;
-  Index weighted_rows_;
+  Shard shard_, weighted_;
 
   std::vector<double> units_;
   std::vector<double> mean_squares_;

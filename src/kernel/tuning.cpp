@@ -49,6 +49,7 @@ class Study {
     } else {
       require_floats(call_, "y", y, 1, 2, "(n,) or (n, t)");
     }
+    if (options_.comm.size > 1) call_.fail("comm has several ranks, but only a fit can be shared among them.");
     require_differentiable(call_, options_.kernel, x);
     begin_fit(call_, options_, x, y, {});
     std::vector<double> classes;

@@ -13,10 +13,13 @@ class ConjugateGradient {
  public:
   using Operator = std::function<void(const ArrayView& in, const ArrayView& out)>;
 
+  /// Gives the processes that run one iteration side by side the same scalars.
+  using Agreement = std::function<void(std::span<double>)>;
+
   static Index bytes(Index rows, Index cols) { return 4 * (rows + 1) * cols * size_of(DType::float64); }
 
   /// Steps update `x` in place. `product` applies H, and `precondition` the inverse of P.
-  ConjugateGradient(Dense& dense, const ArrayView& x, Operator product, Operator precondition);
+  ConjugateGradient(Dense& dense, const ArrayView& x, Operator product, Operator precondition, Agreement agree = {});
 
   /// Measures residuals against <b, P^-1 b> in the present P. That stands for <b, H^-1 b>, of which `bounds` has an
   /// upper bound for each column: where P is far below H it would be far too large, and any residual look small.
@@ -30,10 +33,13 @@ class ConjugateGradient {
   double residual_of(std::size_t column) const;
 
  private:
+  std::vector<double> dots(const ArrayView& a, const ArrayView& b) const;
+
   Dense& dense_;
   ArrayView x_;
   Operator product_;
   Operator precondition_;
+  Agreement agree_;
   Array g_, z_, p_, q_;
   std::vector<double> reference_;
   std::vector<double> energy_;  // <g, P^-1 g>

@@ -39,6 +39,8 @@ Domain::Domain(const Call& call, const ArrayView& m, const GridOptions& options)
     call.fail("m has shape {}; {} moments go with 1 to {} axes of cells, one for each direction.", m.shape.text(),
               closure_.moments, closure_.dims);
   }
+  planes_ = m.shape[1];
+  plane_cells_ = std::accumulate(m.shape.begin() + 2, m.shape.end(), Index{1}, std::multiplies());
   for (const auto& [name, count] :
        {std::pair("dx", std::ssize(options.dx)), {"boundary", std::ssize(options.boundary)}}) {
     if (count != 1 && count != axes())
@@ -74,7 +76,7 @@ std::vector<int> Domain::rows_along(int axis) const {
   return rows;
 }
 
-void Domain::survey(Call& call) {
+void Domain::survey(Call& call, Ranks& ranks) {
   constexpr double kVacuumShare = 1e-14;
   std::vector<std::pair<int, const std::vector<double>*>> inflows;
   for (int axis = 0; axis < axes(); ++axis) {
@@ -85,7 +87,9 @@ void Domain::survey(Call& call) {
   double densest = 0;
   if (!options_.min_mass) {
     for (const auto& inflow : inflows) densest = std::max(densest, inflow.second->front());
-    densest = std::max(densest, extremes_of(call, Field::of_cells(m_.first_row)).most[Extremes::kLargestFinite]);
+    if (m_.cells() > 0)
+      densest = std::max(densest, extremes_of(call, Field::of_cells(m_.first_row)).most[Extremes::kLargestFinite]);
+    densest = ranks.maximum_of(densest);
   }
   closure_.min_mass = options_.min_mass.value_or(kVacuumShare * densest);
   for (const auto& inflow : inflows) {
@@ -98,7 +102,7 @@ void Domain::survey(Call& call) {
 }
 
 Slab Domain::slab(Index first, Index count, Index halo) const {
-  if (count == planes()) return {first, count};
+  if (count == planes() || count == 0) return {first, count};
   if (boundary(0).periodic) return {first, count, halo, halo};
   return {first, count, std::min(halo, first), std::min(halo, planes() - first - count)};
 }
@@ -108,6 +112,10 @@ Array Domain::allocate(Executor& device, Index planes) const {
 }
 
 void Domain::load(Call& call, const Slab& slab, const ArrayView& table) const {
+  if (m_.cells() < planes() * plane_cells()) {
+    if (slab.count > 0) read_cells(call, m_, first_cell(slab), planes_of(table, slab.before, slab.count));
+    return;
+  }
   for (Index done = 0; done < slab.planes();) {
     const Index first = (slab.first - slab.before + done + planes()) % planes();
     const Index count = std::min(slab.planes() - done, planes() - first);

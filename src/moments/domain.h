@@ -3,6 +3,7 @@
 
 #include "headrace/moments_flow.h"
 #include "moments/cells.h"
+#include "runtime/ranks.h"
 
 namespace hr::moments {
 
@@ -20,15 +21,17 @@ class Domain {
  public:
   Domain(const Call& call, const ArrayView& m, const GridOptions& options);
 
+  /// Makes the moments the planes from `first` on of a grid that has so many.
+  void lie_within(Index first, Index planes) { std::tie(first_, planes_) = std::pair(first, planes); }
   /// Settles the mass of a vacuum, and the speeds that flow in. The call must have been placed.
-  void survey(Call& call);
+  void survey(Call& call, Ranks& ranks = Ranks::alone());
 
   const Field& moments() const { return m_; }
   const Closure& closure() const { return closure_; }
   bool raises() const { return options_.errors == Errors::raise; }
   int axes() const { return m_.first_row.ndim(); }
-  Index planes() const { return m_.first_row.shape[0]; }
-  Index plane_cells() const { return m_.cells() / planes(); }
+  Index planes() const { return planes_; }
+  Index plane_cells() const { return plane_cells_; }
   Index plane_bytes() const { return plane_cells() * m_.cell_bytes(); }
   double dx(int axis) const { return options_.dx[options_.dx.size() > 1 ? axis : 0]; }
   double inflow_speed(int axis) const { return inflow_speed_[axis]; }
@@ -41,7 +44,9 @@ class Domain {
   ArrayView planes_of(const ArrayView& table, Index first, Index count) const {
     return table.slice_cols(first * plane_cells(), count * plane_cells());
   }
-  /// Reads a slab of the moments, with its halos.
+  /// Where a slab's own planes start among the cells of the moments.
+  Index first_cell(const Slab& slab) const { return (slab.first - first_) * plane_cells(); }
+  /// Reads those, and its halos too if the moments are the whole grid.
   void load(Call& call, const Slab& slab, const ArrayView& table) const;
 
   /// One stage along `axis`, over a slab's own planes. The tables start at the slab's first halo.
@@ -53,6 +58,9 @@ class Domain {
   std::vector<int> rows_along(int axis) const;
 
   Field m_;
+  Index first_ = 0;
+  Index planes_ = 0;
+  Index plane_cells_ = 0;
   const GridOptions& options_;
   Closure closure_;
   std::array<std::vector<int>, kMaxGridAxes> rows_;

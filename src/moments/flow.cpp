@@ -1,58 +1,15 @@
 // Free transport through time. Each worker keeps a slab of the grid on its device from start to end.
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "moments/closure.h"
-#include "moments/domain.h"
+#include "moments/crew.h"
 #include "runtime/checks.h"
 #include "runtime/team.h"
 
 namespace hr::moments {
 namespace {
-
-/// Where the workers of a run meet, on the host.
-class Crew {
- public:
-  /// Each slab is at least as thick as a halo, or else one worker takes all.
-  Crew(Team& team, Index planes) : team_(team), starts_{0, planes} {
-    if (planes >= kMaxStages * team.size()) {
-      starts_ = team.split(planes - kMaxStages * team.size());
-      for (int worker = 0; worker <= team.size(); ++worker) starts_[worker] += kMaxStages * worker;
-    }
-    tallies_.resize(size());
-  }
-
-  int size() const { return static_cast<int>(starts_.size()) - 1; }
-  Index first(int worker) const { return starts_[worker]; }
-  Index count(int worker) const { return starts_[worker + 1] - starts_[worker]; }
-  /// A worker's first planes, or its last.
-  const Array& edge(int worker, int side) const { return edges_[(worker + size()) % size() * 2 + side]; }
-  void allocate_edges(const Shape& shape, DType dtype) {
-    for (int k = 0; k < 2 * size(); ++k) edges_.push_back(Array::empty(shape, dtype));
-  }
-
-  void meet(Call& call) {
-    Index round = 0;
-    team_.announce([&] { round = arrivals_++ / size(); });
-    team_.await(call, [&] { return arrivals_ >= (round + 1) * size(); });
-  }
-
-  /// Of all workers' tallies.
-  Tally sum(Call& call, int worker, const Tally& own) {
-    tallies_[worker] = own;
-    meet(call);
-    Tally all;
-    for (const Tally& tally : tallies_) all.merge(tally);
-    meet(call);
-    return all;
-  }
-
- private:
-  Team& team_;
-  std::vector<Index> starts_;
-  std::vector<Tally> tallies_;
-  std::vector<Array> edges_;
-  Index arrivals_ = 0;
-};
 
 /// One worker's part of a run. All workers take the same decisions, from the same tallies.
 class Stepper {
@@ -64,13 +21,14 @@ class Stepper {
         domain_(domain),
         options_(options),
         stages_(stages_of(options.scheme)),
-        slab_(domain.slab(crew.first(worker), crew.count(worker), stages_)) {
-    const Index edge_planes = crew.size() > 1 ? stages_ : 0;
+        slab_(crew.slab(worker)) {
+    const Index edge_planes = crew.is_alone() ? 0 : stages_;
     call.require_memory(2 * (slab_.planes() + edge_planes) * domain.plane_bytes() + 2 * kSweepBytes,
                         ", or list more devices");
     for (Array& state : states_) state = domain.allocate(call.device(), slab_.planes());
     notes_ = call.device().allocate({std::max(kClockWords, Index{Tally::kSize})});
     domain.load(call, slab_, states_[0]);
+    if (!crew.is_alone()) crew.exchange_halos(call, worker, states_[0], [] {});
 
     clock_ = {.fixed_step = options.dt.value_or(0),
               .cfl = options.cfl,
@@ -87,7 +45,9 @@ class Stepper {
     look.base = Base::moments;
     look.speed_limit = options.speed_limit;
     look.timed_directions = domain.axes();
-    clock_.observe(tally_of(look), 0);
+    Tally seen = tally_of(look);
+    crew.merge(call, worker, {&seen, 1});
+    clock_.observe(seen, 0);
   }
 
   const Clock& clock() const { return clock_; }
@@ -96,7 +56,7 @@ class Stepper {
     constexpr Index kTicks = 1000;
     ++clock_.outputs;
     for (clock_.aim(time); clock_.step > 0;) {
-      if (crew_.size() == 1) {
+      if (crew_.is_alone()) {
         run_ahead();
       } else {
         step_together();
@@ -106,8 +66,8 @@ class Stepper {
   }
 
   void write(const Field& out) {
-    write_cells(call_, domain_.planes_of(states_[current_], slab_.before, slab_.count), out,
-                slab_.first * domain_.plane_cells());
+    if (slab_.count == 0) return;
+    write_cells(call_, domain_.planes_of(states_[current_], slab_.before, slab_.count), out, domain_.first_cell(slab_));
   }
 
  private:
@@ -127,11 +87,12 @@ class Stepper {
   }
 
   Tally tally_of(Sweep job) {
+    if (slab_.count == 0) return {};
     job.tally = notes_.as<Tally>();
     engine_->sweep(job);
     Tally own;
     call_.copy(notes_.slice_rows(0, Tally::kSize), ArrayView(own.values, {Tally::kSize}));
-    return crew_.sum(call_, worker_, own);
+    return own;
   }
 
   /// Queues about as many steps as remain. The device keeps the clock, and skips any that prove too many.
@@ -162,24 +123,35 @@ class Stepper {
   }
 
   void step_together() {
-    const Index step = clock_.steps;
+    std::vector<Sweep> jobs;
+    std::vector<Tally> tallies;
     for (int k = 0; k < domain_.axes(); ++k, current_ = 1 - current_) {
-      Sweep job = sweep(step, k, current_);
+      Sweep& job = jobs.emplace_back(sweep(clock_.steps, k, current_));
       job.step = clock_.step;
-      if (job.axis == 0) exchange_halos();
-      clock_.record(tally_of(job), job.axis, job.ends_step);
+      tallies.push_back(job.axis == 0 ? across_slabs(job) : tally_of(job));
     }
+    crew_.merge(call_, worker_, tallies);
+    for (std::size_t k = 0; k < jobs.size(); ++k) clock_.record(tallies[k], jobs[k].axis, jobs[k].ends_step);
   }
 
-  /// The next meeting comes before any edge is written again.
-  void exchange_halos() {
-    const auto planes = [&](Index first) { return domain_.planes_of(states_[current_], first, stages_); };
-    const Index end = slab_.before + slab_.count;
-    call_.copy(planes(slab_.before), crew_.edge(worker_, 0));
-    call_.copy(planes(end - stages_), crew_.edge(worker_, 1));
-    crew_.meet(call_);
-    if (slab_.before > 0) call_.copy(crew_.edge(worker_ - 1, 1), planes(0));
-    if (slab_.after > 0) call_.copy(crew_.edge(worker_ + 1, 0), planes(end));
+  /// The planes that need no halo go while the halos travel, unless the slab is too thin to repay two more sweeps.
+  Tally across_slabs(const Sweep& whole) {
+    constexpr Index kLeastHalos = 16;
+    const Index rim = stages_;
+    const bool splits = whole.count >= kLeastHalos * rim;
+    Tally tally;
+    const auto add_planes = [&](Index first, Index count) {
+      Sweep part = whole;
+      part.begin += first;
+      part.count = count;
+      tally.merge(tally_of(part));
+    };
+    crew_.exchange_halos(call_, worker_, states_[current_], [&] {
+      if (splits) add_planes(rim, whole.count - 2 * rim);
+    });
+    add_planes(0, splits ? rim : whole.count);
+    if (splits) add_planes(whole.count - rim, rim);
+    return tally;
   }
 
   Call& call_;
@@ -205,28 +177,48 @@ void require_options(const Call& call, const FlowOptions& options) {
   if (options.max_steps.value_or(0) < 0) call.fail("max_steps is {}; it must be zero or more.", *options.max_steps);
 }
 
-}  // namespace
+void require_same_run(Ranks& ranks, const ArrayView& m, std::span<const double> times, const GridOptions& grid,
+                      const FlowOptions& options) {
+  if (ranks.size() == 1) return;
+  const auto text = [](const auto&... values) { return fmt::format("{}", std::tuple(values...)); };
+  std::string boundary;
+  for (const Boundary& ends : grid.boundary) boundary += text(ends.periodic, ends.left, ends.right);
+  ranks.require_same({{"the precision of m, or its shape off the first axis of cells",
+                       text(name_of(m.dtype), m.shape[0], std::span(m.shape.begin() + 2, m.shape.end()))},
+                      {"times", text(times)},
+                      {"dx", text(grid.dx)},
+                      {"boundary", boundary},
+                      {"dt or cfl", text(options.dt.value_or(0), options.cfl)},
+                      {"scheme or project", text(static_cast<int>(options.scheme), options.project)},
+                      {"speed_limit, max_skewness or min_mass",
+                       text(options.speed_limit, grid.max_skewness, grid.min_mass.value_or(-1))},
+                      {"max_steps or errors", text(options.max_steps.value_or(-1), static_cast<int>(grid.errors))}});
+}
 
-Flow flow(const ArrayView& m, std::span<const double> times, const GridOptions& grid, const FlowOptions& options,
-          const Context& context) {
-  Call call("moments.flow", context);
+Flow run(Call& call, Ranks& ranks, const ArrayView& m, std::span<const double> times, const GridOptions& grid,
+         const FlowOptions& options) {
   Domain domain(call, m, grid);
   require_times(call, times, 0);
   require_options(call, options);
+  require_same_run(ranks, m, times, grid, options);
+  const std::vector<Index> starts = ranks.starts(m.shape[1]);
+  domain.lie_within(starts[ranks.rank()], starts.back());
   // Without a fixed step, as many are expected as it takes to cross the grid. That is all that "auto" needs.
   const double last_time = times.empty() ? 0 : times.back();
-  const double steps = std::min(options.dt ? last_time / *options.dt : static_cast<double>(m.shape[1]),
+  const double steps = std::min(options.dt ? last_time / *options.dt : static_cast<double>(domain.planes()),
                                 static_cast<double>(options.max_steps.value_or(1'000'000)));
-  call.place({m}, 200 * static_cast<double>(m.size() * domain.axes()) * steps);
+  ranks.place(call, {m}, 200 * ranks.maximum_of(static_cast<double>(m.size() * domain.axes())) * steps);
+  if (ranks.size() > 1 && call.team().size() > 1) call.fail("device lists several; among ranks, each takes one.");
 
   Flow result{{times.begin(), times.end()}, call.result(joined({std::ssize(times)}, m.shape), m.dtype, m.device)};
-  if (result.moments.size() == 0) return result;
-  Crew crew(call.team(), domain.planes());
-  if (crew.size() > 1) crew.allocate_edges({m.shape[0], stages_of(options.scheme) * domain.plane_cells()}, m.dtype);
+  if (times.empty() || domain.planes() * domain.plane_cells() == 0) return result;
+  const int halo = stages_of(options.scheme);
+  const std::unique_ptr<Crew> crew =
+      ranks.size() > 1 ? crew_of_ranks(ranks, starts, domain, halo) : crew_of_workers(call.team(), domain, halo);
   Clock clock;
   const auto step = [&](int worker, Call& own) {
-    if (worker >= crew.size()) return;
-    Stepper stepper(own, worker, crew, domain, options);
+    if (worker >= crew->workers()) return;
+    Stepper stepper(own, worker, *crew, domain, options);
     for (Index k = 0; k < std::ssize(times); ++k) {
       stepper.advance_to(times[k], last_time);
       stepper.write(Field::of_rows(part_of(result.moments, k)));
@@ -234,11 +226,17 @@ Flow flow(const ArrayView& m, std::span<const double> times, const GridOptions& 
     }
     if (worker == 0) clock = stepper.clock();
   };
-  plan_all({[&] { domain.survey(call); }, [&] { call.team().run(step); }});
+  if (ranks.size() == 1) {
+    plan_all({[&] { domain.survey(call); }, [&] { call.team().run(step); }});
+  } else {  // A rank that lacks memory must not go on to the next collective step.
+    domain.survey(call, ranks);
+    step(0, call);
+  }
   call.synchronize();
 
   if (clock.faulted && domain.raises()) {
-    if (clock.steps == 0) refuse_invalid(call, domain.moments(), domain.closure());
+    if (clock.steps == 0 && m.size() > 0) refuse_invalid(call, domain.moments(), domain.closure());
+    ranks.meet();  // Another may have the cell to blame.
     call.fail<NumericalError>("the moments left the range of {} by t = {}; change the units, or set max_skewness.",
                               name_of(m.dtype), clock.t);
   }
@@ -253,6 +251,17 @@ Flow flow(const ArrayView& m, std::span<const double> times, const GridOptions& 
   result.clipped = clock.clipped;
   result.inflation = clock.inflation;
   result.clipped_by_step = clock.clipped_by_step;
+  return result;
+}
+
+}  // namespace
+
+Flow flow(const ArrayView& m, std::span<const double> times, const GridOptions& grid, const FlowOptions& options,
+          const Context& context) {
+  Ranks ranks("moments.flow", options.comm, context);
+  Call call("moments.flow", ranks.context());
+  Flow result;
+  ranks.run([&] { result = run(call, ranks, m, times, grid, options); });
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include "runtime/cpu/threads.h"
 #include "runtime/gpu.h"
 #include "runtime/host_memory.h"
+#include "runtime/placement.h"
 #include "runtime/team.h"
 
 namespace hr {
@@ -14,15 +15,6 @@ namespace {
 constexpr int kMaxThreads = 1024;
 constexpr std::size_t kMaxWorkers = 64;
 constexpr Index kUnlimited = std::numeric_limits<Index>::max() / 2;
-
-// From the sizes alone, never from timing or from whether CUDA has started: the same call must give the same bits.
-bool gpu_pays(Index bytes, double operations, int threads) {
-  constexpr double kOperationsPerCoreSecond = 4e10;
-  constexpr double kLinkBytesPerSecond = 1e10;
-  constexpr double kWorthStartingSeconds = 0.2;
-  const double cpu_seconds = operations / (kOperationsPerCoreSecond * threads);
-  return cpu_seconds > kWorthStartingSeconds + static_cast<double>(bytes) / kLinkBytesPerSecond;
-}
 
 /// A GPU's staging lies in the host's memory, so beside a CPU worker all share one budget.
 std::vector<Seat> seats_for(const std::vector<Device>& listed, int threads) {

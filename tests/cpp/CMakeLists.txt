@@ -18,6 +18,18 @@ target_link_libraries(bratu PRIVATE headrace::headrace)
 add_test(NAME example_newton COMMAND bratu)
 set_tests_properties(example_newton PROPERTIES PASS_REGULAR_EXPRESSION "5 steps; largest error 1.9296e-05")
 
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
+if(MPI_FOUND AND NOT HEADRACE_SANITIZE)
+  add_executable(two_solvers ${PROJECT_SOURCE_DIR}/examples/cluster/two_solvers.cpp)
+  target_compile_options(two_solvers PRIVATE ${HEADRACE_WARNINGS})
+  target_link_libraries(two_solvers PRIVATE headrace::headrace MPI::MPI_CXX)
+  add_test(NAME example_ranks COMMAND ${MPIEXEC_EXECUTABLE} -n 3 --oversubscribe --allow-run-as-root --mca btl self,tcp
+                                      --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo $<TARGET_FILE:two_solvers>)
+  set_tests_properties(example_ranks PROPERTIES TIMEOUT 120 PASS_REGULAR_EXPRESSION
+                                                "3 ranks: sin.1. is about 0.8415, and the mass is 75.000000000")
+endif()
+
 if(TARGET headrace_cuda)
   add_executable(invert_in_kernel ${PROJECT_SOURCE_DIR}/examples/moments/invert_in_kernel.cu)
   target_include_directories(invert_in_kernel PRIVATE ${PROJECT_SOURCE_DIR}/include)

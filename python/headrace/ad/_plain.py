@@ -100,7 +100,7 @@ def numbers(name: str, value: AnyArray) -> AnyArray:
         raise ValueError(f"{name} is sparse; it must be a dense array. hr.ad.matmul multiplies by a sparse matrix.")
     if _arrays.on_gpu(value):
         return value
-    if np.ma.is_masked(value):
+    if _arrays.is_masked(value):
         raise ValueError(f"{name} has masked elements; fill them in.")
     try:
         array = _arrays.to_numpy(value)

@@ -27,7 +27,7 @@ class _Version:
     traced: dict[int, str]  # The type of each leaf that it follows.
     marks: list[Any] = field(default_factory=list)
     kept: dict[int, Any] = field(default_factory=dict)  # The others.
-    unread: set[int] = field(default_factory=set)  # Those of the first that no result depends on.
+    read: list[tuple[int, int]] = field(default_factory=list)  # Those that a result depends on, after their places.
     core: _core.Plan | None = None  # None if the scheme is called afresh each time.
     why_not_fused: str | None = None
     gives_tuple: bool = False
@@ -36,7 +36,10 @@ class _Version:
     def holds_for(self, leaves: list[Any], structure: list[Any]) -> bool:
         if structure != self.structure or [_arguments.mark(leaves[k]) for k in self.traced] != self.marks:
             return False
-        return all(_arguments.is_unchanged(kept, leaves[k]) for k, kept in self.kept.items())
+        for k, kept in self.kept.items():  # noqa: SIM110 (every microsecond of a call delays its kernel)
+            if kept is not leaves[k] and not _arguments.is_unchanged(kept, leaves[k]):
+                return False
+        return True
 
 
 def _parts(result: Any) -> list[Any]:
@@ -153,13 +156,19 @@ class Plan:
     def _inputs(
         self, like: AnyArray, u: list[AnyArray], version: _Version, leaves: list[Any]
     ) -> tuple[Call, list[Any]]:
-        read = [k for k, kind in version.traced.items() if kind != "number" and k not in version.unread]
-        arrays = u + [_plain.floats("an argument", leaves[k]) for k in read]
+        arrays = list(u)
+        inputs: list[Any] = [0.0] * len(version.traced)
+        places = []
+        for place, k in version.read:
+            if version.traced[k] == "number":
+                inputs[place] = float(leaves[k])
+            else:
+                places.append(place)
+                arrays.append(_plain.floats("an argument", leaves[k]))
         call = Call(like, arrays, None if version.core else self._device, None, _plain.recycled)
-        exported = dict(zip(read, call.arguments[len(u) :], strict=True))
-        return call, [
-            float(leaves[k]) if kind == "number" else exported.get(k, 0.0) for k, kind in version.traced.items()
-        ]
+        for place, exported in zip(places, call.arguments[len(u) :], strict=True):
+            inputs[place] = exported
+        return call, inputs
 
     def _record(self, u: list[AnyArray], args: tuple[Any, ...], leaves: list[Any], structure: list[Any]) -> _Version:
         """An argument whose values the scheme turns out to need is kept, and the recording starts again."""
@@ -169,11 +178,12 @@ class Plan:
         if strange := [leaf for leaf in leaves if not _arguments.is_watchable(leaf)]:
             version.why_not_fused = f"changes to an argument of type {type(strange[0]).__name__} cannot be seen"
         while version.core is None and version.why_not_fused is None:
+            version.read = list(enumerate(version.traced))
             try:
                 version.core = self._compiled(u, args, version, leaves)
                 version.why_not_fused = version.core.why_not_fused
                 version.marks = [_arguments.mark(leaves[k]) for k in version.traced]
-                version.unread = {k for i, k in enumerate(version.traced) if not version.core.reads(i)}
+                version.read = [(place, k) for place, k in version.read if version.core.reads(place)]
                 version.kept = {
                     k: _arguments.snapshot(leaf) for k, leaf in enumerate(leaves) if k not in version.traced
                 }

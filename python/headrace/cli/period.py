@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import math
 import time as clock
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any
 
-import numpy as np
 import typer
-from numpy.typing import NDArray
 
-import headrace as hr
 from headrace.cli import options
-from headrace.cli.period_files import Curve, Findings, PlotFolder, read_batches
+from headrace.cli.period_files import Findings, PlotFolder, read_batches
+from headrace.cli.period_peaks import PeakTable, Totals
 from headrace.cli.period_search import Method, Search
-from headrace.cli.terminal import Progress, counted, print_json, print_rows, tell
+from headrace.cli.terminal import counted, print_json, print_rows, tell
 from headrace.period._columns import Request
 
-_CURVES_SHOWN = 10
 _SOME_FAILED, _ALL_FAILED = 1, 2
 
 
@@ -30,7 +27,10 @@ def _column(help: str) -> Any:
 def period(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Light curves: tables, FITS, ECSV, VOTable.")],
     *,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="PEAKS.csv", help="The CSV file to write.")],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="PEAKS.csv", help="The CSV file to write; with --scheduler, a folder."),
+    ],
     method: Annotated[
         Method,
         typer.Option(
@@ -53,6 +53,10 @@ def period(
     error: Annotated[str | None, _column("Their uncertainties, or none.")] = None,
     band_column: Annotated[str | None, _column("The bands, or none.")] = None,
     quality: Annotated[str | None, _column("Flags that are zero in good rows, or none.")] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="local|ADDRESS", help="Search a partitioned Parquet catalogue on a Dask cluster."),
+    ] = None,
     decimal: options.Decimal = None,
     device: options.Device = None,
     memory: options.Memory = None,
@@ -61,47 +65,74 @@ def period(
     """Find the periods of light curves.
 
     The output has a row for each peak, best first. A bad file or curve is named, and the rest are searched.
-    """
-    from headrace.io import whole_file
 
+    With --scheduler, each partition gets a Parquet file of peaks, and a second run does only those that are missing.
+    """
     _check_periods(min_period, max_period)
-    _check_table(output, paths)
     search = Search(method, min_period, max_period, peaks)
     request = Request(time, value, error, group, band, band_column, quality, tuple(missing or ()), decimal, True)
     findings = Findings()
     start = clock.perf_counter()
+    partitions: dict[str, int] = {}
+    if scheduler is None:
+        totals = _search_files(paths, output, plot, search, request, device, memory, findings)
+    elif plot is not None:
+        raise ValueError("--plot does not go with --scheduler; draw the curves that matter from their own files")
+    else:
+        from headrace.cli.catalogue import search_catalogue
+        from headrace.cli.catalogue_task import Worker
+
+        totals, partitions = search_catalogue(
+            paths, output, scheduler, search, request, Worker(device, memory), findings
+        )
+
+    findings.tell()
+    if totals.shortest and min_period is None:
+        tell(
+            "note", f"periods below {totals.shortest:.3g} were not tried on every curve; to go lower, pass --min-period"
+        )
+    if totals.longest < math.inf:
+        tell("note", f"periods above {totals.longest:.3g} were not tried on every curve; for more, pass --max-period")
+    if json:
+        counts = {"curves": totals.curves, "failed": findings.failures, "rows": totals.rows}
+        places = {"output": str(output), "plots": None if plot is None else str(plot)}
+        print_json({"method": method, **counts, **partitions, **places, "seconds": clock.perf_counter() - start})
+    else:
+        print_rows([("id", "period", search.statistic), *totals.first], align="<>>")
+        failed = f"; {findings.failures:,} could not be read or searched" if findings.failures else ""
+        plots = "" if plot is None else f", and plots to {plot}"
+        print(f"Wrote {counted(totals.rows, 'peak')} of {counted(totals.curves, 'curve')} to {output}{plots}{failed}")
+    if findings.failures or not totals.curves:
+        raise typer.Exit(_SOME_FAILED if totals.curves else _ALL_FAILED)
+
+
+def _search_files(
+    paths: list[Path],
+    output: Path,
+    plot: Path | None,
+    search: Search,
+    request: Request,
+    device: str | None,
+    memory: str | None,
+    findings: Findings,
+) -> Totals:
+    from headrace.io import append_csv, whole_file
+
+    _check_table(output, paths)
     with options.running_on(device, memory) as progress:
         folder = None if plot is None else PlotFolder(plot, keep=[output, *paths])
         try:
             with whole_file(output) as file:
-                table = _PeakTable(file, search, folder, findings, progress)
+                table = PeakTable(partial(append_csv, file), search, findings, folder, progress)
                 for batch in read_batches(paths, request, findings, progress):
                     table.add(batch)
-                if not table.curves:
+                if not table.totals.curves:
                     raise typer.Exit(_ALL_FAILED)
         except typer.Exit:
             if findings.failures != 1:  # a single error says it all
                 tell("error", f"no curve could be searched, so {output} was not written")
             raise
-
-    findings.tell()
-    if table.shortest and min_period is None:
-        tell(
-            "note", f"periods below {table.shortest:.3g} were not tried on every curve; to go lower, pass --min-period"
-        )
-    if table.longest < np.inf:
-        tell("note", f"periods above {table.longest:.3g} were not tried on every curve; for more, pass --max-period")
-    if json:
-        counts = {"curves": table.curves, "failed": findings.failures, "rows": table.rows}
-        places = {"output": str(output), "plots": None if plot is None else str(plot)}
-        print_json({"method": method, **counts, **places, "seconds": clock.perf_counter() - start})
-    else:
-        print_rows([("id", "period", search.statistic), *table.first], align="<>>")
-        failed = f"; {findings.failures:,} could not be read or searched" if findings.failures else ""
-        plots = "" if plot is None else f", and plots to {plot}"
-        print(f"Wrote {counted(table.rows, 'peak')} of {counted(table.curves, 'curve')} to {output}{plots}{failed}")
-    if findings.failures:
-        raise typer.Exit(_SOME_FAILED)
+    return table.totals
 
 
 def _check_periods(shortest: float | None, longest: float | None) -> None:
@@ -118,83 +149,3 @@ def _check_table(output: Path, inputs: list[Path]) -> None:
     check_output(output, inputs=inputs)
     if output.suffix.lower() in (".parquet", ".pq", ".fits", ".ecsv", ".vot", ".xlsx", ".gz", ".json", ".png"):
         raise ValueError(f"cannot write {output}: peaks are written as CSV; give a name that ends in .csv")
-
-
-class _PeakTable:
-    """Searches batch after batch, and writes each one's rows and pictures before the next is read."""
-
-    def __init__(
-        self, file: BinaryIO, search: Search, folder: PlotFolder | None, findings: Findings, progress: Progress
-    ) -> None:
-        self.curves = self.rows = 0
-        self.first: list[tuple[str, str, str]] = []
-        #: The largest of the curves' shortest default periods.
-        self.shortest = 0.0
-        #: The least of their longest ones, where the number of points has set that.
-        self.longest = np.inf
-        self._file, self._search, self._folder, self._findings = file, search, folder, findings
-        self._progress = progress
-
-    def add(self, batch: list[Curve]) -> None:
-        from headrace.io import append_csv
-
-        for curves, top in self._searched(batch):
-            found = (np.asarray(top.index) >= 0) & (np.asarray(top.status) == 0)[:, None]
-            pictures = [""] * len(curves)
-            for index, curve in enumerate(curves):
-                if not found[index, 0]:
-                    status = hr.period.Status(int(top.status[index]))
-                    self._findings.fail(f"{curve.place}: {self._search.explain(status, curve)}")
-                    continue
-                self.curves += 1
-                self.shortest = max(self.shortest, self._search.default_shortest(curve.t))
-                if self._search.max_period is None:
-                    self.longest = min(self.longest, self._search.default_longest(curve.t))
-                if len(self.first) < _CURVES_SHOWN:
-                    self.first.append((curve.id, f"{top.period[index, 0]:.8g}", f"{top.value[index, 0]:.4g}"))
-                if self._folder is not None:
-                    pictures[index] = self._draw(self._folder, curve, top, index)
-            self.rows += int(found.sum())
-            append_csv(self._file, self._columns(curves, top, found, pictures))
-
-    def _searched(self, batch: list[Curve]) -> Iterator[tuple[list[Curve], hr.period.Peaks]]:
-        """The peaks of the batch. If a call fails as a whole, halving the batch finds the curve that is to blame."""
-        try:
-            top = self._search.peaks_of([(curve.t, curve.y, curve.dy) for curve in batch])
-        except (ValueError, MemoryError) as error:
-            if len(batch) == 1:
-                self._findings.fail(f"{batch[0].place}: ", error)
-                return
-        else:
-            yield batch, top
-            return
-        yield from self._searched(batch[: len(batch) // 2])
-        yield from self._searched(batch[len(batch) // 2 :])
-
-    def _draw(self, folder: PlotFolder, curve: Curve, top: hr.period.Peaks, index: int) -> str:
-        self._progress("drawing", 0, 0)
-        t0 = float(top.transit_time[index, 0]) if self._search.method == "bls" else None
-        try:
-            with hr.config(progress=False):
-                figure = self._search.figure(curve, top.frequency[index], t0)
-        except (ValueError, MemoryError) as error:
-            self._findings.fail(f"{curve.place}: it has its peaks but no plot: ", error)
-            return ""
-        return str(folder.save(figure, curve.id))
-
-    def _columns(
-        self, curves: list[Curve], top: hr.period.Peaks, found: NDArray[np.bool_], pictures: list[str]
-    ) -> dict[str, NDArray[Any]]:
-        owner, rank = np.nonzero(found)
-
-        def each(values: list[Any]) -> NDArray[Any]:
-            return np.array(values, dtype=object)[owner]
-
-        columns = {"id": each([curve.id for curve in curves]), "rank": rank + 1}
-        columns |= {name: np.asarray(getattr(top, name))[found] for name in self._search.fields}
-        if "depth_err" in columns:  # without uncertainties it has no scale
-            columns["depth_err"] = np.where(each([curve.dy is None for curve in curves]), np.nan, columns["depth_err"])
-        columns["n_points"] = each([len(curve.t) for curve in curves])
-        columns["n_dropped"] = each([curve.n_dropped for curve in curves])
-        columns["file"] = each([str(curve.path) for curve in curves])
-        return columns if self._folder is None else columns | {"plot": each(pictures)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from headrace.cli.terminal import Progress, counted, explain, tell
 from headrace.period._columns import Request
-from headrace.period._read import read_file
+from headrace.period._read import Reading, read_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,11 +50,28 @@ class Findings:
 
     def fail(self, message: str, error: Exception | None = None) -> None:
         self.failures += 1
-        tell("error", message + (explain(error) if error else ""))
+        self.say(message + (explain(error) if error else ""))
+
+    def say(self, message: str) -> None:
+        tell("error", message)
 
     def remark(self, level: str, path: Path, message: str) -> None:
         first, others = self._remarks.get((level, message), (path, -1))
         self._remarks[level, message] = first, others + 1
+
+    def remarks(self) -> list[tuple[str, str, str]]:
+        """The level, the first file and the text of each."""
+        return [(level, str(path), message) for (level, message), (path, _) in self._remarks.items()]
+
+    def merge(self, failures: int, errors: list[str], remarks: list[tuple[str, str, str]]) -> None:
+        """Those of another process, which may have kept only its first errors."""
+        self.failures += failures
+        for message in errors:
+            self.say(message)
+        if failures > len(errors):
+            self.say(f"and {counted(failures - len(errors), 'more curve')} of that file")
+        for level, path, message in remarks:
+            self.remark(level, Path(path), message)
 
     def tell(self) -> None:
         for (level, message), (path, others) in self._remarks.items():
@@ -64,9 +81,13 @@ class Findings:
 
 def read_batches(paths: list[Path], request: Request, findings: Findings, progress: Progress) -> Iterator[list[Curve]]:
     """The curves of all files that can be read, in order. A file is opened only when its curves are needed."""
+    return batches(_curves(_distinct(paths, findings), request, findings, progress))
+
+
+def batches(curves: Iterable[Curve]) -> Iterator[list[Curve]]:
     batch: list[Curve] = []
     points = 0
-    for curve in _curves(_distinct(paths, findings), request, findings, progress):
+    for curve in curves:
         batch.append(curve)
         points += len(curve.t)
         if len(batch) == _BATCH_CURVES or points >= _BATCH_POINTS:
@@ -86,14 +107,12 @@ def _distinct(paths: list[Path], findings: Findings) -> list[Path]:
 
 
 def _curves(paths: list[Path], request: Request, findings: Findings, progress: Progress) -> Iterator[Curve]:
-    from headrace.io.cells import quote
-
     stems = Counter(map(_stem, paths))
     seen: set[str] = set()
     for done, path in enumerate(paths):
         progress("reading", done, len(paths))
         try:
-            curves, quantity, magnitudes, notes, cautions = read_file(path, request)
+            reading = read_file(path, request)
         except (ValueError, OSError, ImportError) as error:
             findings.fail("", error)
             continue
@@ -101,22 +120,31 @@ def _curves(paths: list[Path], request: Request, findings: Findings, progress: P
             findings.fail(f"{path}: ", error)
             continue
 
-        if curves.ids is not None:
-            ids = list(map(str, curves.ids))
+        if reading.curves.ids is not None:
+            ids = list(map(str, reading.curves.ids))
             if not seen.isdisjoint(ids):
-                cautions.append("some ids are also in an earlier file; each file's rows are searched on their own")
+                reading.cautions.append(
+                    "some ids are also in an earlier file; each file's rows are searched on their own"
+                )
             seen.update(ids[: _REMEMBERED_IDS - len(seen)])
         elif stems[_stem(path)] > 1:
             ids = [str(path)]
-            notes.append("another file has the same stem, so the id is the path")
+            reading.notes.append("another file has the same stem, so the id is the path")
         else:
             ids = [_stem(path)]
-        for level, messages in ("note", notes), ("warning", cautions):
-            for message in messages:
-                findings.remark(level, path, message)
-        for index, name in enumerate(ids):
-            place = str(path) if curves.ids is None else f"{path}: curve {quote(name)}"
-            yield Curve(name, path, place, *curves[index], int(curves.n_dropped[index]), quantity, magnitudes)
+        yield from curves_of(reading, path, ids, findings)
+
+
+def curves_of(reading: Reading, path: Path, ids: list[str], findings: Findings) -> Iterator[Curve]:
+    from headrace.io.cells import quote
+
+    curves, quantity, magnitudes, notes, cautions = reading
+    for level, messages in ("note", notes), ("warning", cautions):
+        for message in messages:
+            findings.remark(level, path, message)
+    for index, name in enumerate(ids):
+        place = str(path) if curves.ids is None else f"{path}: curve {quote(name)}"
+        yield Curve(name, path, place, *curves[index], int(curves.n_dropped[index]), quantity, magnitudes)
 
 
 def _stem(path: Path) -> str:

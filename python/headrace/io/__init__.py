@@ -9,7 +9,7 @@ from headrace.io.encoding import Encoding, Variable
 from headrace.io.libsvm import LibsvmRows, has_libsvm_suffix, read_libsvm
 from headrace.io.libsvm_encoding import LibsvmEncoding, select_columns
 from headrace.io.output import append_csv, check_output, whole_file, write_csv
-from headrace.io.table import Table, read_table
+from headrace.io.table import Table, read_parquet_keys, read_table
 
 __all__ = [
     "Column",
@@ -24,6 +24,7 @@ __all__ = [
     "check_output",
     "has_libsvm_suffix",
     "read_libsvm",
+    "read_parquet_keys",
     "read_table",
     "select_columns",
     "whole_file",

@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -305,6 +305,36 @@ def _read_parquet(data: bytes) -> Columns:
         ) from None
     if not table.num_columns:
         raise ValueError("the table has no columns")
+    return Columns(_names_of(table), [column.combine_chunks() for column in table.columns], [""] * table.num_columns)
+
+
+def _names_of(table: pa.Table) -> list[str]:
     # pandas stores an index without a name under this one.
-    names = ["" if name.startswith("__index_level_") else name.strip(PADDING) for name in table.column_names]
-    return Columns(names, [column.combine_chunks() for column in table.columns], [""] * len(names))
+    return ["" if name.startswith("__index_level_") else name.strip(PADDING) for name in table.column_names]
+
+
+def read_parquet_keys(path: Path, choose: Callable[[Table], str]) -> Keys:
+    """Read one column of identifiers, and no other. `choose` names it, given the table without its rows.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pyarrow, pyarrow.parquet
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "stars.parquet")
+    ...     pyarrow.parquet.write_table(pyarrow.table({"oid": [7, 3, 7], "mag": [1.0, 2.0, 3.0]}), path)
+    ...     read_parquet_keys(path, lambda table: table.names[0]).labels
+    ['7', '3']
+    """
+    import pyarrow.parquet
+
+    def as_table(table: pa.Table) -> Table:
+        cells, rows = [column.combine_chunks() for column in table.columns], np.arange(1, len(table) + 1)
+        return Table(os.fspath(path), _names_of(table), cells, rows, Notation(".", "custom"), typed=True, notes=[])
+
+    try:
+        with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
+            header = as_table(file.schema_arrow.empty_table())
+            name = choose(header)
+            return as_table(file.read([file.schema_arrow.names[header.names.index(name)]])).keys(name)
+    except pa.ArrowException as error:
+        raise ValueError(f"{path}: the file is not Parquet, or is damaged ({error})") from None

@@ -16,6 +16,7 @@ from headrace import _arrays, _core, _estimator, _sparse
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
+from headrace._ranks import Ranks
 from headrace.kernel import _function, _kernels, _options
 from headrace.kernel._kernels import Kernel
 
@@ -162,24 +163,32 @@ class Estimator(_estimator.Parameters, abc.ABC):
         core.options = _options.to_core(self.get_params(deep=False))
         return core
 
-    def _fit(self, core: Any, X: AnyArray, y: AnyArray, sample_weight: AnyArray, *, one_column: bool) -> None:
-        if (callback := self.callback) is not None:
-            if not callable(callback):
-                raise ValueError(f"callback is {callback!r}; it must be callable.")
-            core.options.set_callback(
-                lambda step, coef, residual: bool(callback(step, coef[:, 0] if one_column else coef, residual))
-            )
+    def _fit(
+        self, core: Any, X: AnyArray, y: AnyArray, sample_weight: AnyArray, ranks: Ranks, *, one_column: bool
+    ) -> None:
         kernel: Any = self.kernel
         function = kernel if _kernels.is_function(kernel) else None
-        weight = _kernels.optional_floats("sample_weight", sample_weight)
-        call = Call(X, [_sparse.points("X", X), y, weight], self.device, self.memory)
-        core.fit(*call.arguments, _function.for_core(function, X), call.context)
+        with ranks.together():
+            if (callback := self.callback) is not None:
+                if not callable(callback):
+                    raise ValueError(f"callback is {callback!r}; it must be callable.")
+                core.options.set_callback(
+                    lambda step, coef, residual: bool(callback(step, coef[:, 0] if one_column else coef, residual))
+                )
+            weight = _kernels.optional_floats("sample_weight", sample_weight)
+            call = Call(X, [_sparse.points("X", X), y, weight], self.device, self.memory)
+            names = _estimator.column_names(X)
+        if len({None if own is None else tuple(own) for own in ranks.gathered(names)}) > 1:
+            raise ValueError(
+                "the ranks differ in the names of X's columns, or their order; that must be the same on all."
+            )
+        core.fit(*call.arguments, _function.for_core(function, X), ranks.for_core(), call.context)
 
         self._fitted, self._kernel_function = core, function
         self._kernel_spelling = kernel if isinstance(kernel, str | None) else type(kernel).__name__
         self.metadata_ = {}
         vars(self).pop("feature_names_in_", None)
-        if (names := _estimator.column_names(X)) is not None:
+        if names is not None:
             self.feature_names_in_ = names
 
     def _warn_if_short(self) -> None:

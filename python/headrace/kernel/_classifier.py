@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 from headrace import _arrays, _core, _estimator, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace._config import DeviceLike, MemoryLike
+from headrace._ranks import Comm, Ranks, ranks_of
 from headrace.kernel._base import Callback, Estimator, KernelLike, PenaltyLike, RandomState
+
+_ALONE = Ranks(None)
 
 
 def _is_missing(label: object) -> bool:
@@ -47,6 +50,14 @@ def _labels(y: AnyArray) -> NDArray[Any]:
     return labels
 
 
+def _distinct(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The classes, ascending, and each label's place among them."""
+    try:
+        return np.unique(labels, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"Unknown label type: y mixes kinds of label that cannot be sorted ({error}).") from None
+
+
 def _accuracy(actual: NDArray[Any], predicted: NDArray[Any], weights: NDArray[np.float64]) -> float:
     return float(np.average(predicted == actual, weights=weights))
 
@@ -71,19 +82,29 @@ class Classifier(Estimator):
         known = self.class_weight.keys() & codes.keys()
         return {codes[label]: _values.number(f"class_weight[{label!r}]", self.class_weight[label]) for label in known}
 
-    def _encode(self, core: Any, y: AnyArray) -> tuple[AnyArray, NDArray[Any]]:
-        try:
-            classes, codes = np.unique(_labels(y), return_inverse=True)
-        except TypeError as error:
-            raise ValueError(f"Unknown label type: y mixes kinds of label that cannot be sorted ({error}).") from None
-        core.class_weight = self._class_factors(classes)
+    def _encode(self, core: Any, y: AnyArray, ranks: Ranks = _ALONE) -> tuple[AnyArray, NDArray[Any]]:
+        with ranks.together():
+            own, codes = _distinct(_labels(y))
+        known = [labels for labels in ranks.gathered(own) if len(labels)] or [own]
+        with ranks.together():
+            if len({labels.dtype.kind in "SUT" for labels in known if labels.dtype.kind != "O"}) > 1:
+                raise ValueError("Unknown label type: y holds text on some ranks, and numbers on others.")
+            classes = _distinct(np.concatenate(known))[0]
+            core.class_weight = self._class_factors(classes)
+            if len(known) > 1 and len(own):
+                codes = np.searchsorted(classes, own)[codes]
         return codes.astype(np.int64, copy=False), classes
 
-    def fit(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Self:
-        """Fit the labels y, of shape (n,) and any sortable type, on X, of shape (n, d)."""
-        core = self._prepare(X, y)
-        codes, classes = self._encode(core, y)
-        self._fit(core, X, codes, sample_weight, one_column=len(classes) == 2)
+    def fit(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None, *, comm: Comm = None) -> Self:
+        """Fit the labels y, of shape (n,) and any sortable type, on X, of shape (n, d).
+
+        With `comm`, an mpi4py communicator, each rank gives its own rows, and all get the model of all the rows.
+        """
+        with ranks_of(comm) as ranks:
+            with ranks.together():
+                core = self._prepare(X, y)
+            codes, classes = self._encode(core, y, ranks)
+            self._fit(core, X, codes, sample_weight, ranks, one_column=len(classes) == 2)
         self.classes_ = classes
         self._warn_if_short()
         return self

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from headrace import _arrays, _core
 from headrace._arrays import AnyArray
+from headrace._ranks import Comm, ranks_of
 from headrace.kernel._base import Estimator
 
 
@@ -69,10 +70,15 @@ class KernelRidge(Estimator):
 
     _core_type = _core.KernelRidge
 
-    def fit(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Self:
-        """Fit y, of shape (n,) or (n, t), on X, of shape (n, d). X sets the precision."""
-        core, targets = self._prepare(X, y), _arrays.floats("y", y)
-        self._fit(core, X, targets, sample_weight, one_column=targets.ndim == 1)
+    def fit(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None, *, comm: Comm = None) -> Self:
+        """Fit y, of shape (n,) or (n, t), on X, of shape (n, d). X sets the precision.
+
+        With `comm`, an mpi4py communicator, each rank gives its own rows, and all get the model of all the rows.
+        """
+        with ranks_of(comm) as ranks:
+            with ranks.together():
+                core, targets = self._prepare(X, y), _arrays.floats("y", y)
+            self._fit(core, X, targets, sample_weight, ranks, one_column=targets.ndim == 1)
         self._warn_if_short()
         return self
 

@@ -14,6 +14,7 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
+from headrace._ranks import Comm, ranks_of
 from headrace.moments._arguments import Naming, numbers, optional_number, raises, scheme_number, small_integer
 from headrace.moments._results import Flow
 
@@ -99,6 +100,7 @@ def flow(
     min_mass: float | None = None,
     max_steps: int | None = None,
     errors: str = "raise",
+    comm: Comm = None,
     device: DeviceLike = None,
     memory: MemoryLike = None,
 ) -> Flow:
@@ -128,6 +130,9 @@ def flow(
         Ends the run early. The outputs that it does not reach hold the last state.
     errors
         With "flag" an invalid cell gets NaN, which each stage passes on to its neighbors.
+    comm
+        An mpi4py communicator, whose ranks share the first axis of cells in their order. Each gives its own planes of
+        m, perhaps none, and gets those back.
     device
         Several share the first axis.
 
@@ -138,21 +143,23 @@ def flow(
     >>> run.steps, float(run.moments[0, 0].sum().round(9))
     (50, 37.5)
     """
-    with Naming("flow"):
-        array, grid = _arrays.floats("m", m), _grid(dx, boundary, max_skewness, min_mass, errors)
-        options = (
-            optional_number("dt", dt),
-            _values.number("cfl", cfl),
-            scheme_number(scheme),
-            _values.number("speed_limit", speed_limit),
-            _values.flag("project", project),
-            None if max_steps is None else _values.integer("max_steps", max_steps),
+    with ranks_of(comm) as ranks:
+        with ranks.together():
+            with Naming("flow"):
+                array, grid = _arrays.floats("m", m), _grid(dx, boundary, max_skewness, min_mass, errors)
+                options = (
+                    optional_number("dt", dt),
+                    _values.number("cfl", cfl),
+                    scheme_number(scheme),
+                    _values.number("speed_limit", speed_limit),
+                    _values.flag("project", project),
+                    None if max_steps is None else _values.integer("max_steps", max_steps),
+                )
+                wanted = numbers("times", times)
+            call = Call(m, [array], device, memory)
+        reached, steps, last_step, clipped, by_step, inflation = _core.flow(
+            call.arguments[0], wanted, grid, *options, ranks.for_core(), call.context
         )
-        wanted = numbers("times", times)
-    call = Call(m, [array], device, memory)
-    reached, steps, last_step, clipped, by_step, inflation = _core.flow(
-        call.arguments[0], wanted, grid, *options, call.context
-    )
     if by_step > _TOLERATED_CLIPPING:
         advice = "lower dt" if dt is not None else "lower cfl, or set speed_limit"
         message = f"moments.flow: too long a step held back {by_step:.2g} of a stage's mass flux; {advice}."

@@ -75,7 +75,7 @@ class Roles:
 def find_roles(table: Table, request: Request, cautions: list[str]) -> Roles:
     """Give each role its column, or raise `ValueError` with the columns found. Lesser doubts go to `cautions`."""
     options = ("time", "value", "error", "group", "band_column", "quality")
-    given = {option: _given(table, name) for option in options if (name := getattr(request, option)) is not None}
+    given = {option: given_column(table, name) for option in options if (name := getattr(request, option)) is not None}
     for option in "time", "value":
         if option in given and given[option] is None:
             raise ValueError(f"{request.spell(option)} must name a column; a light curve has times and values")
@@ -114,7 +114,8 @@ def listed(names: Collection[str]) -> str:
     return shown + (", ..." if len(names) > _NAMES_SHOWN else "")
 
 
-def _given(table: Table, name: str) -> str | None:
+def given_column(table: Table, name: str) -> str | None:
+    """The column that an option means, by its name or number; None for `NONE`."""
     if name not in table.names:
         if name.lower() == NONE:
             return None

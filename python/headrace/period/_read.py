@@ -26,6 +26,10 @@ _MOST_BANDS = 20
 _COARSE_TIMES = 1e-3  # days: a hundredth of a cycle at ten cycles a day
 
 
+class NoGoodRows(ValueError):
+    """The file is in order, but nothing of it is left to search."""
+
+
 class Reading(NamedTuple):
     """A file's curves, what their values are, what the reader assumed, and what may spoil a search."""
 
@@ -129,7 +133,7 @@ def read_file(path: str | os.PathLike[str], request: Request) -> Reading:
     cautions = list(table.cautions)
     roles = find_roles(table, request, cautions)
     if not len(table):
-        raise ValueError(f"{table.path}: the table has no rows")
+        raise NoGoodRows(f"{table.path}: the table has no rows")
     names = [name for name in (roles.time, roles.value, roles.error) if name]
     columns = {name: _numbers(table, name, dates=name == roles.time) for name in names}
     if not table.has_header:
@@ -216,7 +220,7 @@ def _band_rows(table: Table, request: Request, roles: Roles) -> NDArray[np.bool_
             f"Choose one with {request.spell('band_column')}, or leave out {request.spell('band')}"
         )
     present = "; ".join(f"column {listed([name])} holds {listed(keys.labels)}" for name, keys in bands.items())
-    raise ValueError(f"{table.path}: no row has the band {listed([request.band])}; {present}")
+    raise NoGoodRows(f"{table.path}: no row has the band {listed([request.band])}; {present}")
 
 
 def _refuse_several_stars(table: Table, request: Request, roles: Roles, wanted: NDArray[np.bool_]) -> None:
@@ -273,7 +277,7 @@ def _good_rows(
     if not good.any():
         name = max(bad, key=lambda name: int(bad[name][wanted].sum()))
         option = "quality" if name in roles.qualities else "error" if name == roles.error else None
-        raise ValueError(
+        raise NoGoodRows(
             f"{table.path}: no good row is left: column {listed([name])} is "
             f"{'not zero' if option == 'quality' else 'missing'} in {bad[name][wanted].sum():,} of {wanted.sum():,}"
             + (f"; to do without it, pass {request.spell(option, NONE)}" if option else "")

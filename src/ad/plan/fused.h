@@ -34,6 +34,9 @@ class FusedSystem {
   Index entries_ = 0;
   /// Of the collection's sums.
   Tensor targets_, columns_;
+  /// A small pool, as a boundary's is, for one call at a time: allocating it would delay the first pass.
+  std::optional<Tensor> kept_pool_;
+  mutable std::mutex kept_pool_mutex_;
 };
 
 /// The gradient and Hessian of the sum of all results. Each term has its own, dense, and those are collected.

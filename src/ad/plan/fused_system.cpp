@@ -90,6 +90,7 @@ FusedSystem::FusedSystem(const Recording& recording, Index room)
       std::tie(sweep.starts.strides[last], sweep.first.strides[last]) = std::pair(0, sweep.width);
   }
   passes_.compile();
+  if (pool_.size() <= entries_ / 16) kept_pool_ = Tensor::empty({recording.place, recording.dtype(), {pool_.size()}});
 }
 
 Tensor FusedSystem::indices() const {
@@ -105,7 +106,9 @@ Tensor FusedSystem::indices() const {
 bool FusedSystem::operator()(const std::vector<Tensor>& inputs, const std::vector<Tensor>& values,
                              const Tensor* data) const {
   const Place& place = values[0].place;
-  const Tensor pool = Tensor::empty(values[0].with(Shape{data != nullptr ? pool_.size() : 0}));
+  const std::unique_lock lock(kept_pool_mutex_, std::try_to_lock);
+  const Tensor pool = kept_pool_ && lock ? kept_pool_->at(place)
+                                         : Tensor::empty(values[0].with(Shape{data != nullptr ? pool_.size() : 0}));
   std::map<int, Tensor> arrays{{pool_.array(), pool}};
   if (data != nullptr) arrays[data_array_] = *data;
   for (std::size_t k = 0; k < values.size(); ++k) arrays[value_arrays_[k]] = values[k];

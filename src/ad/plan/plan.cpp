@@ -51,9 +51,9 @@ class Plan::Parts {
     std::vector<Tensor> inputs;
     for (const Argument& given : listed(u0, args)) {
       const auto* array = std::get_if<ArrayView>(&given);
+      names_.push_back(input_name(inputs.size(), unknown_count_));
       inputs.push_back(array == nullptr ? scalar({place}, 0) : Tensor::borrow(place, *array));
-      if (array != nullptr)
-        inputs.back().dtype = type_of("compile", input_name(inputs.size() - 1, unknown_count_), *array);
+      if (array != nullptr) inputs.back().dtype = type_of("compile", names_.back(), *array);
     }
     recording_ = record("compile", scheme, inputs, unknown_count_, 1);
     is_needed_ = recording_.needed_for(recording_.results);
@@ -144,7 +144,7 @@ class Plan::Parts {
         inputs.emplace_back();
         continue;
       }
-      const std::string name = input_name(k, unknown_count_);
+      const std::string& name = names_[k];
       if ((array == nullptr) != (recording_[k].kind == Step::Kind::number)) {
         fail("Plan", "{} must be {}, as it was when the plan was made.", name,
              array == nullptr ? "an array" : "a number");
@@ -187,6 +187,7 @@ class Plan::Parts {
 
   std::size_t unknown_count_;
   std::size_t input_count_;
+  std::vector<std::string> names_;
   Recording recording_;
   std::vector<bool> is_needed_;
   std::optional<FusedSystem> fused_;

@@ -1,0 +1,18 @@
+// What "auto" decides.
+#pragma once
+
+#include "headrace/array.h"
+
+namespace hr {
+
+/// Whether moving so many bytes to a GPU repays it. From the sizes alone, never from timing or from whether CUDA has
+/// started: the same call must give the same bits.
+inline bool gpu_pays(Index bytes, double operations, int threads) {
+  constexpr double kOperationsPerCoreSecond = 4e10;
+  constexpr double kLinkBytesPerSecond = 1e10;
+  constexpr double kWorthStartingSeconds = 0.2;
+  const double cpu_seconds = operations / (kOperationsPerCoreSecond * threads);
+  return cpu_seconds > kWorthStartingSeconds + static_cast<double>(bytes) / kLinkBytesPerSecond;
+}
+
+}  // namespace hr
