@@ -27,7 +27,7 @@ def cases(comm: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each gives its steps, and a number by which the two runs can be compared."""
     shared = comm if comm.size > 1 else None
     random = np.random.default_rng(0)
-    X = random.standard_normal((4_000_000, 10), np.float32)
+    X = random.standard_normal((1_000_000, 10), np.float32)
     y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] + random.standard_normal(len(X), np.float32) / 2
 
     def fit(kind: Any, rows: int, centers: int, targets: Any) -> tuple[int, float]:
@@ -35,15 +35,15 @@ def cases(comm: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
         model = kind(centers=centers, random_state=0, device="cpu").fit(X[own], targets[own], comm=shared)
         return model.n_iter_, getattr(model, "decision_function", model.predict)(X[:1000]).std()
 
-    yield "ridge, 4e6 x 10, 2000 centers", partial(fit, hr.kernel.KernelRidge, 4_000_000, 2000, y)
-    yield "ridge, 1e6 x 10, 5000 centers", partial(fit, hr.kernel.KernelRidge, 1_000_000, 5000, y)
-    yield "logistic, 1e6 x 10, 1000 centers", partial(fit, hr.kernel.KernelLogistic, 1_000_000, 1000, y > 0)
+    yield "ridge, 1e6 x 10, 1000 centers", partial(fit, hr.kernel.KernelRidge, 1_000_000, 1000, y)
+    yield "ridge, 2e5 x 10, 4000 centers", partial(fit, hr.kernel.KernelRidge, 200_000, 4000, y)
+    yield "logistic, 2e5 x 10, 500 centers", partial(fit, hr.kernel.KernelLogistic, 200_000, 500, y > 0)
 
     def flow(m: Any, steps: int) -> tuple[int, float]:
         run = hr.moments.flow(m, dx=1, dt=0.2, times=[0.2 * steps], speed_limit=2, comm=shared, device="cpu")
         return run.steps, comm.allreduce(run.moments[0, 1].sum())
 
-    for dims, cells, steps in (1, (1_000_000,), 200), (2, (1024, 1024), 40), (3, (128, 128, 128), 8):
+    for dims, cells, steps in (1, (1_000_000,), 100), (2, (1024, 1024), 20), (3, (128, 128, 128), 4):
         line = hr.moments.crossing_jets(cells[0], dims) + hr.moments.crossing_jets(8, dims)[:, :1] / 9
         own = np.array_split(line, comm.size, axis=1)[comm.rank]
         m = own.reshape(own.shape + (1,) * (dims - 1)) * np.ones(cells[1:])
@@ -62,6 +62,8 @@ def measure() -> None:
             steps, check = call()
             times.append(time.perf_counter() - start)
         results[name] = statistics.median(times), steps, float(check)
+        if comm.rank == 0:
+            print(f"{comm.size} x {hr.info().threads}: {name}: {results[name][0]:.2f} s", file=sys.stderr, flush=True)
     if comm.rank == 0:
         print(json.dumps(results))
 
@@ -70,7 +72,11 @@ def ranks(count: int = 8) -> None:
     def run(processes: int, threads: int) -> Any:
         command = f"mpirun --allow-run-as-root --oversubscribe --bind-to none -n {processes}".split()
         environment = os.environ | {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
-        return json.loads(subprocess.check_output([*command, sys.executable, __file__, "measure"], env=environment))
+        return json.loads(
+            subprocess.check_output(
+                [*command, sys.executable, __file__, "measure"], env=environment, stdin=subprocess.DEVNULL
+            )
+        )
 
     threaded, shared = run(1, count), run(count, 1)
     for name, (seconds, steps, check) in threaded.items():
@@ -107,7 +113,8 @@ def dask(curves: int = 64_000) -> None:
         alone = timed(*sorted(catalogue.iterdir()), "-o", Path(folder, "peaks.csv"))
         shared = timed(catalogue, "--scheduler", "local", "-o", Path(folder, "peaks"))
     print(
-        f"{curves:,} curves on {hr.info().threads} cores: one process {alone:.1f} s, Dask {shared:.1f} s, ratio {shared / alone:.2f}"
+        f"{curves:,} curves on {hr.info().threads} cores: one process {alone:.1f} s, "
+        f"Dask {shared:.1f} s, ratio {shared / alone:.2f}"
     )
 
 

@@ -51,7 +51,8 @@ void bind_differences(nb::module_& module) {
   define_ad(module, "hessian", &ad::hessian);
 }
 
-using Arguments = std::vector<std::variant<AnyArray, double>>;
+/// Numbers come first: finding that one is no array takes microseconds.
+using Arguments = std::vector<std::variant<double, AnyArray>>;
 
 std::vector<ad::Argument> arguments_from(const Arguments& given) {
   std::vector<ad::Argument> all;

@@ -220,7 +220,10 @@ def empty_like(like: AnyArray, shape: list[int], dtype: str) -> AnyArray:
     library = library_of(like)
     module = sys.modules[library]
     if library == "torch":
-        return module.empty(shape, dtype=getattr(module, dtype), device=like.device)
+        wanted = getattr(module, dtype)
+        if type(like) is module.Tensor and like.dtype is wanted and like.layout is module.strided:
+            return like.new_empty(shape)  # Which has fewer arguments to parse.
+        return module.empty(shape, dtype=wanted, device=like.device)
     if library == "cupy":
         with like.device:
             return module.empty(shape, dtype)

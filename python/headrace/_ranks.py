@@ -69,7 +69,8 @@ def ranks_of(comm: Comm) -> Iterator[Ranks]:
     if comm is None:
         yield Ranks(None)
         return
-    if not isinstance(comm, getattr(sys.modules.get("mpi4py.MPI"), "Intracomm", ())) or not comm:
+    is_communicator = isinstance(comm, getattr(sys.modules.get("mpi4py.MPI"), "Intracomm", ()))
+    if not (is_communicator and comm):
         raise ValueError(f"comm is {comm!r:.80}; it must be a communicator of mpi4py, such as MPI.COMM_WORLD.")
     own = comm.Dup()
     try:

@@ -36,7 +36,7 @@ class _Version:
     def holds_for(self, leaves: list[Any], structure: list[Any]) -> bool:
         if structure != self.structure or [_arguments.mark(leaves[k]) for k in self.traced] != self.marks:
             return False
-        for k, kept in self.kept.items():  # noqa: SIM110 (every microsecond of a call delays its kernel)
+        for k, kept in self.kept.items():
             if kept is not leaves[k] and not _arguments.is_unchanged(kept, leaves[k]):
                 return False
         return True

@@ -31,7 +31,8 @@ class Grid:
 
     def around(self, u: Array) -> At:
         whole, n = self.xp.pad(u, self.depth) + self.ring, len(self.exact)
-        return lambda i, j: whole[self.depth + i : self.depth + i + n, self.depth + j : self.depth + j + n]
+        first = self.depth
+        return lambda i, j: whole[first + i : first + i + n, first + j : first + j + n] if i or j else u
 
 
 def _second(at: At, i: int, j: int, h: float) -> Array:

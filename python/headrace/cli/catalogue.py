@@ -92,6 +92,7 @@ def _cluster(scheduler: str, tasks: int, worker: Worker) -> Iterator[tuple[Any, 
     except ImportError:
         raise ImportError("--scheduler needs Dask; install it with pip install 'headrace[dask]'") from None
 
+    engine: Any = distributed
     with ExitStack() as stack:
         # What goes wrong is said in our own lines.
         stack.callback(logging.disable, logging.NOTSET)
@@ -99,7 +100,7 @@ def _cluster(scheduler: str, tasks: int, worker: Worker) -> Iterator[tuple[Any, 
         if scheduler == "local":
             count, worker = _local_workers(tasks, worker)
             stack.enter_context(dask.config.set({"distributed.admin.tick.limit": "1d"}))
-            cluster = distributed.LocalCluster(  # type: ignore[no-untyped-call]
+            cluster = engine.LocalCluster(
                 n_workers=count,
                 threads_per_worker=1,
                 host="127.0.0.1",
@@ -110,7 +111,7 @@ def _cluster(scheduler: str, tasks: int, worker: Worker) -> Iterator[tuple[Any, 
             )
             scheduler = stack.enter_context(cluster).scheduler_address
         try:
-            client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+            client = engine.Client(scheduler, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError) as error:
             raise ValueError(
                 f"--scheduler is {scheduler!r}, where no Dask scheduler answers ({error}); give its address, or local"

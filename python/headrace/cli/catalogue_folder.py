@@ -114,13 +114,14 @@ class PeakFolder:
             stored = dict(json.loads(file.read_bytes()))
         except (OSError, ValueError, TypeError):
             raise ValueError(
-                f"cannot write into {self._shown}: it holds Parquet files, but no readable {_SETTINGS}; choose a new folder"
+                f"cannot write into {self._shown}: it holds Parquet files, but no readable {_SETTINGS}; "
+                "choose a new folder"
             ) from None
         for name, value in self._settings.items():
             if json.dumps(stored.get(name)) != json.dumps(value):
                 option = "another version of headrace" if name == "format" else f"--{name.replace('_', '-')}"
                 before, now = ("left out" if item in (None, []) else item for item in (stored.get(name), value))
                 raise ValueError(
-                    f"cannot write into {self._shown}: it was made with other settings ({option} was {before}, and is {now}); "
-                    "give the same, or choose a new folder"
+                    f"cannot write into {self._shown}: it was made with other settings "
+                    f"({option} was {before}, and is {now}); give the same, or choose a new folder"
                 )

@@ -61,7 +61,8 @@ def _places(client: Any, partitions: list[Path], group: str) -> dict[str, list[i
         first = repeated.head(2, npartitions=-1)
         raise ValueError(
             f"curve {quote(first['id'].iloc[0])} has rows in {partitions[first['part'].iloc[0]]} and "
-            f"{partitions[first['part'].iloc[1]]}, and very many others span partitions too; partition the catalogue by star"
+            f"{partitions[first['part'].iloc[1]]}, and very many others span partitions too; "
+            "partition the catalogue by star"
         )
     places = defaultdict(list)
     for name, part in repeated.compute().itertuples(index=False):
