@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -19,9 +19,18 @@ class Ranks:
     def __init__(self, comm: Comm) -> None:
         self._comm = comm
 
-    def gathered(self, own: Any) -> list[Any]:
+    def gathered(self, what: str, own: Any) -> list[Any]:
         """What each rank has."""
-        return [own] if self._comm is None else list(self._comm.allgather(own))
+        if self._comm is None:
+            return [own]
+        answers = self._comm.allgather((what, own))
+        if any(theirs != what for theirs, _ in answers):
+            raise ValueError("the ranks are out of step; all must make the same call, with the same settings.")
+        return [value for _, value in answers]
+
+    def require_same(self, what: str, own: Hashable) -> None:
+        if len(set(self.gathered(what, own))) > 1:
+            raise ValueError(f"the ranks differ in {what}; that must be the same on all.")
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -29,9 +38,10 @@ class Ranks:
         try:
             yield
         except BaseException as error:
-            self.gathered((next((kind for kind in _KEPT_TYPES if isinstance(error, kind)), RuntimeError), str(error)))
+            kind = next((kind for kind in _KEPT_TYPES if isinstance(error, kind)), RuntimeError)
+            self.gathered("failures", (kind, str(error)))
             raise
-        for rank, failure in enumerate(self.gathered(None)):
+        for rank, failure in enumerate(self.gathered("failures", None)):
             if failure is not None:
                 raise failure[0](f"on rank {rank}: {failure[1]}")
 

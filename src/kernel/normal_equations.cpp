@@ -81,9 +81,8 @@ void NormalEquations::lay_out(const Outline& centers, bool resident) {
   const Rows points = centers_ != nullptr ? centers_->points : Rows::stand_in(centers, gram_.x().cols());
   kmm_.emplace(call_, *dense_, model_.kernel, points, centers, Gram::Plan{DType::float64, t_, {square}, true, false});
   if (!shard_.is_shared()) return;
-  const Index first = m_ * ranks().rank() / ranks().size();
-  const Rows own =
-      centers_ != nullptr ? points.slice(first, m_ * (ranks().rank() + 1) / ranks().size() - first) : points;
+  const auto [first, count] = ranks().share_of(m_);
+  const Rows own = centers_ != nullptr ? points.slice(first, count) : points;
   kmm_rows_.emplace(call_, *dense_, model_.kernel, own, centers, Gram::Plan{DType::float64, t_, {}, true, false});
 }
 
@@ -133,8 +132,22 @@ void NormalEquations::load(const Centers& centers) {
   kj_.emplace(CenterMatrix{*kmm_, trace, jitter_of(options_, gram_.x().dtype()) * trace, 0});
   inverse_.emplace(call_, *dense_, *kj_, shard_, t_, resident_ ? std::nullopt : std::optional(tile_allowance_));
   scratch_ = call_.device().allocate({m_, t_});
+  if (shard_.is_shared() && model_.kernel.family == Family::custom) require_same_function();
   if (may_sketch_) price_of_4m_ = price_of_sketch(4 * m_);
   buckets_ = first_buckets();
+}
+
+// Code cannot be compared, but its values on the centers can.
+void NormalEquations::require_same_function() {
+  constexpr double kRounding = 1e-5;
+  Executor& device = call_.device();
+  const Array ones = device.allocate({m_, t_});
+  device.assign(ones, just(1.0));
+  device.assign(scratch_, just(0.0));
+  kmm_.value().add_product(ones, scratch_);
+  const double own = dense_->column_dots(scratch_, scratch_).front();
+  if (ranks().any(std::abs(ranks().agreed(own) - own) > kRounding * own))
+    call_.fail("the ranks differ in the values of the kernel function; that must be the same on all.");
 }
 
 void NormalEquations::normal(SharedGram& gram, const ArrayView& v, const RowTerms& terms, const ArrayView& u,
@@ -171,15 +184,11 @@ std::vector<double> NormalEquations::squared_norms(const ArrayView& v) {
 ArrayView NormalEquations::times_kj(const ArrayView& v) {
   call_.device().assign(scratch_, multiply_add(ranks().is_lead() ? kj_.value().delta : 0, v));
   Gram& own = kmm_rows_ ? *kmm_rows_ : kmm_.value();
-  own.add_product(v, scratch_.slice_rows(m_ * ranks().rank() / ranks().size(), own.rows()));
+  own.add_product(v, scratch_.slice_rows(ranks().share_of(m_).first, own.rows()));
   return scratch_;
 }
 
-// A solve is bound by memory, which ranks on one machine share, and magnifies rounding. So one does it for all.
-void NormalEquations::apply_inverse(const ArrayView& g, const ArrayView& out) const {
-  if (ranks().is_lead()) inverse_.value().apply(g, out);
-  ranks().agree(call_, out);
-}
+void NormalEquations::apply_inverse(const ArrayView& g, const ArrayView& out) const { inverse_.value().apply(g, out); }
 
 bool NormalEquations::widen_residuals() {
   if (!wide_ || for_residuals_ != &gram_) return false;
@@ -190,18 +199,20 @@ bool NormalEquations::widen_residuals() {
 
 double NormalEquations::price_of_sketch(Index buckets) const {
   constexpr double kFlopsInMoving = 15000;  // What a GPU can do while an element crosses the link and returns.
-  constexpr double kBytesPerSecondAmongRanks = 1e9;
+  constexpr double kCollectivesOfAStep = 14;
   const Gram& gram = gram_.lead();
   const Index n = gram_.x().rows();
   const auto rows = static_cast<double>(Sketch::rows(shard_.total, m_, buckets)) * shard_.share();
   const bool moves = !resident_ && call_.device().device().is_gpu();
   const double flops = std::pow(m_, 2) * (whitens_sketch_ ? 2 : 1) *
                        std::max(rows, moves ? kFlopsInMoving * std::ceil(rows / static_cast<double>(block_rows_)) : 0);
-  const double adding_up = shard_.is_shared() ? std::pow(m_, 2) / 2 * kNumber / kBytesPerSecondAmongRanks : 0;
+  const double adding_up = shard_.is_shared() ? std::pow(m_, 2) / 2 * kNumber / Ranks::kBytesPerSecond : 0;
   const double sketch =
       ranks().maximum_of(flops / call_.device().flops_per_second() + gram.seconds(n, false)) + adding_up;
   const auto uses = static_cast<double>(keeps_sketch_ ? options_.penalty.values.size() : 1);
-  return sketch / uses / ranks().maximum_of(gram.seconds(std::max<Index>(gram.rows(), 1), gram.is_stored()));
+  const double waiting = shard_.is_shared() ? kCollectivesOfAStep * Ranks::kSecondsOfACollective : 0;
+  return sketch / uses /
+         (ranks().maximum_of(gram.seconds(std::max<Index>(gram.rows(), 1), gram.is_stored())) + waiting);
 }
 
 // A sketch of 4m takes about 10 steps, one of 2m about 18.

@@ -56,6 +56,7 @@ class NormalEquations {
   Index least_bytes(int worker) const;
   void lay_out(const Outline& centers, bool resident);
   void share_out();
+  void require_same_function();
   void normal(SharedGram& gram, const ArrayView& v, const RowTerms& terms, const ArrayView& u, double sign,
               const ArrayView& out);
   /// This rank's term of Kj v, until the next call.

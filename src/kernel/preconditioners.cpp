@@ -26,6 +26,10 @@ InverseOfP::InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj,
                        std::optional<Index> tile_allowance)
     : call_(call), dense_(dense), kj_(kj), shard_(shard), tile_allowance_(tile_allowance) {
   const Index m = kj.kmm.rows();
+  // Sharing takes a factor's m^3 / 3 operations off each rank, and sends its 4 m^2 bytes to all. A GPU never gains.
+  const bool gains = !tile_allowance && !call.device().device().is_gpu() &&
+                     static_cast<double>(m) / 3 / call.device().flops_per_second() > 4 / Ranks::kBytesPerSecond;
+  is_shared_ = shard.is_shared() && !shard.ranks->any(!gains);
   square_ = new_square();
   scratch_ = call.device().allocate({m, targets});
 }
@@ -47,6 +51,7 @@ Index InverseOfP::factor(const ArrayView& lower, Diagonal diagonal, double adden
   call_.copy(ArrayView(diagonal.data(), {lower.rows()}), lower.diagonal());
   out.reset();
   out = tile_allowance_ ? linalg::streamed_cholesky(call_, dense_, lower, *tile_allowance_)
+        : is_shared_    ? linalg::shared_cholesky(call_, *shard_.ranks, dense_, lower)
                         : linalg::resident_cholesky(dense_, lower);
   return static_cast<Index>(shard_.ranks->maximum_of(static_cast<double>(out->failing_minor())));
 }
@@ -126,7 +131,7 @@ void InverseOfP::from_whitened_sketch(const Sketch& sketch, Index block_rows, bo
     double earlier = 0;
     sketch.stream(m, block_rows, [&](const ArrayView& b) {
       const ArrayView f = whitened.slice_rows(0, b.cols()).transposed();
-      first_->forward(b, f);
+      first_->forward_alone(b, f);
       add_square(f, std::exchange(earlier, 1), square_.transposed());
     });
     shard_.sum_triangle(call_, square_.transposed(), earlier != 0);
@@ -147,7 +152,13 @@ bool InverseOfP::from_kept_sketch() {
   return factor_whitened() == 0;
 }
 
+// A solve magnifies rounding, so all take the lead's.
 void InverseOfP::apply(const ArrayView& g, const ArrayView& out) const {
+  if (is_shared_ || shard_.ranks->is_lead()) solve(g, out);
+  shard_.ranks->agree(call_, out);
+}
+
+void InverseOfP::solve(const ArrayView& g, const ArrayView& out) const {
   call_.device().copy(g, out);
   if (!second_) {
     first_->solve(out, scratch_);

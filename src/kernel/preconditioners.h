@@ -41,6 +41,7 @@ class InverseOfP {
   /// From that copy, for the present penalty. False if there is none, or it does not factor.
   bool from_kept_sketch();
 
+  /// Collective.
   void apply(const ArrayView& g, const ArrayView& out) const;
   /// What the diagonal needed beyond the usual in order to factor.
   double shift() const { return shift_; }
@@ -56,6 +57,7 @@ class InverseOfP {
   /// The lower triangle of out = a a' + beta out.
   void add_square(const ArrayView& a, double beta, const ArrayView& out);
   Array new_square() const;
+  void solve(const ArrayView& g, const ArrayView& out) const;
   Diagonal diagonal() const;
 
   Call& call_;
@@ -63,6 +65,7 @@ class InverseOfP {
   const CenterMatrix& kj_;
   Shard shard_;
   std::optional<Index> tile_allowance_;
+  bool is_shared_ = false;  // Whether the ranks share the work on the factors.
   Array square_, scratch_, kept_;
   Array inverse_weights_;  // m / D
   std::unique_ptr<linalg::Cholesky> first_, second_;

@@ -32,9 +32,32 @@ void subtract_square(Dense& dense, const ArrayView& factor, const ArrayView& pan
                  panel.slice_rows(width, panel.rows()));
 }
 
-class Resident final : public Cholesky {
+/// As `factor_in_place`. The ranks own the panels in turn, and each sends its own to all once it is final.
+Index factor_among(Call& call, Ranks& ranks, Dense& dense, const ArrayView& lower) {
+  const Index order = lower.rows();
+  const Index width = dense.block_order() / 2;  // All wait while one factors a panel, so these are narrow.
+  const auto owner = [&](Index first) { return static_cast<int>(first / width % ranks.size()); };
+  const auto panel = [&](Index top, Index first) { return lower.slice_rows(top, order).slice_cols(first, width); };
+  double minor = 0;
+  const ArrayView failure(&minor, {1});
+  for (Index first = 0; first < order && minor == 0; first += width) {
+    const ArrayView last = panel(first, first);
+    if (owner(first) == ranks.rank()) factor_panel(dense, last, first, failure);
+    ranks.broadcast(call, failure, owner(first));
+    ranks.broadcast(call, lower.is_column_major() ? last.transposed() : last, owner(first));
+    for (Index next = first + width; next < order; next += width) {
+      if (owner(next) == ranks.rank()) subtract_square(dense, panel(next, first), panel(next, next));
+    }
+  }
+  return static_cast<Index>(minor);
+}
+
+class Resident : public Cholesky {
  public:
-  Resident(Dense& dense, const ArrayView& matrix)
+  using WithBlock = std::function<void(Index, const ArrayView&)>;
+
+  /// `factor` is as `factor_in_place`.
+  Resident(Dense& dense, const ArrayView& matrix, const std::function<Index(const WithBlock&)>& factor)
       : dense_(dense),
         lower_(matrix),
         block_(std::min(matrix.rows(), dense.block_order())),
@@ -42,7 +65,7 @@ class Resident final : public Cholesky {
     for (Index first = 0; first < matrix.rows(); first += block_) {
       dense.device().assign(inverse_block(first).diagonal(), just(1.0));
     }
-    failing_minor_ = factor_in_place(dense, matrix, [&](Index first, const ArrayView& block) {
+    failing_minor_ = factor([&](Index first, const ArrayView& block) {
       dense.divide(block.transposed(), Triangle::upper, inverse_block(first));
     });
   }
@@ -69,7 +92,7 @@ class Resident final : public Cholesky {
     }
   }
 
- private:
+ protected:
   /// The transposed inverse of the diagonal block that starts at `first`.
   ArrayView inverse_block(Index first) const {
     const ArrayView rows = inverses_.slice_rows(first, block_);
@@ -81,6 +104,57 @@ class Resident final : public Cholesky {
   Index block_;
   // With these, a solve is a few large products that stream L at the speed of memory, not a chain of substitutions.
   Array inverses_;
+};
+
+/// Each rank reads its share of the blocks beside the diagonal, and a sum completes one block of the solution.
+class Shared final : public Resident {
+ public:
+  Shared(Call& call, Ranks& ranks, Dense& dense, const ArrayView& matrix)
+      : Resident(dense, matrix,
+                 [&](const WithBlock& with_block) {
+                   const Index minor = factor_among(call, ranks, dense, matrix);
+                   for (Index first = 0; first < matrix.rows(); first += dense.block_order()) {
+                     with_block(first,
+                                matrix.slice_rows(first, dense.block_order()).slice_cols(first, dense.block_order()));
+                   }
+                   return minor;
+                 }),
+        call_(call),
+        ranks_(ranks) {}
+
+  void forward_alone(const ArrayView& b, const ArrayView& out) const override { Resident::forward(b, out); }
+
+  void forward(const ArrayView& b, const ArrayView& out) const override {
+    for (Index first = 0; first < lower_.rows(); first += block_) {
+      const ArrayView own = b.slice_rows(first, block_);
+      if (first > 0) subtract(lower_.slice_rows(first, block_).slice_cols(0, first), out.slice_rows(0, first), own);
+      dense_.multiply(1, inverse_block(first).transposed(), own, 0, out.slice_rows(first, block_));
+    }
+  }
+
+  void backward(const ArrayView& b, const ArrayView& out) const override {
+    const Index order = lower_.rows();
+    for (Index first = (order - 1) / block_ * block_; first >= 0; first -= block_) {
+      const ArrayView own = b.slice_rows(first, block_);
+      if (const Index next = first + block_; next < order) {
+        subtract(lower_.slice_rows(next, order).slice_cols(first, block_).transposed(), out.slice_rows(next, order),
+                 own);
+      }
+      dense_.multiply(1, inverse_block(first), own, 0, out.slice_rows(first, block_));
+    }
+  }
+
+ private:
+  /// out = out - a b.
+  void subtract(const ArrayView& a, const ArrayView& b, const ArrayView& out) const {
+    const auto [first, count] = ranks_.share_of(a.cols());
+    if (!ranks_.is_lead()) dense_.device().assign(out, just(0.0));
+    if (count > 0) dense_.multiply(-1, a.slice_cols(first, count), b.slice_rows(first, count), 1, out);
+    ranks_.sum(call_, out);
+  }
+
+  Call& call_;
+  Ranks& ranks_;
 };
 
 class Streamed final : public Cholesky {
@@ -159,7 +233,12 @@ Index factor_in_place(Dense& dense, const ArrayView& lower,
 }
 
 std::unique_ptr<Cholesky> resident_cholesky(Dense& dense, const ArrayView& matrix) {
-  return std::make_unique<Resident>(dense, matrix);
+  return std::make_unique<Resident>(
+      dense, matrix, [&](const Resident::WithBlock& with_block) { return factor_in_place(dense, matrix, with_block); });
+}
+
+std::unique_ptr<Cholesky> shared_cholesky(Call& call, Ranks& ranks, Dense& dense, const ArrayView& matrix) {
+  return std::make_unique<Shared>(call, ranks, dense, matrix);
 }
 
 Index resident_cholesky_bytes(const Dense& dense, Index order) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "linalg/dense.h"
+#include "runtime/ranks.h"
 
 namespace hr::linalg {
 
@@ -21,6 +22,8 @@ class Cholesky : public Interface {
   virtual void forward(const ArrayView& b, const ArrayView& out) const = 0;
   /// out = inverse(L') b. Overwrites b.
   virtual void backward(const ArrayView& b, const ArrayView& out) const = 0;
+  /// As `forward`, where each rank has a b of its own.
+  virtual void forward_alone(const ArrayView& b, const ArrayView& out) const { forward(b, out); }
   /// b = inverse(A) b, through `scratch` of b's shape.
   void solve(const ArrayView& b, const ArrayView& scratch) const {
     forward(b, scratch);
@@ -33,6 +36,9 @@ class Cholesky : public Interface {
 
 /// Of a matrix on the device. Afterwards it needs only the part below the diagonal.
 std::unique_ptr<Cholesky> resident_cholesky(Dense& dense, const ArrayView& matrix);
+/// The same for a matrix that all ranks have on their hosts. They share the work, and that of the solves, which are
+/// collective.
+std::unique_ptr<Cholesky> shared_cholesky(Call& call, Ranks& ranks, Dense& dense, const ArrayView& matrix);
 Index resident_cholesky_bytes(const Dense& dense, Index order);
 
 /// Of a matrix on the host, by the call's team, each worker within `allowance`. It keeps a copy of the diagonal, and

@@ -73,14 +73,14 @@ std::string described(const std::exception_ptr& failure) {
 }
 
 /// `step(values)` on the host.
-void on_host(Call& call, const ArrayView& array, const std::function<void(std::span<double>)>& step) {
+void on_host(Call& call, const ArrayView& array, bool reads, bool writes,
+             const std::function<void(std::span<double>)>& step) {
   if (!array.device.is_gpu() && array.is_contiguous())
     return step({array.as<double>(), static_cast<std::size_t>(array.size())});
-  std::vector<double> values(array.size());
-  const ArrayView copy(values.data(), array.shape);
-  call.copy(array, copy);
-  step(values);
-  call.copy(copy, array);
+  const Array copy = Array::empty(array.shape, DType::float64);
+  if (reads) call.copy(array, copy);
+  step({copy.as<double>(), static_cast<std::size_t>(copy.size())});
+  if (writes) call.copy(copy, array);
 }
 
 }  // namespace
@@ -198,11 +198,13 @@ void Ranks::broadcast(std::span<std::byte> bytes, int root) {
 }
 
 void Ranks::sum(Call& call, const ArrayView& array) {
-  if (size() > 1) on_host(call, array, [&](std::span<double> values) { sum(values); });
+  if (size() > 1) on_host(call, array, true, true, [&](std::span<double> values) { sum(values); });
 }
 
-void Ranks::agree(Call& call, const ArrayView& array) {
-  if (size() > 1) on_host(call, array, [&](std::span<double> values) { agree(values); });
+void Ranks::broadcast(Call& call, const ArrayView& array, int root) {
+  if (size() == 1) return;
+  on_host(call, array, rank() == root, rank() != root,
+          [&](std::span<double> values) { broadcast(std::as_writable_bytes(values), root); });
 }
 
 std::vector<Index> Ranks::starts(Index count) {

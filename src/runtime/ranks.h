@@ -14,6 +14,10 @@ namespace hr {
 
 class Ranks {
  public:
+  // For pricing a step. The transport does not say, so these are an ordinary network's.
+  static constexpr double kBytesPerSecond = 1e9;
+  static constexpr double kSecondsOfACollective = 1e-5;
+
   /// Both must outlive it.
   Ranks(std::string_view name, const Communicator& comm, const Context& context);
   Ranks(const Ranks&) = delete;
@@ -24,6 +28,11 @@ class Ranks {
   int rank() const { return comm_.rank; }
   int size() const { return comm_.size; }
   bool is_lead() const { return rank() == 0; }
+  /// The first and the number of this rank's even share of so many things.
+  std::pair<Index, Index> share_of(Index count) const {
+    const Index first = count * rank() / size();
+    return {first, count * (rank() + 1) / size() - first};
+  }
 
   /// For the call, whose devices `place` then chooses: this rank's share of its machine.
   const Context& context() const { return context_; }
@@ -41,7 +50,8 @@ class Ranks {
   void agree(std::span<double> values) { broadcast(std::as_writable_bytes(values), 0); }
   // For float64 arrays on any of the call's devices.
   void sum(Call& call, const ArrayView& array);
-  void agree(Call& call, const ArrayView& array);
+  void agree(Call& call, const ArrayView& array) { broadcast(call, array, 0); }
+  void broadcast(Call& call, const ArrayView& array, int root);
 
   double sum_of(double value) { return sum({&value, 1}), value; }
   double maximum_of(double value) { return maximum({&value, 1}), value; }

@@ -72,6 +72,21 @@ def ridge():
     assert_same_fit(maker(KernelRidge, tol=0, max_iter=4, preconditioner="centers"), X, Y, WEIGHTS, 1e-9)
 
 
+@hr.config(threads=1, device="cpu")
+def shared_factors():
+    """With so many centers for one thread, ranks on CPUs factor and solve together."""
+    narrow = hr.kernel.Gaussian(0.15)
+    for options in {"preconditioner": "centers"}, {"preconditioner": "sketch"}, {"penalty": [1e-2, 1e-4]}:
+        assert_same_fit(maker(KernelRidge, narrow, centers=1290, tol=1e-9, **options), X, Y, tolerance=1e-6)
+    assert_same_fit(maker(KernelRidge, narrow, centers=1290, tol=0, max_iter=2, preconditioner="centers"), X, Y)
+    own, messages = shares(len(X))[0], []
+    for rows, comm in (slice(None), None), (own, COMM):
+        with pytest.raises(np.linalg.LinAlgError, match="leading minor of order") as caught:
+            maker(KernelRidge, hr.kernel.Sigmoid(), centers=1290)().fit(X[rows], Y[rows], comm=comm)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+
+
 def classifiers():
     for preconditioner in "centers", "sketch":
         options = {"preconditioner": preconditioner, "fit_intercept": True, "tol": 1e-9}
@@ -93,6 +108,8 @@ def unlike_ranks():
             first = model.n_iter_
             assert model.converged_ and model.fit(X[own], y[own], comm=COMM).n_iter_ < first
         assert len({coef.tobytes() for coef in COMM.allgather(model.coef_)}) == 1
+    labels = np.array([5, 2**60, 2**60 + 1], np.uint64 if IS_LAST else np.int64)
+    assert KernelRidgeClassifier().fit(X[own][:3], labels, comm=COMM).classes_.tolist() == labels.tolist()
     stopped = KernelRidge(centers=40, tol=1e-12, callback=(lambda step, *_: step == 2) if IS_LAST else None)
     assert stopped.fit(X[own], Y[own], comm=COMM).n_iter_ == 2
 
@@ -182,6 +199,9 @@ def failures():
         (fit, {"x": X[own].astype(np.float32)}, "columns, precision"),
         (fit, {"x": pd.DataFrame(X[own], columns=list("abc"))}, "names of X's columns"),
         (fit, {"y": Y[own, 0]}, "columns of y"),
+        (lambda names="ab": fit(y=pd.DataFrame(Y[own], columns=list(names))), {"names": "ba"}, "names of y's columns"),
+        (lambda scale=1: fit(kernel=lambda a, b: scale * (a @ b.T + 1)), {"scale": 1.01}, "the kernel function"),
+        (fit, {"y": LABELS[own], "kind": KernelLogistic}, "out of step"),
         (fit, {"weights": WEIGHTS[own]}, "sample_weight"),
         (fit, {"penalty": 1e-3}, "differ in penalty"),
         (fit, {"kernel": hr.kernel.Gaussian(2.0)}, "differ in kernel"),

@@ -85,11 +85,15 @@ def search(catalogue, scheduler, capsys, *more, status=0):
     return json.loads(said.out or "{}"), said.err
 
 
-def assert_as_one_file(folder, without=()):
-    assert main(["period", str(folder / "all.parquet"), "-o", str(folder / "all.csv"), *OPTIONS]) == 0
+def assert_as_one_file(folder, without=(), status=0):
+    assert main(["period", str(folder / "all.parquet"), "-o", str(folder / "all.csv"), *OPTIONS]) == status
     expected = pd.read_csv(folder / "all.csv").drop(columns="file")
     expected = expected[~expected["id"].isin(without)].reset_index(drop=True)
-    found = pd.read_parquet(folder / "out").astype({"id": int}).sort_values(["id", "rank"], ignore_index=True)
+    found = (
+        pd.read_parquet(folder / "out", partitioning=None)
+        .astype({"id": int})
+        .sort_values(["id", "rank"], ignore_index=True)
+    )
     pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-12)
 
 
@@ -137,10 +141,74 @@ def test_a_damaged_partition_is_named_and_can_be_mended(catalogue, address, caps
     bad = catalogue / "field=1" / "part.03.parquet"
     whole = bad.read_bytes()
     bad.write_bytes(whole[:100])
-    report, errors = search(catalogue, address, capsys, status=1)
-    assert report["missing"] == 1 and "part.03.parquet: the file is not Parquet, or is damaged" in errors
+    assert "part.03.parquet: the file is not Parquet, or is damaged" in search(catalogue, address, capsys, status=2)[1]
+    assert not written(catalogue.parent / "out")  # Any curve might go on in it.
     bad.write_bytes(whole)
     search(catalogue, address, capsys)
+    assert_as_one_file(catalogue.parent)
+
+
+def test_a_partition_that_fails_keeps_no_outdated_peaks(catalogue, address, capsys):
+    search(catalogue, address, capsys)
+    first = catalogue / "field=0" / "part.00.parquet"
+    pd.read_parquet(first).drop(columns="mag").to_parquet(first)
+    assert search(catalogue, address, capsys, status=1)[0]["missing"] == 1
+    assert len(written(catalogue.parent / "out")) == 5
+    first.rename(first.with_name("renamed.parquet"))
+    (catalogue / "field=0" / "part.01.parquet").unlink()
+    assert "partitions that this catalogue lacks" in search(catalogue, address, capsys, status=2)[1]
+
+
+@pytest.mark.parametrize("columns", [["band"], ["oid"], ["band", "oid"]])
+def test_folders_stand_for_columns(tmp_path, address, capsys, columns):
+    stars(3).to_parquet(tmp_path / "in", partition_cols=columns)
+    stars(3).to_parquet(tmp_path / "all.parquet")
+    search(tmp_path / "in", address, capsys, "--band", "G", status=2)  # Which finds no peaks, and so can be mended.
+    search(tmp_path / "in", address, capsys)
+    assert_as_one_file(tmp_path)
+
+
+def test_partitions_are_known_by_their_content(catalogue, address, capsys):
+    (catalogue / "field=1" / "part.02.parquet").rename(catalogue / "field=1" / "part.02")
+    (catalogue / "README").write_text("stars")
+    assert "passed over 1 file" in search(catalogue, address, capsys)[1]
+    assert_as_one_file(catalogue.parent)
+
+
+def test_a_partition_without_a_good_row_is_counted(tmp_path, address, capsys):
+    table = stars(4)
+    table.loc[: POINTS + 9, "mag"] = np.nan
+    write(tmp_path / "in", table, [POINTS + 10])
+    table.to_parquet(tmp_path / "all.parquet")
+    assert search(tmp_path / "in", address, capsys, status=1)[0]["failed"] == 1
+    assert_as_one_file(tmp_path, status=1)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda rows: rows.assign(band="r"), ["--group", "oid"], "the band is 'r' and not 'g'; choose one with --band"),
+        (lambda rows: rows.rename(columns={"mjd": "jd"}), ["--group", "oid"], "the time is 'jd' and not 'mjd'"),
+        (lambda rows: rows, [], "name its column with --group"),
+    ],
+)
+def test_unlike_halves_are_not_joined(tmp_path, address, capsys, change, options, message):
+    table = stars(1).assign(band="g")
+    (tmp_path / "in").mkdir()
+    table[:20].to_parquet(tmp_path / "in" / "a.parquet")
+    change(table[20:]).to_parquet(tmp_path / "in" / "b.parquet")
+    assert main(["period", str(tmp_path / "in"), "--scheduler", address, "-o", str(tmp_path / "out"), *options]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_task_that_outlives_its_run_writes_nothing(catalogue, address, capsys, monkeypatch):
+    tasks = []
+    monkeypatch.setattr("headrace.cli.catalogue._outcomes", lambda _client, missing, _bar: tasks.extend(missing) or [])
+    search(catalogue, address, capsys, "--max-period", "0.4", status=2)
+    monkeypatch.undo()
+    search(catalogue, address, capsys)
+    with pytest.raises(ValueError, match="a run with other settings"):
+        tasks[0].run()
     assert_as_one_file(catalogue.parent)
 
 

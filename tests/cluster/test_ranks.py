@@ -10,7 +10,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "cluster"
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
-@pytest.mark.parametrize("check", ["ridge", "classifiers", "unlike_ranks", "flows", "failures"])
+@pytest.mark.parametrize("check", ["ridge", "shared_factors", "classifiers", "unlike_ranks", "flows", "failures"])
 def test_ranks_agree_with_one_process(mpirun, main_device, check, ranks):
     assert mpirun(ranks, CHECKS, check, HEADRACE_DEVICE=main_device).count("passed") == ranks
 

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -14,11 +15,11 @@ from headrace.bench._ad_coloured import coloured_jacobian
 from headrace.bench._ad_problems import PROBLEMS, Grid, Problem
 from headrace.bench._cases import Conditions
 from headrace.bench._measurement import Measurement
-from headrace.bench._processor import Array, installed
+from headrace.bench._processor import SETTLE_SECONDS, Array, installed
 
 GPU_ENTRIES, CPU_ENTRIES = 2**26, 2**22
 JACOBIAN_SIDE, SOLVE_SIDES = 2048, (511, 2047)
-QUICK_REPEATS = 21  # The median of a few calls of under a millisecond would be noise.
+QUICK_REPEATS = 201  # The median of a few calls of under a millisecond would be noise.
 _CHECKED_ENTRIES = 2**16
 
 
@@ -28,6 +29,7 @@ class Trial(Conditions):
         return Measurement("", f"{operation}, {place}", self.processor.hardware, seconds, error, kind)
 
     def quick(self, call: Callable[[], Any]) -> tuple[float, Any]:
+        time.sleep(SETTLE_SECONDS)  # The host is slow for a moment after making the data, or compiling.
         return self.processor.time(call, max(self.repeats, QUICK_REPEATS if self.processor.on_gpu else 0))
 
 

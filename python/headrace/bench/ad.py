@@ -57,7 +57,7 @@ def run(
     memory : str, optional
         The budget of our calls.
     repeats : int
-        Each time is the median of this many, after a warm-up. On a GPU, all but the solves take at least 21.
+        Each time is the median of this many, after a warm-up. On a GPU, all but the solves take at least 201.
     baseline : bool
         Whether to run the baselines too.
 

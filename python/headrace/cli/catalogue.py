@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,7 @@ from headrace.cli.terminal import Progress, counted, progress_bar, tell
 from headrace.period._columns import Request
 
 _CONNECT_SECONDS = 10
+_MOST_NAMED = 10
 
 
 def search_catalogue(
@@ -52,7 +56,7 @@ def search_catalogue(
         spans = find_spans(client, list(partitions), request.group)
         missing = []
         for source, name in partitions.items():
-            task = Task(source, folder.path / name, name, spans.get(source, Spans()), search, request, worker)
+            task = Task(source, folder.claim, name, spans.get(source, Spans()), search, request, worker)
             if (report := task.earlier_report()) is None:
                 missing.append(task)
             else:
@@ -61,11 +65,14 @@ def search_catalogue(
             if isinstance(outcome, Report):
                 counts["searched"] += 1
                 add(outcome)
-            else:
-                findings.fail(
-                    f"{task.source} was not searched: " if str(task.source) not in str(outcome) else "", outcome
-                )
-                counts["missing"] += 1
+                continue
+            task.target.unlink(missing_ok=True)  # It is outdated.
+            counts["missing"] += 1
+            if counts["missing"] <= _MOST_NAMED:
+                findings.fail("" if str(task.source) in str(outcome) else f"{task.source} was not searched: ", outcome)
+    if (more := counts["missing"] - _MOST_NAMED) > 0:
+        findings.say(f"and {counted(more, 'more partition')} could not be searched")
+        findings.failures += more
     if done := counts["partitions"] - counts["searched"] - counts["missing"]:
         tell("note", f"kept the peaks of {counted(done, 'partition')} from an earlier run")
     return totals, {name: counts[name] for name in ("partitions", "searched", "missing")}
@@ -78,6 +85,8 @@ def _outcomes(client: Any, tasks: list[Task], progress: Progress) -> Iterator[tu
         progress("searching", done, len(tasks))
         try:
             outcome = future.result()
+        except CancelledError:
+            raise ConnectionError("the scheduler went away; run again for the partitions that are missing") from None
         except Exception as error:
             outcome = error
         yield task, outcome
@@ -100,16 +109,17 @@ def _cluster(scheduler: str, tasks: int, worker: Worker) -> Iterator[tuple[Any, 
         if scheduler == "local":
             count, worker = _local_workers(tasks, worker)
             stack.enter_context(dask.config.set({"distributed.admin.tick.limit": "1d"}))
-            cluster = engine.LocalCluster(
-                n_workers=count,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # It opens a port all the same.
-                memory_limit=None,
-                silence_logs=logging.CRITICAL,
-            )
-            scheduler = stack.enter_context(cluster).scheduler_address
+            with _deaf_children():
+                cluster = engine.LocalCluster(
+                    n_workers=count,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address=None,
+                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # It opens a port all the same.
+                    memory_limit=None,
+                    silence_logs=logging.CRITICAL,
+                )
+                scheduler = stack.enter_context(cluster).scheduler_address
         try:
             client = engine.Client(scheduler, timeout=_CONNECT_SECONDS)
         except (OSError, ValueError) as error:
@@ -120,6 +130,17 @@ def _cluster(scheduler: str, tasks: int, worker: Worker) -> Iterator[tuple[Any, 
         if not client.nthreads():
             tell("note", f"the scheduler at {scheduler} has no workers yet; waiting for them")
         yield client, worker
+
+
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """Ctrl-C reaches all processes of a terminal. Those that start here leave it to us, and print no tracebacks."""
+    resource_tracker.ensure_running()  # Its start would lift the block.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _local_workers(tasks: int, worker: Worker) -> tuple[int, Worker]:

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from headrace.period._columns import NONE, given_column
+from headrace.cli.catalogue_folder import columns_in_path
+from headrace.period._columns import NONE, given_column, star_columns
+
+if TYPE_CHECKING:
+    from headrace.io import Table
 
 _IDS_IN_A_BUCKET = 2_000_000
 _MOST_SPANNING = 1_000_000
 # A task reads each of these whole.
-_MOST_NEIGHBORS = 8
+MOST_NEIGHBORS = 8
 
 
 @dataclass
@@ -27,30 +31,46 @@ class Spans:
     refused: dict[str, int] = field(default_factory=dict)
 
 
-def _ids_of(item: tuple[int, Path], group: str) -> Any:
-    """A partition that cannot be read has none here. Its search names the fault, and once that is mended, the stamps of
-    its neighbours no longer fit."""
+def _frame(ids: list[str], part: int) -> Any:
     import pandas as pd
 
+    return pd.DataFrame({"id": pd.array(ids, "string[pyarrow]"), "part": part}).astype({"part": "int32"})
+
+
+def _ids_of(item: tuple[int, Path], group: str | None) -> Any:
+    """Without a `group`, that of the one star that the partition holds, if it says.
+
+    A partition that cannot be read ends the run: any curve might go on in it.
+    """
     from headrace.io import read_parquet_keys
 
-    try:
-        labels = read_parquet_keys(item[1], lambda table: given_column(table, group) or "").labels
-    except (ValueError, OSError):
-        labels = []
-    return pd.DataFrame({"id": pd.array(labels, "string[pyarrow]"), "part": item[0]}).astype({"part": "int32"})
+    part, path = item
+    in_path, ids = columns_in_path(path), []
+
+    def choose(table: Table) -> str | None:
+        stored = list(table.names)
+        for column in in_path.items():
+            table.add_constant(*column)
+        name = next(iter(star_columns(table.names)), None) if group is None else given_column(table, group)
+        if name in stored:
+            return name
+        ids.extend(filter(None, [in_path.get(name or "")]))
+        return None
+
+    stored_ids = read_parquet_keys(path, choose).labels
+    return _frame(ids + (stored_ids if group is not None or len(stored_ids) == 1 else []), part)
 
 
 def _repeated(frame: Any) -> Any:
     return frame[frame.duplicated("id", keep=False)].sort_values(["id", "part"]).head(_MOST_SPANNING + 1)
 
 
-def _places(client: Any, partitions: list[Path], group: str) -> dict[str, list[int]]:
+def _places(client: Any, partitions: list[Path], group: str | None) -> dict[str, list[int]]:
     """The ids are shuffled among the workers, so that no process holds them all."""
     import dask.dataframe
 
     from_map: Any = dask.dataframe.from_map
-    meta = _ids_of((0, Path()), group)
+    meta = _frame([], 0)
     ids = client.persist(from_map(_ids_of, list(enumerate(partitions)), args=[group], meta=meta))
     buckets = 1 + len(ids) // _IDS_IN_A_BUCKET
     gathered = ids.repartition(npartitions=1) if buckets == 1 else ids.shuffle(on="id", npartitions=buckets)
@@ -71,13 +91,20 @@ def _places(client: Any, partitions: list[Path], group: str) -> dict[str, list[i
 
 
 def find_spans(client: Any, partitions: list[Path], group: str | None) -> dict[Path, Spans]:
-    if group is None or group.lower() == NONE or len(partitions) == 1:
+    from headrace.io.cells import quote
+
+    if (group or "").lower() == NONE or len(partitions) == 1:
         return {}
     spans: dict[Path, Spans] = defaultdict(Spans)
     for name, parts in _places(client, partitions, group).items():
         first, *others = (partitions[part] for part in parts)
+        if group is None:
+            raise ValueError(
+                f"star {quote(name)} has rows in {first} and {others[0]}; name its column with --group to search it "
+                "whole, or pass --group none to take each partition as a curve"
+            )
         own = spans[first]
-        if len(own.fetched.keys() | others) > _MOST_NEIGHBORS:
+        if len(own.fetched.keys() | others) > MOST_NEIGHBORS:
             own.refused[name] = len(parts)
         for other in others:
             spans[other].ceded.append(name)

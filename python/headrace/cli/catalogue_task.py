@@ -13,15 +13,16 @@ import numpy as np
 
 import headrace as hr
 from headrace.cli import options
-from headrace.cli.catalogue_spans import Spans
+from headrace.cli.catalogue_folder import REPORT_KEY, Claim, columns_in_path
+from headrace.cli.catalogue_spans import MOST_NEIGHBORS, Spans
 from headrace.cli.period_files import Curve, Findings, batches, curves_of
 from headrace.cli.period_peaks import PeakTable, Totals
 from headrace.cli.period_search import Search
 from headrace.period._columns import Request
 from headrace.period._read import NoGoodRows, read_file
 
-_KEY = b"headrace"
 _MOST_ERRORS = 100
+_Layout = dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,16 @@ class _Notebook(Findings):
 @dataclass(frozen=True)
 class Task:
     source: Path
-    target: Path
+    claim: Claim
     name: Path
     spans: Spans
     search: Search
     request: Request
     worker: Worker
+
+    @property
+    def target(self) -> Path:
+        return self.claim.folder / self.name
 
     def earlier_report(self) -> Report | None:
         """That of the target, if it is whole and was made from the same input."""
@@ -76,7 +81,7 @@ class Task:
         import pyarrow.parquet
 
         try:
-            stored = json.loads(pyarrow.parquet.read_metadata(self.target).metadata[_KEY])
+            stored = json.loads(pyarrow.parquet.read_metadata(self.target).metadata[REPORT_KEY])
             is_current = stored.pop("stamp") == self._stamp()
             return Report(**stored | {"totals": Totals(**stored["totals"])}) if is_current else None
         except (OSError, ValueError, TypeError, LookupError, pa.ArrowException):
@@ -105,14 +110,15 @@ class Task:
         peaks = pa.concat_tables(parts) if parts else schema.empty_table()
         self.target.parent.mkdir(parents=True, exist_ok=True)
         with whole_file(self.target) as file:
-            described = peaks.replace_schema_metadata({_KEY: json.dumps(asdict(report) | {"stamp": stamp})})
+            described = peaks.replace_schema_metadata({REPORT_KEY: json.dumps(asdict(report) | {"stamp": stamp})})
             pyarrow.parquet.write_table(described, file, write_page_checksum=True)
+            self.claim.require()
         return report
 
     def _stamp(self) -> str:
-        """All that the peaks depend on, besides the folder's settings."""
+        """All that the peaks depend on."""
         files = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, (self.source, *self.spans.fetched))]
-        inputs = files, list(self.spans.fetched.values()), self.spans.ceded, self.spans.refused
+        inputs = self.claim.settings, files, list(self.spans.fetched.values()), self.spans.ceded, self.spans.refused
         return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
 
     def _schema(self) -> Any:
@@ -122,35 +128,38 @@ class Task:
         numbers = [(name, pa.float64()) for name in self.search.fields]
         return pa.schema([("id", pa.string()), ("rank", pa.int64()), *numbers, *counts])
 
-    def _read(self, path: Path, findings: Findings) -> dict[str, Curve]:
+    def _read(self, path: Path, findings: Findings) -> tuple[dict[str, Curve], _Layout]:
         try:
-            reading = read_file(path, self.request)
+            reading = read_file(path, self.request, columns_in_path(path))
         except NoGoodRows as error:  # Which is no fault in one partition among many.
             findings.remark("warning", path, str(error).removeprefix(f"{path}: "))
-            return {}
+            return {}, {}
         ids = [str(self.name.with_suffix(""))] if reading.curves.ids is None else list(map(str, reading.curves.ids))
-        return {curve.id: curve for curve in curves_of(reading, path, ids, findings)}
+        return {curve.id: curve for curve in curves_of(reading, path, ids, findings)}, reading.layout
 
     def _curves(self, findings: Findings) -> Iterator[Curve]:
         from headrace.io.cells import quote
 
-        curves = self._read(self.source, findings)
+        curves, layout = self._read(self.source, findings)
+        layouts = {self.source: layout}
         for name in (*self.spans.ceded, *self.spans.refused):
             curves.pop(name, None)
         for name, count in self.spans.refused.items():
             findings.fail(
-                f"{self.source}: curve {quote(name)} is spread over {count} partitions, which are too many to bring "
-                "together; partition the catalogue by star"
+                f"{self.source}: curve {quote(name)} is spread over {count} partitions, and this one's curves "
+                f"go on in too many others (the limit is {MOST_NEIGHBORS}); partition the catalogue by star"
             )
         for path, names in self.spans.fetched.items():
-            theirs = self._read(path, _Notebook())
+            theirs, layouts[path] = self._read(path, _Notebook())
             for name in filter(theirs.__contains__, names):
-                curves[name] = _joined(curves[name], theirs[name]) if name in curves else theirs[name]
+                curves[name] = _joined(curves[name], theirs[name], layouts) if name in curves else theirs[name]
         return iter(curves.values())
 
 
-def _joined(a: Curve, b: Curve) -> Curve:
-    if (a.dy is None) != (b.dy is None) or a.quantity != b.quantity:
-        raise ValueError(f"{a.place} goes on in {b.path}, which has other columns; give the partitions one schema")
+def _joined(a: Curve, b: Curve, layouts: dict[Path, _Layout]) -> Curve:
+    for role, here in layouts[a.path].items():
+        if (there := layouts[b.path][role]) != here:
+            advice = "choose one with --band" if role == "band" else "give the partitions one schema"
+            raise ValueError(f"{a.place} goes on in {b.path}, where the {role} is {there!r} and not {here!r}; {advice}")
     dy = None if a.dy is None or b.dy is None else np.append(a.dy, b.dy)
     return a._replace(t=np.append(a.t, b.t), y=np.append(a.y, b.y), dy=dy, n_dropped=a.n_dropped + b.n_dropped)

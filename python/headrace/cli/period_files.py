@@ -138,7 +138,7 @@ def _curves(paths: list[Path], request: Request, findings: Findings, progress: P
 def curves_of(reading: Reading, path: Path, ids: list[str], findings: Findings) -> Iterator[Curve]:
     from headrace.io.cells import quote
 
-    curves, quantity, magnitudes, notes, cautions = reading
+    curves, quantity, magnitudes, notes, cautions, _ = reading
     for level, messages in ("note", notes), ("warning", cautions):
         for message in messages:
             findings.remark(level, path, message)

@@ -90,6 +90,13 @@ class Table:
             found[index] = name
         return [self.names[index] for index in found]
 
+    def add_constant(self, name: str, text: str | None) -> None:
+        """Add a column with the same cell in every row, unless there is one of that name."""
+        if not self._indices[fold(name)]:
+            self._indices[fold(name)].append(len(self.names))
+            self.names, self.ucds = [*self.names, name], [*self.ucds, ""]
+            self._cells = [*self._cells, pa.repeat(pa.scalar(text, pa.string()), len(self))]
+
     def unnamed(self) -> list[int]:
         """The columns, counted from 1, that have values but no name, such as a data frame's index."""
         return [
@@ -301,7 +308,7 @@ def _read_parquet(data: bytes) -> Columns:
         raise
     except (pa.ArrowException, OSError) as error:
         raise ValueError(
-            f"the file is not Parquet, or is damaged ({error}); if it is text, pass --format csv"
+            f"the file is not Parquet, or is damaged ({error}); if it is text, give it the suffix .csv"
         ) from None
     if not table.num_columns:
         raise ValueError("the table has no columns")
@@ -313,8 +320,10 @@ def _names_of(table: pa.Table) -> list[str]:
     return ["" if name.startswith("__index_level_") else name.strip(PADDING) for name in table.column_names]
 
 
-def read_parquet_keys(path: Path, choose: Callable[[Table], str]) -> Keys:
+def read_parquet_keys(path: Path, choose: Callable[[Table], str | None]) -> Keys:
     """Read one column of identifiers, and no other. `choose` names it, given the table without its rows.
+
+    If it names none, there are no keys.
 
     Examples
     --------
@@ -334,7 +343,8 @@ def read_parquet_keys(path: Path, choose: Callable[[Table], str]) -> Keys:
     try:
         with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
             header = as_table(file.schema_arrow.empty_table())
-            name = choose(header)
+            if (name := choose(header)) is None:
+                return read_keys(pa.array([], pa.string()), typed=True)
             return as_table(file.read([file.schema_arrow.names[header.names.index(name)]])).keys(name)
     except pa.ArrowException as error:
         raise ValueError(f"{path}: the file is not Parquet, or is damaged ({error})") from None

@@ -178,10 +178,8 @@ class Estimator(_estimator.Parameters, abc.ABC):
             weight = _kernels.optional_floats("sample_weight", sample_weight)
             call = Call(X, [_sparse.points("X", X), y, weight], self.device, self.memory)
             names = _estimator.column_names(X)
-        if len({None if own is None else tuple(own) for own in ranks.gathered(names)}) > 1:
-            raise ValueError(
-                "the ranks differ in the names of X's columns, or their order; that must be the same on all."
-            )
+        ranks.require_same("the kind of estimator", self._core_type.__name__)
+        ranks.require_same("the names of X's columns, or their order", None if names is None else tuple(names))
         core.fit(*call.arguments, _function.for_core(function, X), ranks.for_core(), call.context)
 
         self._fitted, self._kernel_function = core, function

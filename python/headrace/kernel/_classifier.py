@@ -85,10 +85,13 @@ class Classifier(Estimator):
     def _encode(self, core: Any, y: AnyArray, ranks: Ranks = _ALONE) -> tuple[AnyArray, NDArray[Any]]:
         with ranks.together():
             own, codes = _distinct(_labels(y))
-        known = [labels for labels in ranks.gathered(own) if len(labels)] or [own]
+        known = [labels for labels in ranks.gathered("labels", own) if len(labels)] or [own]
         with ranks.together():
             if len({labels.dtype.kind in "SUT" for labels in known if labels.dtype.kind != "O"}) > 1:
                 raise ValueError("Unknown label type: y holds text on some ranks, and numbers on others.")
+            if {labels.dtype.kind for labels in known} == {"i", "u"}:  # NumPy would join them as floats.
+                common = np.int64 if all(labels[-1] < 2**63 for labels in known) else object
+                known, own = [labels.astype(common) for labels in known], own.astype(common)
             classes = _distinct(np.concatenate(known))[0]
             core.class_weight = self._class_factors(classes)
             if len(known) > 1 and len(own):

@@ -78,6 +78,7 @@ class KernelRidge(Estimator):
         with ranks_of(comm) as ranks:
             with ranks.together():
                 core, targets = self._prepare(X, y), _arrays.floats("y", y)
+            ranks.require_same("the names of y's columns, or their order", tuple(map(str, getattr(y, "columns", ()))))
             self._fit(core, X, targets, sample_weight, ranks, one_column=targets.ndim == 1)
         self._warn_if_short()
         return self

@@ -96,9 +96,14 @@ def find_roles(table: Table, request: Request, cautions: list[str]) -> Roles:
     def chosen(option: str, habits: Collection[str]) -> list[str]:
         return [name for name in [given[option]] if name] if option in given else _named(free, habits)
 
-    stars = [] if "group" in given else _named(free, _STARS)
+    stars = [] if "group" in given else star_columns(free)
     bands, qualities = chosen("band_column", _BANDS), chosen("quality", _QUALITIES)
     return Roles(time, value, error, given.get("group"), bands, qualities, stars, free)
+
+
+def star_columns(names: list[str]) -> list[str]:
+    """Those with a usual name for what tells stars apart."""
+    return _named(names, _STARS)
 
 
 def holds_magnitudes(table: Table, name: str) -> bool:

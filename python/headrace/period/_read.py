@@ -38,6 +38,8 @@ class Reading(NamedTuple):
     magnitudes: bool
     notes: list[str]
     cautions: list[str]
+    #: The band, and the columns in use. Rows of two files make one curve only if these agree.
+    layout: dict[str, str | None]
 
 
 def read(
@@ -125,11 +127,18 @@ def read(
     return reading.curves
 
 
-def read_file(path: str | os.PathLike[str], request: Request) -> Reading:
-    """As `read`, but it returns what there is to say and warns of nothing."""
+def read_file(
+    path: str | os.PathLike[str], request: Request, partition: dict[str, str | None] | None = None
+) -> Reading:
+    """As `read`, but it returns what there is to say and warns of nothing.
+
+    A `partition` of a catalogue has these columns too, and its curves may all be empty.
+    """
     from headrace.io import read_table
 
     table = read_table(path, decimal=request.decimal, expected=request.expected, listing=True)
+    for name, text in (partition or {}).items():
+        table.add_constant(name, text)
     cautions = list(table.cautions)
     roles = find_roles(table, request, cautions)
     if not len(table):
@@ -143,9 +152,15 @@ def read_file(path: str | os.PathLike[str], request: Request) -> Reading:
     _refuse_several_stars(table, request, roles, wanted)
     curve, ids = _curve_of_rows(table, roles, wanted, cautions)
     wanted &= curve >= 0
-    good = _good_rows(table, request, roles, columns, wanted)
-    _check_sentinels(request, [values[good] for values in columns.values()], cautions)
-    _check_resolution(columns[roles.time][good], cautions)
+    try:
+        good = _good_rows(table, request, roles, columns, wanted)
+        _check_sentinels(request, [values[good] for values in columns.values()], cautions)
+        _check_resolution(columns[roles.time][good], cautions)
+    except NoGoodRows as error:
+        if partition is None:
+            raise
+        good = np.zeros_like(wanted)
+        cautions.append(str(error).removeprefix(f"{table.path}: "))
 
     rows = np.flatnonzero(good)
     rows = rows[np.argsort(curve[rows], kind="stable")]
@@ -160,7 +175,9 @@ def read_file(path: str | os.PathLike[str], request: Request) -> Reading:
     )
     quantity = roles.value if table.has_header else f"column {roles.value}"
     notes = [note for note in table.notes if note not in cautions]
-    return Reading(curves, quantity, holds_magnitudes(table, roles.value), notes, cautions)
+    layout = {"time": roles.time, "value": roles.value, "error": roles.error}
+    layout["band"] = request.band or _only_band(table, roles)
+    return Reading(curves, quantity, holds_magnitudes(table, roles.value), notes, cautions, layout)
 
 
 def _text(option: str | int | None) -> str | None:
@@ -223,6 +240,10 @@ def _band_rows(table: Table, request: Request, roles: Roles) -> NDArray[np.bool_
     raise NoGoodRows(f"{table.path}: no row has the band {listed([request.band])}; {present}")
 
 
+def _only_band(table: Table, roles: Roles) -> str | None:
+    return ", ".join(label for name in roles.bands if name != roles.group for label in table.keys(name).labels) or None
+
+
 def _refuse_several_stars(table: Table, request: Request, roles: Roles, wanted: NDArray[np.bool_]) -> None:
     for name in roles.stars:
         codes = table.keys(name).codes[wanted]
@@ -244,7 +265,7 @@ def _curve_of_rows(
     codes, labels = table.keys(roles.group)
     nameless = wanted & (codes < 0)
     if nameless.sum() == wanted.sum():
-        raise ValueError(f"{table.path}: column {listed([roles.group])} is empty, so it cannot tell stars apart")
+        raise NoGoodRows(f"{table.path}: column {listed([roles.group])} is empty, so it cannot tell stars apart")
     if nameless.any():
         cautions.append(
             f"left out the rows without a value in column {listed([roles.group])}: "
