@@ -87,7 +87,7 @@ State plain_result(Op op, const States& operands) {
 
 const State& concrete(std::string_view name, const State& state) {
   if (state.is_recorded()) fail<NotRecordable>(name, "it needs values, which an array of a recording does not have.");
-  return state;
+  return state;  // NOLINT(bugprone-return-const-ref-from-parameter): used within one expression
 }
 
 }  // namespace hr::ad

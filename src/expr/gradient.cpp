@@ -104,7 +104,7 @@ Value sum_of(Graph& graph, std::span<const Term> terms, std::size_t depth) {
 
 /// One term for all. The choices that they share stay open, unless it `is_final`.
 Term merged(Graph& graph, std::vector<Term> terms, bool is_final) {
-  std::ranges::stable_sort(terms, {}, &Term::choices);
+  std::ranges::sort(terms, {}, [](const Term& term) { return std::tie(term.choices, term.slope.node); });
   std::vector<Choice> shared = terms.front().choices;
   shared.erase(is_final ? shared.begin() : std::ranges::mismatch(shared, terms.back().choices).in1, shared.end());
   return {shared, sum_of(graph, terms, shared.size())};

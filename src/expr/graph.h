@@ -40,7 +40,7 @@ class Graph {
   Value constant(double value);
   Value variable(int number);
   Value apply(Op op, Value a, Value b);
-  Value apply(Op op, Value a) { return apply(op, a, a); }
+  Value apply(Op op, Value a) { return apply(op, a, a); }  // NOLINT(misc-no-recursion): as below
   /// The same value, to which no rule of simplification applies.
   Value opaque(Value value) { return add_node(Op::convert, value, value); }
   /// `yes` where the mask is not zero.
@@ -67,6 +67,7 @@ class Graph {
 /// Whether an operation's result has a derivative by that operand.
 bool is_smooth_in(Op op, int operand);
 
+// NOLINTBEGIN(misc-no-recursion): `apply` simplifies with these
 inline Value operator+(Value a, Value b) { return a.graph->apply(Op::add, a, b); }
 inline Value operator-(Value a, Value b) { return a.graph->apply(Op::subtract, a, b); }
 inline Value operator*(Value a, Value b) { return a.graph->apply(Op::multiply, a, b); }
@@ -76,6 +77,7 @@ inline Value operator+(double a, Value b) { return b.graph->constant(a) + b; }
 inline Value operator-(double a, Value b) { return b.graph->constant(a) - b; }
 inline Value operator*(double a, Value b) { return b.graph->constant(a) * b; }
 inline Value operator/(double a, Value b) { return b.graph->constant(a) / b; }
+// NOLINTEND(misc-no-recursion)
 inline Value exp(Value a) { return a.graph->apply(Op::exp, a); }
 inline Value log(Value a) { return a.graph->apply(Op::log, a); }
 

@@ -72,17 +72,6 @@ std::string described(const std::exception_ptr& failure) {
   }
 }
 
-/// `step(values)` on the host.
-void on_host(Call& call, const ArrayView& array, bool reads, bool writes,
-             const std::function<void(std::span<double>)>& step) {
-  if (!array.device.is_gpu() && array.is_contiguous())
-    return step({array.as<double>(), static_cast<std::size_t>(array.size())});
-  const Array copy = Array::empty(array.shape, DType::float64);
-  if (reads) call.copy(array, copy);
-  step({copy.as<double>(), static_cast<std::size_t>(copy.size())});
-  if (writes) call.copy(copy, array);
-}
-
 }  // namespace
 
 Ranks::Ranks(std::string_view name, const Communicator& comm, const Context& context)
@@ -195,6 +184,17 @@ void Ranks::broadcast(std::span<std::byte> bytes, int root) {
   if (size() == 1) return;
   call_roll(Step::broadcast, bytes.size());
   use_transport([&] { in_pieces(bytes, [&](std::span<std::byte> piece) { comm_.broadcast(piece, root); }); });
+}
+
+void Ranks::on_host(Call& call, const ArrayView& array, bool reads, bool writes,
+                    const std::function<void(std::span<double>)>& step) {
+  const auto size = static_cast<std::size_t>(array.size());
+  if (!array.device.is_gpu() && array.is_contiguous()) return step({array.as<double>(), size});
+  staging_.resize(std::max(staging_.size(), size));
+  const ArrayView copy(staging_.data(), array.shape);
+  if (reads) call.copy(array, copy);
+  step({staging_.data(), size});
+  if (writes) call.copy(copy, array);
 }
 
 void Ranks::sum(Call& call, const ArrayView& array) {

@@ -82,6 +82,9 @@ class Ranks {
   enum class Step : std::uint8_t { meeting, sum, maximum, broadcast, exchange };
 
   void broadcast(std::span<std::byte> bytes, int root);
+  /// `step(values)` on the host.
+  void on_host(Call& call, const ArrayView& array, bool reads, bool writes,
+               const std::function<void(std::span<double>)>& step);
   /// Throws if a rank has failed, or is at another step.
   void call_roll(Step step, std::size_t count);
   /// The first rank that has failed, or -1.
@@ -95,6 +98,7 @@ class Ranks {
   std::string_view name_;
   const Communicator& comm_;
   Context context_;
+  std::vector<double> staging_;  // Kept, since fresh pages cost more than a copy.
   bool has_ended_ = false;
 };
 

@@ -45,7 +45,8 @@ def _ids_of(item: tuple[int, Path], group: str | None) -> Any:
     from headrace.io import read_parquet_keys
 
     part, path = item
-    in_path, ids = columns_in_path(path), []
+    in_path = columns_in_path(path)
+    ids: list[str] = []
 
     def choose(table: Table) -> str | None:
         stored = list(table.names)

@@ -17,7 +17,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace hr::ad::cpu::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using hr::HWY_NAMESPACE::Pack;
 
 /// Rows of a tile that are neighbours along the last axis.

@@ -88,7 +88,7 @@ std::vector<Derivative> derivatives_of(Formula& formula, const Recording& record
                                              : choose(places < 0, places, places + start);
     all.push_back({variables[k], column, *slopes[k]});
   }
-  std::ranges::stable_sort(all, {}, [](const Derivative& own) { return own.column.offset; });
+  std::ranges::sort(all, {}, [](const Derivative& own) { return std::pair(own.column.offset, own.variable.node); });
   return all;
 }
 

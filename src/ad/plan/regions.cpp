@@ -16,6 +16,7 @@ struct Node {
     for (int axis = shape.size() - 1; axis > 0; place /= shape[axis--]) at[axis] = place % shape[axis];
     at[0] = place;
   }
+  // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): callers keep to the shape's axes
   Index operator[](int axis) const { return at[axis]; }
 
   Index at[Shape::kMaxAxes];
@@ -136,7 +137,7 @@ std::vector<Places> Box::overlaid(Places at, const Step& step, const std::vector
   std::vector<Places> found(parts.size(), kNowhere);
   const Shape& shape = step.frame.shape;
   Shape middle = extents();
-  for (int axis = 0; axis < middle.size(); ++axis) middle[axis] /= 2;
+  for (int axis = 0; axis < extents().size(); ++axis) middle[axis] /= 2;
   const Node center(element_of(places_[at], middle), shape);
   const int top = part_on_top(center, step, parts);
   // Inside the part that the centre is in, and on the centre's side of each that lies over it.
@@ -174,7 +175,7 @@ Places List::tabled(const Find& find) {
   room_ -= rows;
   if (room_ < 0) throw NotFusable{"too many of its rows read through arrays of indices"};
   const Tensor table = Tensor::empty(places_[0]);
-  Index* const out = table.as<Index>();
+  auto* const out = table.as<Index>();
   parallel_ranges(threads_for(table.place.threads, static_cast<double>(rows)), rows,
                   [&](int /*part*/, Index begin, Index end) {
                     for (Index row = begin; row < end; ++row) out[row] = find(row);
