@@ -129,7 +129,8 @@ void NormalEquations::load(const Centers& centers) {
   gram_.load(centers.points, [&](int worker) { return spare_[worker] - 2 * (spare_[worker] / kSideShare); });
   kmm_->load(centers.points, for_kmm);
   if (kmm_rows_) kmm_rows_->load(centers.points, for_kmm);
-  kj_.emplace(CenterMatrix{*kmm_, trace, jitter_of(options_, gram_.x().dtype()) * trace, 0});
+  kj_.emplace(
+      CenterMatrix{*kmm_, kmm_rows_ ? *kmm_rows_ : *kmm_, trace, jitter_of(options_, gram_.x().dtype()) * trace, 0});
   inverse_.emplace(call_, *dense_, *kj_, shard_, t_, resident_ ? std::nullopt : std::optional(tile_allowance_));
   scratch_ = call_.device().allocate({m_, t_});
   if (shard_.is_shared() && model_.kernel.family == Family::custom) require_same_function();
@@ -183,7 +184,7 @@ std::vector<double> NormalEquations::squared_norms(const ArrayView& v) {
 
 ArrayView NormalEquations::times_kj(const ArrayView& v) {
   call_.device().assign(scratch_, multiply_add(ranks().is_lead() ? kj_.value().delta : 0, v));
-  Gram& own = kmm_rows_ ? *kmm_rows_ : kmm_.value();
+  Gram& own = kj_.value().own_rows;
   own.add_product(v, scratch_.slice_rows(ranks().share_of(m_).first, own.rows()));
   return scratch_;
 }

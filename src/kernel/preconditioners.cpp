@@ -105,11 +105,23 @@ void InverseOfP::from_centers(const RowTerms& weights, double typical, std::span
   call_.report("preconditioner", 2, 2);
 }
 
+void InverseOfP::write_penalty() {
+  Executor& holder = call_.at(square_);
+  if (!is_shared_) {
+    kj_.kmm.matrix(square_);
+    return holder.assign(square_, multiply_add(shard_.ranks->is_lead() ? kj_.penalty : 0, square_));
+  }
+  const auto [first, count] = shard_.ranks->share_of(square_.rows());
+  const ArrayView own = square_.slice_rows(first, count);
+  holder.assign_lower(square_, just(0.0));
+  kj_.own_rows.matrix(own);
+  holder.assign(own, multiply_add(kj_.penalty, own));
+}
+
 void InverseOfP::from_sketch(const Sketch& sketch, Index block_rows) {
   Executor& holder = call_.at(square_);
   inverse_weights_ = {};
-  kj_.kmm.matrix(square_);
-  holder.assign(square_, multiply_add(shard_.ranks->is_lead() ? kj_.penalty : 0, square_));
+  write_penalty();
   sketch.stream(square_.rows(), block_rows, [&](const ArrayView& b) { add_square(b, 1, square_); });
   shard_.sum_triangle(call_, square_, true);
   holder.mirror(square_);  // The upper triangle keeps P for another attempt.

@@ -12,7 +12,8 @@ inline constexpr double kRoundingShare = 0x1p-50;
 
 /// The penalty's matrix.
 struct CenterMatrix {
-  Gram& kmm;  ///< In float64.
+  Gram& kmm;       ///< In float64.
+  Gram& own_rows;  ///< This rank's share of its rows.
   double trace = 0;
   double delta = 0;
   double penalty = 0;
@@ -56,6 +57,8 @@ class InverseOfP {
   Index factor_whitened();
   /// The lower triangle of out = a a' + beta out.
   void add_square(const ArrayView& a, double beta, const ArrayView& out);
+  /// Fills the square with this rank's part of penalty Kmm.
+  void write_penalty();
   Array new_square() const;
   void solve(const ArrayView& g, const ArrayView& out) const;
   Diagonal diagonal() const;

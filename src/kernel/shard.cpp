@@ -72,14 +72,15 @@ void Shard::sum_triangle(Call& call, const ArrayView& lower, bool counts) const 
   constexpr Index kPanel = 256;
   for (Index top = 0; is_shared() && top < lower.rows(); top += kPanel) {
     const ArrayView panel = lower.slice_rows(top, kPanel).slice_cols(0, top + kPanel);
-    const std::vector<double> before = listed<double>(call, panel);
-    std::vector<double> sums = counts ? before : std::vector<double>(before.size());
-    ranks->sum(sums);
-    for (Index i = 0; i < panel.rows(); ++i) {
-      const Index above = i * panel.cols() + top + i + 1;
-      std::copy(before.begin() + above, before.begin() + (i + 1) * panel.cols(), sums.begin() + above);
+    const ArrayView corner = panel.slice_cols(top, kPanel);
+    std::vector<double> kept = listed<double>(call, corner);
+    if (!counts) call.at(panel).assign(panel, just(0.0));
+    ranks->sum(call, lower.is_column_major() ? panel.transposed() : panel);
+    const std::vector<double> sums = listed<double>(call, corner);
+    for (Index i = 0; i < corner.rows(); ++i) {
+      std::copy_n(sums.begin() + i * corner.cols(), i + 1, kept.begin() + i * corner.cols());
     }
-    call.copy(ArrayView(sums.data(), panel.shape), panel);
+    call.copy(ArrayView(kept.data(), corner.shape), corner);
   }
 }
 
