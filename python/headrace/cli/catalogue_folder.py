@@ -148,10 +148,11 @@ class PeakFolder:
             except BlockingIOError:
                 raise ValueError(f"cannot write into {self._shown}: another run is writing there") from None
         file = self.path / _SETTINGS
-        written = [path for path in _files(self.path) if path.suffix.lower() in _SUFFIXES]
+        present = _files(self.path)
+        written = [path for path in present if path.suffix.lower() in _SUFFIXES]
         if any(map(_has_peaks, written)):  # Until then, a mistaken option can still be mended.
             self._require_same(file)
-        elif set(_files(self.path)) - set(written):
+        elif len(present) > len(written):
             raise ValueError(f"cannot write into {self._shown}: it holds other files; choose an empty or new folder")
         if strays := [name for path in written if (name := path.relative_to(self.path)) not in self._names]:
             raise ValueError(

@@ -16,6 +16,7 @@ from headrace.period._curves import Curves
 
 if TYPE_CHECKING:
     from headrace.io import Table
+    from headrace.io.column import Keys
 
 # The first kind is suspect wherever it stands, the second only far from the other values.
 _SENTINELS = (-99.99, 99.999)
@@ -148,7 +149,8 @@ def read_file(
     if not table.has_header:
         _check_positions(table, request, roles, columns[roles.time], cautions)
 
-    wanted = _band_rows(table, request, roles)
+    bands = {name: table.keys(name) for name in roles.bands}
+    wanted = _band_rows(table, request, roles, bands)
     _refuse_several_stars(table, request, roles, wanted)
     curve, ids = _curve_of_rows(table, roles, wanted, cautions)
     wanted &= curve >= 0
@@ -176,7 +178,7 @@ def read_file(
     quantity = roles.value if table.has_header else f"column {roles.value}"
     notes = [note for note in table.notes if note not in cautions]
     layout = {"time": roles.time, "value": roles.value, "error": roles.error}
-    layout["band"] = request.band or _only_band(table, roles)
+    layout["band"] = request.band or _only_band(roles, bands)
     return Reading(curves, quantity, holds_magnitudes(table, roles.value), notes, cautions, layout)
 
 
@@ -217,8 +219,7 @@ def _check_positions(table: Table, request: Request, roles: Roles, t: NDArray[np
                 )
 
 
-def _band_rows(table: Table, request: Request, roles: Roles) -> NDArray[np.bool_]:
-    bands = {name: table.keys(name) for name in roles.bands}
+def _band_rows(table: Table, request: Request, roles: Roles, bands: dict[str, Keys]) -> NDArray[np.bool_]:
     if request.band is None:
         for name, (_, labels) in bands.items():
             if len(labels) > 1 and name != roles.group:
@@ -240,8 +241,8 @@ def _band_rows(table: Table, request: Request, roles: Roles) -> NDArray[np.bool_
     raise NoGoodRows(f"{table.path}: no row has the band {listed([request.band])}; {present}")
 
 
-def _only_band(table: Table, roles: Roles) -> str | None:
-    return ", ".join(label for name in roles.bands if name != roles.group for label in table.keys(name).labels) or None
+def _only_band(roles: Roles, bands: dict[str, Keys]) -> str | None:
+    return ", ".join(label for name, keys in bands.items() if name != roles.group for label in keys.labels) or None
 
 
 def _refuse_several_stars(table: Table, request: Request, roles: Roles, wanted: NDArray[np.bool_]) -> None:
