@@ -1,4 +1,4 @@
-// Finite differences, plans and Newton's method.
+// Finite differences and Newton's method.
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -49,41 +49,6 @@ void bind_differences(nb::module_& module) {
   });
   define_ad(module, "gradient", &ad::gradient);
   define_ad(module, "hessian", &ad::hessian);
-}
-
-/// Numbers come first: finding that one is no array takes microseconds.
-using Arguments = std::vector<std::variant<double, AnyArray>>;
-
-std::vector<ad::Argument> arguments_from(const Arguments& given) {
-  std::vector<ad::Argument> all;
-  for (const auto& argument : given) {
-    const auto* array = std::get_if<AnyArray>(&argument);
-    all.push_back(array != nullptr ? ad::Argument(view(*array)) : ad::Argument(std::get<double>(argument)));
-  }
-  return all;
-}
-
-void bind_plans(nb::module_& module) {
-  using ad::Plan;
-  nb::class_<Plan>(module, "Plan")
-      .def(
-          "__call__",
-          [](const Plan& plan, const std::vector<AnyArray>& u, const Arguments& args, const Context& context) {
-            plan(views(u), arguments_from(args), context);
-          },
-          WithoutGil())
-      .def(
-          "indptr", [](const Plan& plan, const Context& context) { plan.indptr(context); }, WithoutGil())
-      .def(
-          "indices", [](const Plan& plan, const Context& context) { plan.indices(context); }, WithoutGil())
-      .def_prop_ro("shape", [](const Plan& plan) { return std::tuple(plan.shape()[0], plan.shape()[1]); })
-      .def("reads", &Plan::reads)
-      .def_prop_ro("is_fixed", &Plan::is_fixed)
-      .def_prop_ro("why_not_fused", &Plan::why_not_fused);
-  define_ad(module, "compile",
-            [](const std::function<std::vector<Dual>(std::vector<Dual>, std::vector<Dual>)>& scheme,
-               const std::vector<AnyArray>& u0, const Arguments& args,
-               const Context& context) { return ad::compile(scheme, views(u0), arguments_from(args), context); });
 }
 
 /// A Python function gives text to say why it cannot be recorded.
@@ -158,7 +123,6 @@ void bind_newton(nb::module_& module) {
 
 void bind_ad_solvers(nb::module_& module) {
   bind_differences(module);
-  bind_plans(module);
   bind_newton(module);
 }
 

@@ -71,6 +71,7 @@ void bind_period(nb::module_& module);
 void bind_moments(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_ad(nb::module_& module);
+void bind_ad_plans(nb::module_& module);
 void bind_ad_solvers(nb::module_& module);
 
 }  // namespace hr::python

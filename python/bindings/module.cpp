@@ -15,5 +15,6 @@ NB_MODULE(_core, module) {
   hr::python::bind_moments(module);
   hr::python::bind_operators(module);
   hr::python::bind_ad(module);
+  hr::python::bind_ad_plans(module);
   hr::python::bind_ad_solvers(module);
 }

@@ -96,6 +96,13 @@ class Engine : public Interface {
   /// Waits for the work on a stream.
   virtual void wait(const Place& place, void* stream) = 0;
 
+  /// Runs two independent jobs, side by side if it can, and waits for both. `small` must allocate nothing.
+  virtual void overlap(const Place& place, const std::function<void()>& large,
+                       const std::function<void(const Place&)>& small) {
+    large();
+    small(place);
+  }
+
   virtual void map(const Place& place, const MapJob& job) = 0;
   virtual void run(const Place& place, const Span& span, const Task& task) = 0;
   /// The stable order of keys, as unsigned numbers below 2^bits.

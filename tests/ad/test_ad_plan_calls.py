@@ -2,10 +2,12 @@
 
 import concurrent.futures
 import dataclasses
+import gc
 import math
 import os
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -128,7 +130,7 @@ CHANGES = [
 @pytest.mark.parametrize(("scheme", "first", "second"), CHANGES)
 def test_any_change_is_seen(here, scheme, first, second):
     plan = hr.ad.compile(scheme, U, first)
-    for argument in first, second, first:
+    for argument in first, first, second, second, first:
         assert_call(plan, scheme, V, argument)
 
 
@@ -139,11 +141,66 @@ def test_changes_in_place_are_seen(here):
     for own in None, Opaque(2), type("Bag", (), {"c": 2.0}), closed_over(2.0):
         e = np.array([1, 0])
         plan = hr.ad.compile(scheme, U, e, own)
+        plan(U, e, own)
         if own:
             own.c = 5.0
         else:
             e[1] = 1
         assert_call(plan, scheme, U, e, own)
+
+
+def test_a_repeated_call_sees_every_change(here):
+    def scheme(u, medium):
+        return u[0] * medium.speed * sum(medium.rest.values()), u[1] * len(medium.rest) * getattr(medium, "more", 1)
+
+    medium = Medium(W, {"a": 2.0})
+    plan = hr.ad.compile(scheme, (U, V), medium)
+    misaligned = np.frombuffer(b" " + V.tobytes(), offset=1).reshape(V.shape)
+    for change in [
+        lambda: vars(medium).update(speed=V[::-1]),
+        lambda: vars(medium).update(speed=misaligned),
+        lambda: vars(medium).update(speed=V.astype(">f8")),
+        lambda: vars(medium).update(speed=W),
+        lambda: medium.rest.update(a=3),
+        lambda: medium.rest.update(a=4.0, b=0.5),
+        lambda: medium.rest.update(c=medium.rest.pop("b")),
+        lambda: vars(medium).update(more=2),
+        lambda: vars(medium).update(more=3),
+    ]:
+        assert_call(plan, scheme, (U, V), medium)
+        change()
+        assert_call(plan, scheme, (V, np.asfortranarray(U)), medium)
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_repeated_calls_follow_the_callers_stream(main_gpu, library):
+    def scheme(u, f, c):
+        return hr.ad.diff2(u, [1, 0], 0.5, fill=1) * f * c
+
+    xp = pytest.importorskip(library)
+    put = (lambda array: xp.tensor(array, device="cuda")) if library == "torch" else xp.asarray
+    u, f = np.random.default_rng(1).random((2, 300, 301))
+    plan, on_host = hr.ad.compile(scheme, put(u), put(f), 1.0), hr.ad.compile(scheme, u, f, 1.0, device="cpu")
+    with xp.cuda.stream(xp.cuda.Stream()) if library == "torch" else xp.cuda.Stream(non_blocking=True):
+        slow, own = put(np.ones((4000, 4000))), put(f)
+        for c in 2.0, 3.0, 4.0:
+            late = put(u) * ((slow @ slow)[0, 0] / 4000 * c)
+            for found, expected in zip(plan(late, own, c), on_host(u * c, f, c), strict=True):
+                assert_close(np.array(found.tolist()), expected)
+        other = xp.complex(own, -own).conj().imag if library == "torch" else f  # A negated view, or on the host.
+        assert_close(np.array(plan(put(u), other, 1.0)[1].tolist()), on_host(u, f, 1.0)[1])
+
+
+def test_a_plan_that_its_argument_refers_to_is_freed():
+    def f(u):
+        return u * u
+
+    f.plan = hr.ad.compile(lambda u, g: g(u), U, f)
+    f.plan(U, f)
+    alive = weakref.ref(f.plan)
+    del f
+    gc.collect()
+    assert alive() is None
 
 
 PLAIN = [
@@ -224,6 +281,7 @@ def test_newton_says_which_ran(here):
 
 def test_bad_calls(here):
     plan = hr.ad.compile(lambda u, f: u * f, U, V)
+    plan(U, V)
     for arguments, error, message in [
         ((U.T, V), ValueError, r"shape \(11, 9\), but the plan is for float64 of shape \(9, 11\)"),
         ((U.astype(np.float32), V), ValueError, "float32"),

@@ -45,6 +45,12 @@ def _items(container: Any) -> dict[Any, Any]:
     return items
 
 
+def items_of(value: Any) -> dict[Any, Any] | None:
+    """None for a leaf."""
+    kind: Any = type(value)
+    return _items(value) if _is_container(kind) else None
+
+
 def flatten(container: Any, leaves: list[Any], structure: list[Any], above: tuple[int, ...] = ()) -> None:
     """Adds to both lists. A container within itself is a leaf."""
     above = (*above, id(container))

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _core
+from headrace import _config, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike
 from headrace.ad import _arguments, _plain, _traced
 from headrace.ad._dual import Dual, core_of
 from headrace.ad._functions import variables
+from headrace.ad._shortcut import shortcut
 
 _MOST_TRACED = 256
 
@@ -32,6 +33,7 @@ class _Version:
     why_not_fused: str | None = None
     gives_tuple: bool = False
     pattern: dict[str, AnyArray] = field(default_factory=dict)
+    shortcut: _core.Shortcut | None = None
 
     def holds_for(self, leaves: list[Any], structure: list[Any]) -> bool:
         if structure != self.structure or [_arguments.mark(leaves[k]) for k in self.traced] != self.marks:
@@ -113,6 +115,13 @@ class Plan:
         return f"Plan(shape={self.shape}, {'fused=True' if self.fused else f'why_not_fused={self.why_not_fused!r}'})"
 
     def __call__(self, u: AnyArray, *args: Any) -> tuple[Any, AnyArray]:
+        version = self._version
+        results = version.shortcut((u, args), _config.current().threads) if version.shortcut else None
+        if results is None:
+            return self._checked(u, args)
+        return tuple(results[:-1]) if version.gives_tuple else results[0], results[-1]
+
+    def _checked(self, u: AnyArray, args: tuple[Any, ...]) -> tuple[Any, AnyArray]:
         given = list(u) if self._has_tuple and isinstance(u, tuple | list) else [u]
         if len(given) != len(self._types) or len(args) != self._count:
             raise TypeError(
@@ -136,6 +145,9 @@ class Plan:
         version.core(call.arguments[: len(arrays)], inputs, call.context)
         if not version.core.is_fixed:
             version.pattern.clear()
+        elif version.shortcut is None and all(kept is leaves[k] for k, kept in version.kept.items()):
+            is_read = {k: version.core.reads(place) for place, k in enumerate(version.traced)}
+            version.shortcut = shortcut(version.core, (u, args), given, leaves, is_read, call.raw_results)
         *values, data = map(call.for_caller, call.raw_results)
         return tuple(values) if version.gives_tuple else values[0], data
 

@@ -41,6 +41,19 @@ struct Alarm {
   int* flag = nullptr;
 };
 
+/// A stream whose blocks go before those of a kernel that is already running, and the event that it follows.
+struct SideStream {
+  SideStream() {
+    int highest = 0;
+    check(cudaDeviceGetStreamPriorityRange(nullptr, &highest));
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest));
+    check(cudaEventCreateWithFlags(&start, cudaEventDisableTiming));
+  }
+
+  cudaStream_t stream = nullptr;
+  cudaEvent_t start = nullptr;
+};
+
 class GpuSweeper final : public Sweeper {
  public:
   explicit GpuSweeper(const Sweep& sweep) : sweep_(sweep), source_(sweep), kernel_(source_.text(), {}) {}
@@ -72,6 +85,25 @@ class GpuEngine final : public Engine {
   void wait(const Place& place, void* stream) override {
     const Visit visit(place);
     check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
+  }
+
+  void overlap(const Place& place, const std::function<void()>& large,
+               const std::function<void(const Place&)>& small) override {
+    const Visit visit(place);
+    const std::shared_ptr<SideStream> side = hr::cuda::Shelf<SideStream>::borrow(place.device.index);
+    check(cudaEventRecord(side->start, visit.queue().stream));
+    large();
+    check(cudaStreamWaitEvent(side->stream, side->start));
+    Place beside = place;
+    beside.stream = side->stream;
+    try {
+      small(beside);
+    } catch (...) {
+      cudaStreamSynchronize(side->stream);  // The arrays are about to be freed.
+      throw;
+    }
+    check(cudaStreamSynchronize(side->stream));
+    check(cudaStreamSynchronize(visit.queue().stream));
   }
 
   void map(const Place& place, const MapJob& job) override { cuda::map(Visit(place).queue(), job); }

@@ -32,6 +32,8 @@ class Collection {
 
   /// Each sum to its target in a dense array.
   void operator()(const Tensor& list, const Tensor& targets, const Tensor& out) const;
+  /// Whether that takes memory.
+  bool allocates() const { return has_long_run_; }
 
  private:
   std::vector<Tensor> keys_;

@@ -81,13 +81,18 @@ std::optional<FusedEnergy::Result> FusedEnergy::operator()(const std::vector<Ten
                                                            bool with_derivatives) const {
   const Frame frame{recording_.place, recording_.dtype()};
   const Tensor pool = Tensor::empty(frame.with(Shape{with_derivatives ? pool_.size() : 0}));
-  std::map<int, Tensor> arrays{{pool_.array(), pool}};
+  Passes::Operands operands = passes_.operands(inputs);
+  operands.arrays[pool_.array()] = pool.data();
   std::map<int, Tensor> terms;
-  for (const auto& [step, array] : term_arrays_) arrays[array] = terms[step] = Tensor::empty(recording_[step].frame);
+  for (const auto& [step, array] : term_arrays_) {
+    operands.arrays[array] = (terms[step] = Tensor::empty(recording_[step].frame)).data();
+  }
   Engine& engine = engine_at(frame.place);
   const std::shared_ptr<int> alarm = engine.alarm(frame.place);
-  passes_.run(frame.place, inputs, arrays, with_derivatives, alarm.get());
-  engine.wait(frame.place, frame.place.stream);
+  const SweepJob job{operands.arrays, operands.numbers, with_derivatives, alarm.get()};
+  engine.overlap(
+      frame.place, [&] { passes_.run(frame.place, job, true); },
+      [&](const Place& beside) { passes_.run(beside, job, false); });
   if (*alarm != 0) return std::nullopt;
 
   Result result;

@@ -109,13 +109,24 @@ bool FusedSystem::operator()(const std::vector<Tensor>& inputs, const std::vecto
   const std::unique_lock lock(kept_pool_mutex_, std::try_to_lock);
   const Tensor pool = kept_pool_ && lock ? kept_pool_->at(place)
                                          : Tensor::empty(values[0].with(Shape{data != nullptr ? pool_.size() : 0}));
-  std::map<int, Tensor> arrays{{pool_.array(), pool}};
-  if (data != nullptr) arrays[data_array_] = *data;
-  for (std::size_t k = 0; k < values.size(); ++k) arrays[value_arrays_[k]] = values[k];
-  const std::shared_ptr<int> alarm = engine_at(place).alarm(place);
-  passes_.run(place, inputs, arrays, data != nullptr, alarm.get());
-  if (data != nullptr) collection_(pool, targets_, *data);
-  engine_at(place).wait(place, place.stream);
+  Passes::Operands operands = passes_.operands(inputs);
+  operands.arrays[pool_.array()] = pool.data();
+  if (data != nullptr) operands.arrays[data_array_] = data->data();
+  for (std::size_t k = 0; k < values.size(); ++k) operands.arrays[value_arrays_[k]] = values[k].data();
+  Engine& engine = engine_at(place);
+  const std::shared_ptr<int> alarm = engine.alarm(place);
+  const SweepJob job{operands.arrays, operands.numbers, data != nullptr, alarm.get()};
+  // A boundary's few rows would leave the device all but idle, so they go beside the others.
+  engine.overlap(
+      place, [&] { passes_.run(place, job, true); },
+      [&](const Place& beside) {
+        passes_.run(beside, job, false);
+        if (data != nullptr && !collection_.allocates()) collection_(pool, targets_, data->at(beside));
+      });
+  if (data != nullptr && collection_.allocates()) {
+    collection_(pool, targets_, *data);
+    engine.wait(place, place.stream);
+  }
   return *alarm == 0;
 }
 

@@ -226,25 +226,27 @@ void Passes::compile() {
   }
 }
 
-void Passes::run(const Place& place, const std::vector<Tensor>& inputs, const std::map<int, Tensor>& arrays,
-                 bool with_derivatives, int* alarm) const {
-  std::vector<void*> pointers;
-  pointers.reserve(arrays_.size());
-  for (const Tensor& fixed : arrays_) pointers.push_back(fixed.data());
-  for (const auto& [array, given] : arrays) pointers[array] = given.data();
+Passes::Operands Passes::operands(const std::vector<Tensor>& inputs) const {
+  Operands all{std::vector<void*>(arrays_.size()), std::vector<double>(inputs.size())};
+  std::ranges::transform(arrays_, all.arrays.begin(), &Tensor::data);
+  std::ranges::transform(inputs, all.numbers.begin(), &Tensor::constant);
   std::vector<int> beforehand;
   for (const auto& [step, array] : arrays_of_steps_) {
-    if (recording_[step].kind < Kind::number) pointers[array] = inputs[recording_[step].number].data();
+    if (recording_[step].kind < Kind::number) all.arrays[array] = inputs[recording_[step].number].data();
     if (recording_[step].kind > Kind::constant) beforehand.push_back(step);
   }
-  States made = beforehand.empty() ? States() : replay(recording_, inputs, beforehand, false);
-  for (std::size_t k = 0; k < made.size(); ++k) {
-    made[k].value = made[k].value.dense();
-    pointers[arrays_of_steps_.at(beforehand[k])] = made[k].value.data();
+  if (!beforehand.empty()) all.made = replay(recording_, inputs, beforehand, false);
+  for (std::size_t k = 0; k < all.made.size(); ++k) {
+    all.made[k].value = all.made[k].value.dense();
+    all.arrays[arrays_of_steps_.at(beforehand[k])] = all.made[k].value.data();
   }
-  std::vector<double> numbers(inputs.size());
-  std::ranges::transform(inputs, numbers.begin(), &Tensor::constant);
-  for (const auto& sweeper : sweepers_) sweeper->run(place, {pointers, numbers, with_derivatives, alarm});
+  return all;
+}
+
+void Passes::run(const Place& place, const SweepJob& job, bool sorted) const {
+  for (std::size_t k = 0; k < passes_.size(); ++k) {
+    if (passes_[k].is_sorted == sorted) sweepers_[k]->run(place, job);
+  }
 }
 
 }  // namespace hr::ad

@@ -34,9 +34,17 @@ class Passes {
   /// Once their sweeps are complete.
   void compile();
 
-  /// Queues the passes, given the values of each input and the arrays that are not fixed.
-  void run(const Place& place, const std::vector<Tensor>& inputs, const std::map<int, Tensor>& arrays,
-           bool with_derivatives, int* alarm) const;
+  /// What the sweeps of one run read and write.
+  struct Operands {
+    std::vector<void*> arrays;
+    std::vector<double> numbers;
+    States made;  ///< The steps that had to be computed beforehand.
+  };
+
+  /// From the values of each input. The arrays that are neither those nor fixed are left to the caller.
+  Operands operands(const std::vector<Tensor>& inputs) const;
+  /// Queues the passes that are sorted, or the others.
+  void run(const Place& place, const SweepJob& job, bool sorted) const;
 
  private:
   struct Target {
