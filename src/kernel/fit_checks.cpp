@@ -1,7 +1,5 @@
 #include "kernel/fit_checks.h"
 
-#include <fmt/ranges.h>
-
 #include <cmath>
 #include <utility>
 
@@ -28,21 +26,21 @@ void require_valid_options(const Call& call, const FitOptions& options) {
 void require_same_fit(Ranks& ranks, const FitOptions& options, const Matrix& x, const ArrayView& y,
                       const ArrayView& weight) {
   if (ranks.size() == 1) return;
-  const auto text = [](const auto&... values) { return fmt::format("{}", std::tuple(values...)); };
   const Kernel& kernel = options.kernel;
   const Index* count = std::get_if<Index>(&options.centers);
   ranks.require_same(
-      {{"the columns, precision or sparseness of X", text(x.cols(), name_of(x.dtype()), x.is_sparse())},
-       {"the columns of y", text(y.ndim(), y.cols())},
-       {"having a sample_weight", text(static_cast<bool>(weight))},
-       {"kernel", text(static_cast<int>(kernel.family), kernel.sigma.values, kernel.gamma, kernel.beta, kernel.degree)},
-       {"penalty", text(options.penalty.values, options.penalty.is_path)},
-       {"centers", text(options.centers.index(), count != nullptr ? *count : 0, given_centers(options).ndim())},
-       {"jitter", text(options.jitter.value_or(-1))},
-       {"tol or max_iter", text(options.tol, options.max_iter)},
-       {"preconditioner", text(static_cast<int>(options.preconditioner))},
-       {"fit_intercept", text(options.fit_intercept)},
-       {"random_state", text(options.random_state.has_value(), options.random_state.value_or(0))}});
+      {{"the columns, precision or sparseness of X", text_of(x.cols(), name_of(x.dtype()), x.is_sparse())},
+       {"the columns of y", text_of(y.ndim(), y.cols())},
+       {"having a sample_weight", text_of(static_cast<bool>(weight))},
+       {"kernel",
+        text_of(static_cast<int>(kernel.family), kernel.sigma.values, kernel.gamma, kernel.beta, kernel.degree)},
+       {"penalty", text_of(options.penalty.values, options.penalty.is_path)},
+       {"centers", text_of(options.centers.index(), count != nullptr ? *count : 0, given_centers(options).ndim())},
+       {"jitter", text_of(options.jitter.value_or(-1))},
+       {"tol or max_iter", text_of(options.tol, options.max_iter)},
+       {"preconditioner", text_of(static_cast<int>(options.preconditioner))},
+       {"fit_intercept", text_of(options.fit_intercept)},
+       {"random_state", text_of(options.random_state.has_value(), options.random_state.value_or(0))}});
 }
 
 /// Each label's total sample weight.

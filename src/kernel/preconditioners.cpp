@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "linalg/streamed.h"
+#include "runtime/cpu/simd.h"
 
 namespace hr::kernel {
 namespace {
@@ -29,7 +30,8 @@ InverseOfP::InverseOfP(Call& call, linalg::Dense& dense, const CenterMatrix& kj,
   // Sharing takes a factor's m^3 / 3 operations off each rank, and sends its 4 m^2 bytes to all. A GPU never gains.
   const bool gains = !tile_allowance && !call.device().device().is_gpu() &&
                      static_cast<double>(m) / 3 / call.device().flops_per_second() > 4 / Ranks::kBytesPerSecond;
-  is_shared_ = shard.is_shared() && !shard.ranks->any(!gains);
+  is_shared_ = shard.is_shared() && !shard.ranks->any(!gains) &&
+               shard.ranks->are_same(text_of(linalg::blas_description(), simd_target(), call.host().threads()));
   square_ = new_square();
   scratch_ = call.device().allocate({m, targets});
 }
@@ -42,12 +44,14 @@ Array InverseOfP::new_square() const {
 InverseOfP::Diagonal InverseOfP::diagonal() const {
   Diagonal values(square_.rows());
   call_.copy(square_.diagonal(), ArrayView(values.data(), {square_.rows()}));
+  if (is_shared_) shard_.ranks->sum(values);
   return values;
 }
 
 Index InverseOfP::factor(const ArrayView& lower, Diagonal diagonal, double addend,
                          std::unique_ptr<linalg::Cholesky>& out) {
   for (double& value : diagonal) value += addend;
+  if (is_shared_ && !shard_.ranks->is_lead()) std::ranges::fill(diagonal, 0);
   call_.copy(ArrayView(diagonal.data(), {lower.rows()}), lower.diagonal());
   out.reset();
   out = tile_allowance_ ? linalg::streamed_cholesky(call_, dense_, lower, *tile_allowance_)
@@ -94,7 +98,8 @@ void InverseOfP::from_centers(const RowTerms& weights, double typical, std::span
   const double shift = lowers ? std::sqrt(ridge * kj_.delta) : kj_.delta;
   factor_with_shifts(std::max(shift, kRoundingShare * kj_.trace), [&](double extra) {
     call_.report("preconditioner", 0, 2);
-    kj_.kmm.matrix(square_);
+    if (is_shared_) call_.host().assign_lower(square_.transposed(), just(0.0));
+    write_kmm();
     const Diagonal plain = diagonal();
     Diagonal raised = plain;
     for (Index j = 0; j < m; ++j) raised[j] += kj_.penalty * inverses[j];
@@ -105,30 +110,36 @@ void InverseOfP::from_centers(const RowTerms& weights, double typical, std::span
   call_.report("preconditioner", 2, 2);
 }
 
-void InverseOfP::write_penalty() {
+void InverseOfP::write_kmm(double factor) {
   Executor& holder = call_.at(square_);
-  if (!is_shared_) {
-    kj_.kmm.matrix(square_);
-    return holder.assign(square_, multiply_add(shard_.ranks->is_lead() ? kj_.penalty : 0, square_));
-  }
-  const auto [first, count] = shard_.ranks->share_of(square_.rows());
+  const auto [first, count] = (is_shared_ ? *shard_.ranks : Ranks::alone()).share_of(square_.rows());
   const ArrayView own = square_.slice_rows(first, count);
-  holder.assign_lower(square_, just(0.0));
-  kj_.own_rows.matrix(own);
-  holder.assign(own, multiply_add(kj_.penalty, own));
+  if (is_shared_ || factor == 0) holder.assign_lower(square_, just(0.0));
+  if (factor == 0) return;
+  (is_shared_ ? kj_.own_rows : kj_.kmm).matrix(own);
+  if (factor != 1) holder.assign(own, multiply_add(factor, own));
+}
+
+void InverseOfP::collect(const ArrayView& lower, bool counts) {
+  if (!is_shared_) return shard_.sum_triangle(call_, lower, counts);
+  if (!counts) call_.host().assign_lower(lower, just(0.0));
 }
 
 void InverseOfP::from_sketch(const Sketch& sketch, Index block_rows) {
   Executor& holder = call_.at(square_);
   inverse_weights_ = {};
-  write_penalty();
-  sketch.stream(square_.rows(), block_rows, [&](const ArrayView& b) { add_square(b, 1, square_); });
-  shard_.sum_triangle(call_, square_, true);
-  holder.mirror(square_);  // The upper triangle keeps P for another attempt.
+  const auto write = [&] {
+    write_kmm(is_shared_ || shard_.ranks->is_lead() ? kj_.penalty : 0);
+    sketch.stream(square_.rows(), block_rows, [&](const ArrayView& b) { add_square(b, 1, square_); });
+    collect(square_, true);
+  };
+  write();
+  // The upper triangle keeps P for another attempt. Ranks would all spend the time of that, and seldom need it.
+  if (!is_shared_) holder.mirror(square_);
   const Diagonal plain = diagonal();
   const double rounding = rounding_of(plain, kj_.penalty * kj_.delta);
   factor_with_shifts(rounding, [&](double extra) {
-    if (extra != 0) holder.mirror(square_.transposed());
+    if (extra != 0) is_shared_ ? write() : holder.mirror(square_.transposed());
     return factor(square_, plain, kj_.penalty * kj_.delta + rounding + extra, first_);
   });
 }
@@ -138,7 +149,7 @@ void InverseOfP::from_whitened_sketch(const Sketch& sketch, Index block_rows, bo
   inverse_weights_ = {};
   const Array whitened = call_.device().allocate({block_rows, m});
   factor_with_shifts(std::max(kj_.delta, kRoundingShare * kj_.trace), [&](double extra) {
-    kj_.kmm.matrix(square_);
+    write_kmm();
     if (const Index minor = factor(square_, diagonal(), kj_.delta + extra, first_); minor != 0) return minor;
     double earlier = 0;
     sketch.stream(m, block_rows, [&](const ArrayView& b) {
@@ -146,7 +157,7 @@ void InverseOfP::from_whitened_sketch(const Sketch& sketch, Index block_rows, bo
       first_->forward_alone(b, f);
       add_square(f, std::exchange(earlier, 1), square_.transposed());
     });
-    shard_.sum_triangle(call_, square_.transposed(), earlier != 0);
+    collect(square_.transposed(), earlier != 0);
     kept_ = {};
     if (keeps) call_.copy(square_, kept_ = new_square());
     return factor_whitened();

@@ -57,8 +57,11 @@ class InverseOfP {
   Index factor_whitened();
   /// The lower triangle of out = a a' + beta out.
   void add_square(const ArrayView& a, double beta, const ArrayView& out);
-  /// Fills the square with this rank's part of penalty Kmm.
-  void write_penalty();
+  /// Fills the square with Kmm. Where ranks share it, each has its own rows, and zeros below the diagonal in the
+  /// others.
+  void write_kmm(double factor = 1);
+  /// Makes a triangle whose sum over the ranks is wanted ready for `factor`. It is ignored unless it `counts`.
+  void collect(const ArrayView& lower, bool counts);
   Array new_square() const;
   void solve(const ArrayView& g, const ArrayView& out) const;
   Diagonal diagonal() const;
@@ -68,7 +71,8 @@ class InverseOfP {
   const CenterMatrix& kj_;
   Shard shard_;
   std::optional<Index> tile_allowance_;
-  bool is_shared_ = false;  // Whether the ranks share the work on the factors.
+  /// Whether the ranks share the work on the factors. A triangle that is not yet factored is then the sum of theirs.
+  bool is_shared_ = false;
   Array square_, scratch_, kept_;
   Array inverse_weights_;  // m / D
   std::unique_ptr<linalg::Cholesky> first_, second_;

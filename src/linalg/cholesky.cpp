@@ -32,22 +32,25 @@ void subtract_square(Dense& dense, const ArrayView& factor, const ArrayView& pan
                  panel.slice_rows(width, panel.rows()));
 }
 
-/// As `factor_in_place`. The ranks own the panels in turn, and each sends its own to all once it is final.
-Index factor_among(Call& call, Ranks& ranks, Dense& dense, const ArrayView& lower) {
+/// As `factor_in_place`, for the sum of the ranks' matrices. Each takes its share of the earlier columns from its
+/// addend to a panel, so one sum completes the panel and no rank waits for another's turn.
+Index factor_sum(Call& call, Ranks& ranks, Dense& dense, const ArrayView& lower) {
   const Index order = lower.rows();
-  const Index width = dense.block_order() / 2;  // All wait while one factors a panel, so these are narrow.
-  const auto owner = [&](Index first) { return static_cast<int>(first / width % ranks.size()); };
-  const auto panel = [&](Index top, Index first) { return lower.slice_rows(top, order).slice_cols(first, width); };
+  const Index width = dense.block_order() / 2;  // All factor each panel, so these are narrow.
+  const Array message = Array::empty({order * width}, DType::float64);
   double minor = 0;
-  const ArrayView failure(&minor, {1});
-  for (Index first = 0; first < order && minor == 0; first += width) {
-    const ArrayView last = panel(first, first);
-    if (owner(first) == ranks.rank()) factor_panel(dense, last, first, failure);
-    ranks.broadcast(call, failure, owner(first));
-    ranks.broadcast(call, lower.is_column_major() ? last.transposed() : last, owner(first));
-    for (Index next = first + width; next < order; next += width) {
-      if (owner(next) == ranks.rank()) subtract_square(dense, panel(next, first), panel(next, next));
+  for (Index first = 0; first < order && !ranks.any(minor != 0); first += width) {
+    const ArrayView rows = lower.slice_rows(first, order);
+    const ArrayView own = rows.slice_cols(first, width);
+    const ArrayView panel = laid_out_like(lower, message, own.shape);
+    call.copy(own, panel);
+    if (const auto [left, count] = ranks.share_of(first); count > 0) {
+      subtract_square(dense, rows.slice_cols(left, count), panel);
     }
+    ranks.sum({message.as<double>(), static_cast<std::size_t>(panel.size())});
+    factor_panel(dense, panel, first, ArrayView(&minor, {1}));
+    call.host().assign_lower(own.slice_rows(0, width), just(panel.slice_rows(0, width)));
+    if (own.rows() > width) call.copy(panel.slice_rows(width, order), own.slice_rows(width, order));
   }
   return static_cast<Index>(minor);
 }
@@ -112,7 +115,7 @@ class Shared final : public Resident {
   Shared(Call& call, Ranks& ranks, Dense& dense, const ArrayView& matrix)
       : Resident(dense, matrix,
                  [&](const WithBlock& with_block) {
-                   const Index minor = factor_among(call, ranks, dense, matrix);
+                   const Index minor = factor_sum(call, ranks, dense, matrix);
                    for (Index first = 0; first < matrix.rows(); first += dense.block_order()) {
                      with_block(first,
                                 matrix.slice_rows(first, dense.block_order()).slice_cols(first, dense.block_order()));

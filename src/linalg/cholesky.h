@@ -36,8 +36,8 @@ class Cholesky : public Interface {
 
 /// Of a matrix on the device. Afterwards it needs only the part below the diagonal.
 std::unique_ptr<Cholesky> resident_cholesky(Dense& dense, const ArrayView& matrix);
-/// The same for a matrix that all ranks have on their hosts. They share the work, and that of the solves, which are
-/// collective.
+/// The same for the sum of the matrices on the ranks' hosts. They share the work, and that of the solves, which are
+/// collective. Each gets the whole factor, and all must round alike.
 std::unique_ptr<Cholesky> shared_cholesky(Call& call, Ranks& ranks, Dense& dense, const ArrayView& matrix);
 Index resident_cholesky_bytes(const Dense& dense, Index order);
 

@@ -1,6 +1,4 @@
 // Free transport through time. Each worker keeps a slab of the grid on its device from start to end.
-#include <fmt/ranges.h>
-
 #include <cmath>
 
 #include "moments/closure.h"
@@ -180,19 +178,18 @@ void require_options(const Call& call, const FlowOptions& options) {
 void require_same_run(Ranks& ranks, const ArrayView& m, std::span<const double> times, const GridOptions& grid,
                       const FlowOptions& options) {
   if (ranks.size() == 1) return;
-  const auto text = [](const auto&... values) { return fmt::format("{}", std::tuple(values...)); };
   std::string boundary;
-  for (const Boundary& ends : grid.boundary) boundary += text(ends.periodic, ends.left, ends.right);
+  for (const Boundary& ends : grid.boundary) boundary += text_of(ends.periodic, ends.left, ends.right);
   ranks.require_same({{"the precision of m, or its shape off the first axis of cells",
-                       text(name_of(m.dtype), m.shape[0], std::span(m.shape.begin() + 2, m.shape.end()))},
-                      {"times", text(times)},
-                      {"dx", text(grid.dx)},
+                       text_of(name_of(m.dtype), m.shape[0], std::span(m.shape.begin() + 2, m.shape.end()))},
+                      {"times", text_of(times)},
+                      {"dx", text_of(grid.dx)},
                       {"boundary", boundary},
-                      {"dt or cfl", text(options.dt.value_or(0), options.cfl)},
-                      {"scheme or project", text(static_cast<int>(options.scheme), options.project)},
+                      {"dt or cfl", text_of(options.dt.value_or(0), options.cfl)},
+                      {"scheme or project", text_of(static_cast<int>(options.scheme), options.project)},
                       {"speed_limit, max_skewness or min_mass",
-                       text(options.speed_limit, grid.max_skewness, grid.min_mass.value_or(-1))},
-                      {"max_steps or errors", text(options.max_steps.value_or(-1), static_cast<int>(grid.errors))}});
+                       text_of(options.speed_limit, grid.max_skewness, grid.min_mass.value_or(-1))},
+                      {"max_steps or errors", text_of(options.max_steps.value_or(-1), static_cast<int>(grid.errors))}});
 }
 
 Flow run(Call& call, Ranks& ranks, const ArrayView& m, std::span<const double> times, const GridOptions& grid,

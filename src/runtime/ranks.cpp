@@ -151,7 +151,7 @@ int Ranks::answer_roll(bool has_failed, Step step, std::size_t count) {
   return -1;
 }
 
-std::string Ranks::text_of(int root, std::string text) {
+std::string Ranks::text_from(int root, std::string text) {
   std::size_t length = text.size();
   comm_.broadcast(std::as_writable_bytes(std::span(&length, 1)), root);
   text.resize(length);
@@ -161,11 +161,11 @@ std::string Ranks::text_of(int root, std::string text) {
 
 void Ranks::call_roll(Step step, std::size_t count) {
   if (size() == 1) return;
-  if (const int first = answer_roll(false, step, count); first >= 0) throw_alike(text_of(first, ""), first);
+  if (const int first = answer_roll(false, step, count); first >= 0) throw_alike(text_from(first, ""), first);
 }
 
 void Ranks::abandon(const std::exception_ptr& failure) {
-  if (size() > 1 && !has_ended_) text_of(answer_roll(true, Step::meeting, 0), described(failure));
+  if (size() > 1 && !has_ended_) text_from(answer_roll(true, Step::meeting, 0), described(failure));
 }
 
 void Ranks::sum(std::span<double> values) {
@@ -201,10 +201,8 @@ void Ranks::sum(Call& call, const ArrayView& array) {
   if (size() > 1) on_host(call, array, true, true, [&](std::span<double> values) { sum(values); });
 }
 
-void Ranks::broadcast(Call& call, const ArrayView& array, int root) {
-  if (size() == 1) return;
-  on_host(call, array, rank() == root, rank() != root,
-          [&](std::span<double> values) { broadcast(std::as_writable_bytes(values), root); });
+void Ranks::agree(Call& call, const ArrayView& array) {
+  if (size() > 1) on_host(call, array, is_lead(), !is_lead(), [&](std::span<double> values) { agree(values); });
 }
 
 std::vector<Index> Ranks::starts(Index count) {
@@ -216,9 +214,9 @@ std::vector<Index> Ranks::starts(Index count) {
   return firsts;
 }
 
-void Ranks::require_same(const std::vector<std::pair<std::string_view, std::string>>& settings) {
+std::optional<std::string_view> Ranks::first_difference(const Settings& settings) {
   constexpr int kDroppedBits = 12;  // So that a hash is exact in float64.
-  if (size() == 1) return;
+  if (size() == 1) return std::nullopt;
   std::vector<double> bounds;
   for (const auto& [name, bytes] : settings) {
     const auto hash = static_cast<double>(XXH3_64bits(bytes.data(), bytes.size()) >> kDroppedBits);
@@ -226,9 +224,14 @@ void Ranks::require_same(const std::vector<std::pair<std::string_view, std::stri
   }
   maximum(bounds);
   for (std::size_t k = 0; k < settings.size(); ++k) {
-    if (bounds[2 * k] == -bounds[2 * k + 1]) continue;
-    throw InputError(
-        fmt::format("{}: the ranks differ in {}; that must be the same on all.", name_, settings[k].first));
+    if (bounds[2 * k] != -bounds[2 * k + 1]) return settings[k].first;
+  }
+  return std::nullopt;
+}
+
+void Ranks::require_same(const Settings& settings) {
+  if (const std::optional<std::string_view> setting = first_difference(settings)) {
+    throw InputError(fmt::format("{}: the ranks differ in {}; that must be the same on all.", name_, *setting));
   }
 }
 

@@ -4,6 +4,8 @@
 // a rank that throws answers the next one with its failure.
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include <numeric>
 #include <string>
 
@@ -12,8 +14,13 @@
 
 namespace hr {
 
+/// For ranks to compare.
+std::string text_of(const auto&... values) { return fmt::format("{}", std::tuple(values...)); }
+
 class Ranks {
  public:
+  using Settings = std::vector<std::pair<std::string_view, std::string>>;
+
   // For pricing a step. The transport does not say, so these are an ordinary network's.
   static constexpr double kBytesPerSecond = 1e9;
   static constexpr double kSecondsOfACollective = 1e-5;
@@ -50,8 +57,7 @@ class Ranks {
   void agree(std::span<double> values) { broadcast(std::as_writable_bytes(values), 0); }
   // For float64 arrays on any of the call's devices.
   void sum(Call& call, const ArrayView& array);
-  void agree(Call& call, const ArrayView& array) { broadcast(call, array, 0); }
-  void broadcast(Call& call, const ArrayView& array, int root);
+  void agree(Call& call, const ArrayView& array);
 
   double sum_of(double value) { return sum({&value, 1}), value; }
   double maximum_of(double value) { return maximum({&value, 1}), value; }
@@ -72,8 +78,9 @@ class Ranks {
     return all;
   }
 
+  bool are_same(const std::string& bytes) { return !first_difference({{"", bytes}}); }
   /// Throws `InputError`, with the name of the first setting whose bytes differ among the ranks.
-  void require_same(const std::vector<std::pair<std::string_view, std::string>>& settings);
+  void require_same(const Settings& settings);
   /// Runs `meanwhile` while the transfers are under way.
   void exchange(const Communicator::Transfers& sends, const Communicator::Transfers& receives,
                 const std::function<void()>& meanwhile);
@@ -81,6 +88,7 @@ class Ranks {
  private:
   enum class Step : std::uint8_t { meeting, sum, maximum, broadcast, exchange };
 
+  std::optional<std::string_view> first_difference(const Settings& settings);
   void broadcast(std::span<std::byte> bytes, int root);
   /// `step(values)` on the host.
   void on_host(Call& call, const ArrayView& array, bool reads, bool writes,
@@ -91,7 +99,7 @@ class Ranks {
   int answer_roll(bool has_failed, Step step, std::size_t count);
   void abandon(const std::exception_ptr& failure);
   /// The text that rank `root` has.
-  std::string text_of(int root, std::string text);
+  std::string text_from(int root, std::string text);
   /// No rank can be told of a failure of the transport itself.
   void use_transport(const std::function<void()>& step);
 

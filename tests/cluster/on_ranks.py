@@ -79,12 +79,16 @@ def shared_factors():
     for options in {"preconditioner": "centers"}, {"preconditioner": "sketch"}, {"penalty": [1e-2, 1e-4]}:
         assert_same_fit(maker(KernelRidge, narrow, centers=1290, tol=1e-9, **options), X, Y, tolerance=1e-6)
     assert_same_fit(maker(KernelRidge, narrow, centers=1290, tol=0, max_iter=2, preconditioner="centers"), X, Y)
-    own, messages = shares(len(X))[0], []
-    for rows, comm in (slice(None), None), (own, COMM):
-        with pytest.raises(np.linalg.LinAlgError, match="leading minor of order") as caught:
-            maker(KernelRidge, hr.kernel.Sigmoid(), centers=1290)().fit(X[rows], Y[rows], comm=comm)
-        messages.append(str(caught.value))
-    assert messages[0] == messages[1]
+    smooth = maker(KernelRidge, centers=1290, penalty=1e-12, tol=1e-7, preconditioner="sketch")  # It is whitened.
+    assert_same_fit(smooth, X, Y, tolerance=1e-4)
+    for preconditioner in "centers", "sketch":
+        own, messages = shares(len(X))[0], []
+        for rows, comm in (slice(None), None), (own, COMM):
+            model = maker(KernelRidge, hr.kernel.Sigmoid(), centers=1290, preconditioner=preconditioner)()
+            with pytest.raises(np.linalg.LinAlgError, match="leading minor of order") as caught:
+                model.fit(X[rows], Y[rows], comm=comm)
+            messages.append(str(caught.value))
+        assert messages[0] == messages[1]
 
 
 def classifiers():
