@@ -187,3 +187,17 @@ def test_without_h5py(path, monkeypatch):
     with pytest.raises(ImportError, match=r"headrace\[hdf5\]"):
         read(path)
     assert np.array_equal(read("v5.mat"), A)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "values"),
+    [
+        ("a;b\n1,5;2\n3;4\n", "", [[1.5, 2], [3, 4]]),
+        ("a;b\n1,5;2\n3;4\n", "B", [2, 4]),
+        ("# runs\n1.5e+00 2\n3 4\n", "", [[1.5, 2], [3, 4]]),
+        ("1.5\n3\n", "", [1.5, 3]),
+    ],
+)
+def test_a_table_is_an_array(tmp_path, text, name, values):
+    (tmp_path / "runs.txt").write_text(text)
+    assert StoredArray(tmp_path / "runs.txt", name).read().tolist() == values

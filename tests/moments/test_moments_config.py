@@ -1,6 +1,7 @@
 """PyQBMMlib's configuration files: what they compute, how they may be spelled, and what is refused."""
 
 import copy
+import shutil
 import sys
 from pathlib import Path
 
@@ -273,7 +274,8 @@ def test_a_dictionary_may_hold_numpy_values_and_paths():
         ("  time_step: 0.1\n", "", "time_step is missing; it must be a positive number, unless RK3"),
         ("time: 1\n", "time: 1\n  final_time: 2", "line 12: advancer.final_time is also on line 11"),
         ("nodes: 2", "nodes: 2\n  num_nodes: 3", "line 8: qbmm.num_nodes is another name"),
-        ("0.1", "0,1", "line 10: advancer.time_step is '0,1'; it must be a positive number"),
+        ("0.1", "0.l", "line 10: advancer.time_step is '0.l'; it must be a positive number"),
+        ("time: 1", "time: 1,000", "final_time is '1,000'.*may mark decimals or thousands"),
         ("0.1", "-0.1", "time_step is '-0.1'"),
         ("0.1", ".nan", "time_step is '.nan'"),
         ("0.1", "1e-12", "final_time is 1e\\+12 steps away"),
@@ -333,9 +335,25 @@ def test_a_bad_flow_is_refused(sections, message):
         run_config(changed(JETS, **sections))
 
 
-def test_a_grid_beyond_memory_is_refused():
-    with pytest.raises(MemoryError, match="num_points is 1,000,000,000,000,000"):
-        run_config(changed(JETS, domain={"num_points": 1e15}))
+def test_a_grid_beyond_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("headrace.io.room.memory_room", lambda: 1000)
+    with pytest.raises(MemoryError, match=r"num_points is 1,000,000,000, which needs 240,000,000,000 bytes.* 1,000;"):
+        run_config(changed(JETS, domain={"num_points": 1e9}))
+
+
+def test_an_output_beyond_the_disk_is_refused(monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(ValueError, match="26 records of 200 numbers, which need 20,800 bytes of disk"):
+        run_config(changed(JETS, advancer={"num_steps_write": 1}))
+    assert names() == []
+
+
+def test_steps_that_adapt_stop_at_the_limit_of_records(monkeypatch):
+    monkeypatch.setattr("headrace.moments._config_size.MOST_RECORDS", 5)
+    with pytest.raises(ValueError, match="at least 6 records of 3 numbers, and the limits are 5 records"):
+        run_config(changed(DECAY, advancer={"method": "RK23", "error_tol": 1e-9}))
+    assert names() == []
 
 
 def test_a_configuration_is_a_path_or_a_dictionary():

@@ -17,6 +17,7 @@ from headrace.linalg._study import PLOT_NAMES
 Number = TypeVar("Number", int, float)
 
 _TABLE_NAME = "batch_eigendecomp_stats.csv"
+_CHECK_BYTES = 48  # for each entry
 
 
 def study(
@@ -33,7 +34,9 @@ def study(
         list[str] | None,
         typer.Option("--max-sweeps", metavar="A,B", help="Its limits on sweeps. Default: 2,4,...,64."),
     ] = None,
-    repeats: Annotated[int, typer.Option("--repeats", metavar="N", min=1, help="The timed calls for each row.")] = 10,
+    repeats: Annotated[
+        int, typer.Option("--repeats", metavar="N", min=1, max=1_000_000, help="The timed calls for each row.")
+    ] = 10,
     device: options.Device = None,
     memory: options.Memory = None,
     json: options.Json = False,
@@ -82,13 +85,13 @@ def _numbers(option: str, texts: list[str] | None, convert: Callable[[str], Numb
 
 def _matrices(batch: int, size: int, dtype: str) -> AnyArray:
     """Drawn on the host, so that every device gets the same ones."""
-    try:
-        x = np.random.default_rng(0).standard_normal((batch, size, size)).astype(dtype, copy=False)
-        return x + x.swapaxes(1, 2)
-    except (MemoryError, ValueError):  # the latter, for a size beyond 64 bits
-        raise MemoryError(
-            f"{batch:,} matrices of order {size:,} do not fit in memory; lower --batch or --size"
-        ) from None
+    from headrace.io import require_memory
+
+    # The matrices, their vectors and the solver's copy; and one matrix's check, in float64.
+    needed = (3 * np.dtype(dtype).itemsize * batch + _CHECK_BYTES) * size**2
+    require_memory(needed, f"{batch:,} matrices of order {size:,} need", "lower --batch or --size")
+    x = np.random.default_rng(0).standard_normal((batch, size, size)).astype(dtype, copy=False)
+    return x + x.swapaxes(1, 2)
 
 
 def _placed(a: AnyArray, device: str | None) -> tuple[AnyArray, str | None]:

@@ -15,6 +15,7 @@ app = typer.Typer(help="Moment methods: population balances, kinetic flow and th
 
 _FEWEST_CELLS = 10
 _SIZES_SHOWN = 7
+_MOST_ROWS = 1_000_000
 
 Plot = Annotated[bool, typer.Option("--plot", help="Also draw the result, in a PNG file beside the output.")]
 
@@ -88,6 +89,10 @@ def sweep(
 
     if not _FEWEST_CELLS <= max_cells <= 1e18:
         raise ValueError(f"--max-cells is {max_cells:g}; it must be from {_FEWEST_CELLS} to 1e18")
+    if sizes * trials > _MOST_ROWS:
+        raise ValueError(
+            f"--sizes and --trials make {sizes * trials:,} rows, and the limit is {_MOST_ROWS:,}; lower one"
+        )
     if output.suffix.lower() in (".parquet", ".pq", ".xlsx", ".gz", ".json", ".h5", ".png"):
         raise ValueError(f"cannot write {output}: a sweep is written as CSV; give a name that ends in .csv")
     check_output(output)

@@ -35,7 +35,7 @@ def cost(
 ) -> int:
     """Rebuild models with no search, check that their predictions are unchanged, and print their costs as JSON lines.
 
-    An array is FILE, or FILE:NAME where the file holds several: .npy, .npz, HDF5 or MATLAB.
+    An array is FILE, or FILE:NAME where the file holds several: .npy, .npz, HDF5, MATLAB or a table.
     """
     from headrace.io import StoredArray
 

@@ -101,7 +101,7 @@ def fit(
 ) -> int:
     """Learn a simulation's outputs from its inputs.
 
-    An array is FILE, or FILE:NAME where the file holds several: .npy, .npz, HDF5 or MATLAB.
+    An array is FILE, or FILE:NAME where the file holds several: .npy, .npz, HDF5, MATLAB or a table.
     """
     from headrace.io import StoredArray, check_output
 

@@ -10,7 +10,7 @@ import typer
 
 from headrace.cli import options
 from headrace.cli.operator_arrays import as_runs, load_model
-from headrace.cli.terminal import counted, print_json, tell
+from headrace.cli.terminal import counted, print_json, print_line, tell
 
 _FLAGGED_SHOWN = 10
 
@@ -30,7 +30,7 @@ def predict(
 ) -> None:
     """Predict the outputs of new inputs, and warn of any that is unlike the training inputs.
 
-    An array is FILE, or FILE:NAME where the file holds several: .npy, .npz, HDF5 or MATLAB.
+    An array is FILE, or FILE:NAME where the file holds several: .npy, .npz, HDF5, MATLAB or a table.
     """
     from headrace.io import StoredArray, check_output, whole_file
 
@@ -65,4 +65,4 @@ def predict(
         written = {"queries": len(queries), "shape": predicted.shape, "output": str(output)}
         print_json({**written, "flagged": flagged, "seconds": seconds})
     else:
-        print(f"Wrote {counted(len(queries), 'prediction')} to {output}, an array of shape {predicted.shape}")
+        print_line(f"Wrote {counted(len(queries), 'prediction')} to {output}, an array of shape {predicted.shape}")

@@ -14,7 +14,7 @@ from headrace.cli import options
 from headrace.cli.period_files import Findings, PlotFolder, read_batches
 from headrace.cli.period_peaks import PeakTable, Totals
 from headrace.cli.period_search import Method, Search
-from headrace.cli.terminal import counted, print_json, print_rows, tell
+from headrace.cli.terminal import counted, print_json, print_line, print_rows, tell
 from headrace.period._columns import Request
 
 _SOME_FAILED, _ALL_FAILED = 1, 2
@@ -101,7 +101,8 @@ def period(
         print_rows([("id", "period", search.statistic), *totals.first], align="<>>")
         failed = f"; {findings.failures:,} could not be read or searched" if findings.failures else ""
         plots = "" if plot is None else f", and plots to {plot}"
-        print(f"Wrote {counted(totals.rows, 'peak')} of {counted(totals.curves, 'curve')} to {output}{plots}{failed}")
+        written = f"{counted(totals.rows, 'peak')} of {counted(totals.curves, 'curve')}"
+        print_line(f"Wrote {written} to {output}{plots}{failed}")
     if findings.failures or not totals.curves:
         raise typer.Exit(_SOME_FAILED if totals.curves else _ALL_FAILED)
 

@@ -117,7 +117,7 @@ def _curves(paths: list[Path], request: Request, findings: Findings, progress: P
             findings.fail("", error)
             continue
         except MemoryError as error:
-            findings.fail(f"{path}: ", error)
+            findings.fail("" if str(error).startswith(f"{path}: ") else f"{path}: ", error)
             continue
 
         if reading.curves.ids is not None:

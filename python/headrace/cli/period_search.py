@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import headrace as hr
 from headrace.cli.period_files import Curve
-from headrace.cli.terminal import counted
+from headrace.cli.terminal import counted, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,6 +25,11 @@ _METHODS = {
     "pdm": ("pdm", "PDM power"),
 }
 _NYQUIST_FACTOR = 5  # `autofrequency`'s default
+_SAMPLES_PER_PEAK = 5  # likewise
+
+_MOST_FREQUENCIES = 10**9  # of a curve: sixty years down to a period of ten seconds
+_PLOT_BYTES = 56  # for each frequency: the spectrum, and the copies that sort it
+_CAPTION_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,12 @@ class Search:
         self, curves: list[tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64] | None]]
     ) -> hr.period.Peaks:
         """One call for all curves, of which some may have no uncertainties and some may be bad."""
+        for t, _, _ in curves:
+            if (count := self._frequencies(t)) > _MOST_FREQUENCIES:
+                raise ValueError(
+                    f"its times span {np.ptp(t):g}, so --min-period {self.min_period:g} asks for {count:.3g} "
+                    f"frequencies, and the limit is {_MOST_FREQUENCIES:,}; raise it, in the unit of the times"
+                )
         weighted = [(t, y, np.ones(len(t)) if dy is None else dy) for t, y, dy in curves]
         top: hr.period.Peaks = self._function(weighted, peaks=self.peaks, errors="flag", **self._bounds)
         return top
@@ -83,8 +94,11 @@ class Search:
 
     def figure(self, curve: Curve, peaks: NDArray[np.float64], t0: float | None = None) -> Figure:
         """The whole spectrum, on the grid that gave the frequencies `peaks`, and the curve folded at the first."""
+        from headrace.io import require_memory
         from headrace.plot.period import periodogram_figure
 
+        count = int(self._frequencies(curve.t))
+        require_memory(_PLOT_BYTES * count, f"{count:,} frequencies need", "raise --min-period, or leave out --plot")
         grid: Any = (hr.period.transit_grid if self.method == "bls" else hr.period.autofrequency)(
             curve.t, **self._bounds
         )
@@ -98,10 +112,16 @@ class Search:
             curve=(curve.t, curve.y, curve.dy),
             period=1 / peaks[0],
             t0=t0,
-            title=curve.id.encode(errors="backslashreplace").decode(),
-            quantity=curve.quantity,
+            title=_caption(curve.id),
+            quantity=_caption(curve.quantity),
             magnitudes=curve.magnitudes,
         )
+
+    def _frequencies(self, t: NDArray[np.float64]) -> float:
+        """About as many as --min-period asks for. 0 where the number of points, or `transit_grid`, limits them."""
+        if self.min_period is None or self.method == "bls" or not len(t):
+            return 0.0
+        return _SAMPLES_PER_PEAK * float(np.ptp(t)) * (1 / self.min_period - 1 / (self.max_period or np.inf))
 
     @property
     def _function(self) -> Any:
@@ -111,3 +131,8 @@ class Search:
     def _bounds(self) -> dict[str, Any]:
         periods = {"minimum_frequency": self.max_period, "maximum_frequency": self.min_period}
         return {name: 1 / period for name, period in periods.items() if period is not None}
+
+
+def _caption(name: str) -> str:
+    text = printable(name)
+    return text if len(text) <= _CAPTION_LENGTH else text[: _CAPTION_LENGTH - 3] + "..."

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 import headrace as hr
 from headrace.cli import options
 from headrace.cli.predict_libsvm import predict_rows
-from headrace.cli.terminal import counted, print_json, tell
+from headrace.cli.terminal import counted, print_json, print_line, tell
 from headrace.cli.training_data import LIBSVM_KEY, TABLE_KEY
 
 if TYPE_CHECKING:
     from headrace.io import Encoding, LibsvmEncoding, LibsvmRows, Table
 
-_TABLES = (".csv", ".tsv", ".parquet", ".pq")
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".pq")
 _NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls", ".gz", ".zip", ".json")
 _MISSING_ADVICE = "fill it in or delete the row, since every row gets a prediction"
 
@@ -91,7 +91,7 @@ def predict(
     if json:
         print_json({"rows": len(source), "output": str(output), "seconds": seconds})
     else:
-        print(f"Wrote {counted(len(source), 'prediction')} to {output}")
+        print_line(f"Wrote {counted(len(source), 'prediction')} to {output}")
 
 
 def _stored_encoding(model: Any, path: Path) -> Encoding | LibsvmEncoding | None:

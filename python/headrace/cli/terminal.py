@@ -12,7 +12,7 @@ Progress = Callable[[str, int, int], None]
 
 def tell(level: str, message: str) -> None:
     """Print an error, a warning or a note as one line on standard error."""
-    print(f"headrace: {level}: {_printable(message)}", file=sys.stderr)
+    print(f"headrace: {level}: {printable(message)}", file=sys.stderr)
 
 
 def explain(error: Exception) -> str:
@@ -25,6 +25,11 @@ def explain(error: Exception) -> str:
     return str(error).replace("Raise memory=", "Raise --memory").replace('device="cpu"', "--device cpu")
 
 
+def print_line(text: str) -> None:
+    """Print a sentence that has a name in it."""
+    print(printable(text))
+
+
 def print_json(record: Mapping[str, object]) -> None:
     """Print one object on one line. JSON has no NaN or infinity, so they become null."""
     valid = {key: None if isinstance(x, float) and not math.isfinite(x) else x for key, x in record.items()}
@@ -33,9 +38,10 @@ def print_json(record: Mapping[str, object]) -> None:
 
 def print_rows(rows: Sequence[Sequence[str]], *, align: str = "<<") -> None:
     """Print cells in columns, each aligned to the left (``<``) or the right (``>``). Lines are never wrapped."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (f"{_printable(cell):{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True))
+    shown = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+    for row in shown:
+        cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True))
         print("  ".join(cells).rstrip())
 
 
@@ -68,12 +74,13 @@ def progress_bar() -> Iterator[Progress]:
             if stage not in tasks:  # a new task, since one that had a total cannot go back to having none
                 while tasks:
                     bar.remove_task(tasks.popitem()[1])
-                tasks[stage] = bar.add_task(stage, total=None)
+                tasks[stage] = bar.add_task(printable(stage), total=None)
             bar.update(tasks[stage], completed=done, total=total or None)
 
         yield show
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """The text on one line, with each control character spelled out."""
     line = " ".join(part.strip() for part in text.splitlines())
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)

@@ -43,6 +43,13 @@ class TrainingData:
     notes: list[str]
 
 
+def check_header(names: list[str]) -> None:
+    """For a fit to all columns: each but the target makes at least one feature."""
+    from headrace.io.encoding import check_features
+
+    check_features(sum(map(bool, names)) - 1)
+
+
 def from_table(
     table: Table, target: str, features: list[str] | None, text: list[str], *, drop_missing: bool
 ) -> TrainingData:

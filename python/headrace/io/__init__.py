@@ -9,6 +9,7 @@ from headrace.io.encoding import Encoding, Variable
 from headrace.io.libsvm import LibsvmRows, has_libsvm_suffix, read_libsvm
 from headrace.io.libsvm_encoding import LibsvmEncoding, select_columns
 from headrace.io.output import append_csv, check_output, whole_file, write_csv
+from headrace.io.room import require_disk, require_memory
 from headrace.io.table import Table, read_parquet_keys, read_table
 
 __all__ = [
@@ -26,6 +27,8 @@ __all__ = [
     "read_libsvm",
     "read_parquet_keys",
     "read_table",
+    "require_disk",
+    "require_memory",
     "select_columns",
     "whole_file",
     "write_csv",

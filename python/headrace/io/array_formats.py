@@ -1,5 +1,6 @@
 """Files of arrays, each opened by its own library: .npy, .npz, HDF5 and MATLAB. No pickle is ever loaded."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from headrace.io.room import require_memory
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MATLAB_HEADER = 128  # It ends with the byte order.
@@ -43,7 +46,12 @@ def open_arrays(path: Path) -> Iterator[Contents]:
         else:
             way = "numpy.save" if path.suffix.lower() != ".mat" else "save -v7"
             what = "is not a .npy, .npz, HDF5 or MATLAB (v5 to v7.3) file" if head else "is empty"
-            raise Unusable(f"{what}; write the numbers with {way}")
+            raise Unusable(f"{what}; write the numbers with {way}, or name a table .csv")
+
+
+def _require_room(size: int) -> None:
+    """A packed array may be any number of times as large as its file."""
+    require_memory(size, "needs", "save fewer runs, or save it as a .npy file, which is only mapped")
 
 
 def _without_pickles(load: Callable[[], Any]) -> NDArray[Any]:
@@ -67,7 +75,12 @@ def _npy(path: Path) -> Contents:
 def _npz(file: BinaryIO) -> Contents:
     archive = np.load(file, allow_pickle=False)
     names = [name.removesuffix(".npy") for name in archive.zip.namelist() if name.endswith(".npy")]
-    return Contents(names, lambda name: _without_pickles(lambda: archive[f"{name}.npy"]))
+
+    def read(name: str) -> NDArray[Any]:
+        _require_room(archive.zip.getinfo(f"{name}.npy").file_size)
+        return _without_pickles(lambda: archive[f"{name}.npy"])
+
+    return Contents(names, read)
 
 
 def _is_hdf5(file: BinaryIO, size: int) -> bool:
@@ -95,6 +108,7 @@ def _hdf5(root: Any) -> Contents:
             raise KeyError(name)
         if np.any(entry.attrs.get("scale_factor", 1) != 1) or np.any(entry.attrs.get("add_offset", 0) != 0):
             raise Unusable("is packed with a scale_factor or an add_offset; save the unpacked numbers")
+        _require_room(entry.nbytes)
         return np.asarray(entry[()])
 
     names: list[str] = []
@@ -116,16 +130,19 @@ def _matlab(file: BinaryIO) -> Contents:
     import scipy.io
     import scipy.sparse
 
-    kinds = {name: kind for name, _, kind in scipy.io.whosmat(file) if not name.startswith("__")}
+    listed = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(file) if not name.startswith("__")}
 
     def read(name: str) -> NDArray[Any]:
-        _require_matlab_numbers(kinds[name])
+        shape, kind = listed[name]
+        _require_matlab_numbers(kind)
+        if kind != "logical":  # Which may be sparse, and of any shape.
+            _require_room(math.prod(shape) * np.dtype(kind).itemsize)
         array = scipy.io.loadmat(file, variable_names=[name])[name]
         if scipy.sparse.issparse(array):  # A sparse logical is listed as a logical.
             _require_matlab_numbers("sparse")
         return _from_matlab(array)
 
-    return Contents(list(kinds), read)
+    return Contents(list(listed), read)
 
 
 def _matlab_hdf5(root: Any) -> Contents:
@@ -135,6 +152,7 @@ def _matlab_hdf5(root: Any) -> Contents:
         _require_matlab_numbers("sparse" if "MATLAB_sparse" in entry.attrs else kind)
         if entry.attrs.get("MATLAB_empty", 0):  # Its values are its shape.
             return np.empty(0)
+        _require_room(entry.nbytes)
         array = np.asarray(entry[()]).T  # HDF5 lists the axes of a column-major array in reverse.
         return _from_matlab(array["real"] + 1j * array["imag"] if array.dtype.names == ("real", "imag") else array)
 

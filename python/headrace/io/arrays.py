@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,8 +13,10 @@ from numpy.typing import NDArray
 
 from headrace import _arrays
 from headrace.io.array_formats import Contents, Unusable, open_arrays
+from headrace.io.table import read_table
 
 _NAMES_SHOWN = 12
+_TABLE_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet|pq)(\.(gz|bz2|zst))?$", re.IGNORECASE)
 _NOT_REAL = {
     "c": "complex numbers; save the real and imaginary parts along one more axis",
     "S": "text; save numbers",
@@ -24,7 +28,7 @@ _NOT_REAL = {
 
 @dataclass(frozen=True)
 class StoredArray:
-    """An array in a .npy, .npz, HDF5 or MATLAB file. The name is "" where none was given."""
+    """An array in a .npy, .npz, HDF5 or MATLAB file, or a table of numbers. The name is "" where none was given."""
 
     path: Path
     name: str = ""
@@ -52,6 +56,8 @@ class StoredArray:
 
     def read(self) -> NDArray[Any]:
         """As float32 or float64 in C order, with at least one axis. A .npy file that is so already is only mapped."""
+        if _TABLE_SUFFIX.search(self.path.name):
+            return self._table()
         try:
             with open_arrays(self.path) as contents:
                 array = self._entry(contents)
@@ -61,11 +67,26 @@ class StoredArray:
             raise ValueError(f"{self} {error}") from None
         except (ImportError, PermissionError):
             raise
-        except MemoryError:
-            raise MemoryError(f"{self} does not fit in memory, or its file is damaged") from None
+        except MemoryError as error:
+            reason = f"does not fit in memory, or its file is damaged ({error})"
+            raise MemoryError(f"{self} {error if str(error).startswith('needs') else reason}") from None
         except Exception as error:  # Each library has types of its own for a damaged file.
             raise ValueError(f"{self} cannot be read ({error}); the file may be damaged or cut short") from None
         return np.ascontiguousarray(_arrays.floats(str(self), array))
+
+    def _table(self) -> NDArray[np.float64]:
+        """A row for each run. One column, which is what a name chooses, is a vector."""
+        table = read_table(self.path, expected=[self.name] if self.name else [], listing=True)
+        names = table.find([self.name] if self.name else [name for name in table.names if name])
+        if not self.name and (unnamed := table.unnamed()):
+            table.notes.append(f"left out what has no name in the header: column {', '.join(map(str, unnamed))}")
+        if not len(table) or not names:
+            raise ValueError(f"{self.path}: the table has no rows below a header")
+        columns = [table.column(name, "number") for name in names]
+        table.complete_rows(columns, advice="fill it in, or delete the row here and in the other arrays")
+        for note in table.notes:
+            warnings.warn(f"{self.path}: {note}", stacklevel=3)
+        return np.array(columns[0].values) if len(columns) == 1 else np.column_stack([one.values for one in columns])
 
     def _entry(self, contents: Contents) -> NDArray[Any]:
         names = contents.names

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import statistics
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,13 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from headrace.io.cells import PADDING, fold, quote, to_mask
+from headrace.io.room import require_memory
 
 MAX_COLUMNS = 100_000
 
-_HEADER_WITHIN = 100  # records, which leaves room for an instrument's preamble
+HEADER_WITHIN = 100  # records, which leaves room for an instrument's preamble
 _HEAD_BYTES = 1 << 18  # a few rows of a very wide table are evidence enough
+_HEAD_LINES = 100_000  # empty ones included
 _NUMERIC = re.compile(r"[-+]?[\d.,]+")
 _BLOCK_BYTES = 1 << 24  # Arrow parses blocks in parallel, and a row must fit in one
 
@@ -51,9 +53,13 @@ def find_header(text: bytes, separators: str, expected: Collection[str]) -> Head
     if not candidates:
         raise ValueError("the file is empty, or has no header; its first row must name the columns")
     _, header = max(candidates, key=lambda candidate: candidate[0])
-    if len(header.names) > MAX_COLUMNS:
-        raise ValueError(f"the table has {len(header.names):,} columns, and the limit is {MAX_COLUMNS:,}")
     return header
+
+
+def check_columns(count: int) -> None:
+    """Refuse a table of any format that has more than `MAX_COLUMNS`."""
+    if count > MAX_COLUMNS:
+        raise ValueError(f"the table has {count:,} columns, and the limit is {MAX_COLUMNS:,}; save fewer")
 
 
 def declared_separator(text: bytes) -> str:
@@ -64,6 +70,11 @@ def declared_separator(text: bytes) -> str:
 
 def read_rows(text: bytes, header: Header) -> tuple[list[pa.Array], NDArray[np.int64]]:
     """The trimmed cells below the header, by column, and the number of each row. Empty rows are left out."""
+    check_columns(width := len(header.names))
+    count = text.count(b"\n", header.end) + 1
+    # Two copies of the cells with their offsets, before and after trimming, and the text without its header.
+    needed = 3 * len(text) + 2 * 8 * count * width
+    require_memory(needed, f"{count:,} lines of {width:,} cells need", "use fewer rows or columns")
     body = text[header.end :]
     table = _parse_regular(body, header)
     if table is None:
@@ -84,11 +95,17 @@ def read_rows(text: bytes, header: Header) -> tuple[list[pa.Array], NDArray[np.i
 def first_records(text: bytes, separator: str) -> list[tuple[list[str], int]]:
     """The first records that are not empty, each with the offset of its end."""
     stream = io.BytesIO(text)
-    reader = csv.reader((line.decode() for line in stream), delimiter=separator, skipinitialspace=True)
+
+    def lines() -> Iterator[str]:
+        for line in itertools.islice(stream, _HEAD_LINES):
+            check_columns(line.count(separator.encode()) + 1)  # before the cells become objects
+            yield line.decode()
+
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
     records = ([cell.strip(PADDING) for cell in record] for record in reader)
     found = []
     try:
-        for record in itertools.islice(filter(any, records), _HEADER_WITHIN):
+        for record in itertools.islice(filter(any, records), HEADER_WITHIN):
             found.append((record, stream.tell()))
             if stream.tell() > _HEAD_BYTES and len(found) > 2:
                 break

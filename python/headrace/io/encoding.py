@@ -1,7 +1,6 @@
 """A table as a matrix: numbers standardized, text one-hot. The encoding travels in the model file, as JSON."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, get_args
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from headrace.io.cells import fold, quote
 from headrace.io.column import FEW_VALUES, Column, Kind, label_key
 from headrace.io.records import read_record, write_record
+from headrace.io.room import require_memory
 from headrace.io.table import Table
 
 MAX_FEATURES = 30_000
@@ -107,11 +107,7 @@ class Encoding:
             tuple(_variable(table, column, rows, train, "choose other columns with --features") for column in features),
             _variable(table, target, rows, train, "choose another --target"),
         )
-        if encoding.width > MAX_FEATURES:
-            raise ValueError(
-                f"{table.path}: the columns make {encoding.width:,} features, and the limit is {MAX_FEATURES:,}; "
-                "choose fewer with --features"
-            )
+        check_features(encoding.width, f"{table.path}: ")
         return encoding
 
     @property
@@ -129,12 +125,8 @@ class Encoding:
 
     def matrix(self, table: Table, columns: Sequence[Column], rows: NDArray[np.intp]) -> NDArray[np.float32]:
         """Encode `rows` of the feature `columns`, which must have no missing value there."""
-        needed, memory = 4 * len(rows) * self.width, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > memory:
-            raise MemoryError(
-                f"{table.path}: {len(rows):,} rows of {self.width:,} features need {needed:,} bytes, and the machine "
-                f"has {memory:,}; use fewer rows, or fewer columns with --features"
-            )
+        subject = f"{table.path}: {len(rows):,} rows of {self.width:,} features need"
+        require_memory(4 * len(rows) * self.width, subject, "use fewer rows, or fewer columns with --features")
         matrix = np.zeros((len(rows), self.width), dtype=np.float32)
         start = 0
         for variable, column in zip(self.features, columns, strict=True):
@@ -163,6 +155,15 @@ class Encoding:
     @classmethod
     def _from_record(cls, record: Any) -> Self:
         return cls(tuple(map(Variable.from_record, record["features"])), Variable.from_record(record["target"]))
+
+
+def check_features(count: int, place: str = "") -> None:
+    """Refuse more than `MAX_FEATURES`. The message starts with `place`."""
+    if count > MAX_FEATURES:
+        raise ValueError(
+            f"{place}the columns make {count:,} features, and the limit is {MAX_FEATURES:,}; "
+            "choose fewer with --features"
+        )
 
 
 def _variable(table: Table, column: Column, rows: NDArray[np.intp], train: NDArray[np.intp], advice: str) -> Variable:

@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from headrace.io.cells import matches, quote, to_floats, to_mask
-from headrace.io.text import to_utf8, unpack
+from headrace.io.packing import read_unpacked
+from headrace.io.room import out_of_memory
+from headrace.io.text import to_utf8
 
 MAX_INDEX = 2**31 - 1  # LIBSVM's own
 
@@ -102,11 +104,13 @@ def read_libsvm(path: str | os.PathLike[str]) -> LibsvmRows:
     path = os.fspath(path)
     notes: list[str] = []
     try:
-        chunks = [_parse(text, line) for text, line in _cut(to_utf8(unpack(Path(path).read_bytes()), notes))]
+        chunks = [_parse(text, line) for text, line in _cut(to_utf8(read_unpacked(Path(path)), notes))]
         if not any(len(chunk.labels) for chunk in chunks):
             raise ValueError("the file has no rows")
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+    except MemoryError as error:
+        raise out_of_memory(path, error) from None
 
     def joined(field: str) -> NDArray[Any]:
         return np.concatenate([getattr(chunk, field) for chunk in chunks])

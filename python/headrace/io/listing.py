@@ -55,8 +55,11 @@ def find_listing(text: bytes, separators: str, expected: Collection[str]) -> Lis
         for separator in declared_separator(text) or separators + " "
         if (trial := _try(_single_spaced(head) if separator == " " else head, separator, comments, expected))
     ]
-    if not trials:  # there are no rows of numbers to go by
-        return Listing(text, find_header(text, separators, expected))
+    if not trials:  # there is one column, or no rows of numbers to go by
+        header = find_header(text, separators, expected)
+        if len(header.names) == 1 and not header.records_above and _NUMBER.fullmatch(header.names[0]):
+            return Listing(text, header._replace(names=["1"], end=0), has_header=False)
+        return Listing(text, header)
     _, header, has_header, unit_rows = max(trials, key=lambda trial: trial.evidence)
     text = _single_spaced(text) if header.separator == " " else text
     wanted = set(map(bare, expected))
@@ -144,7 +147,8 @@ def _are_names(cells: list[str]) -> bool:
 def _are_units(cells: list[str], row: list[str]) -> bool:
     """Whether the cells hold no number, and have words or a rule where the `row` has numbers."""
     return not any(map(_NUMBER.fullmatch, cells)) and any(
-        _NUMBER.fullmatch(value) and not _is_value(cell) for cell, value in zip(cells, row, strict=False)
+        _NUMBER.fullmatch(value) and (cell == "-" or not _is_value(cell))
+        for cell, value in zip(cells, row, strict=False)
     )
 
 

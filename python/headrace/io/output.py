@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Real
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -85,7 +86,11 @@ def _write_rows(file: BinaryIO, rows: Iterable[Iterable[object]]) -> None:
 
 def _cells(values: NDArray[Any]) -> Iterable[object]:
     cells: list[object] = values.tolist()
-    return cells if values.dtype.kind in "biuf" else (_as_text(str(cell)) for cell in cells)
+    return cells if values.dtype.kind in "biuf" else map(_as_cell, cells)
+
+
+def _as_cell(value: object) -> object:
+    return str(value) if isinstance(value, Real) else _as_text(str(value))
 
 
 def _as_text(text: str) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +15,13 @@ from numpy.typing import NDArray
 from headrace.io.astronomy import Columns, is_fits, read_astronomy, text_format
 from headrace.io.cells import PADDING, CellError, fold, matches, quote, refuse_first
 from headrace.io.column import Column, Keys, Kind, holds_dates, read_column, read_keys
-from headrace.io.delimited import find_header, read_rows
+from headrace.io.delimited import check_columns, find_header, read_rows
 from headrace.io.listing import Listing, find_listing
 from headrace.io.numerals import Notation, find_notation
-from headrace.io.text import to_utf8, unpack
+from headrace.io.packing import read_unpacked
+from headrace.io.room import out_of_memory, require_memory
+from headrace.io.text import to_utf8
+from headrace.io.workbook import is_zip, read_workbook
 
 Format = Literal["csv", "tsv", "parquet"]
 Decimal = Literal["point", "comma"]
@@ -133,6 +136,10 @@ class Table:
             kind: Kind = "date" if holds_dates(cells) else "number"
             return read_column(name, cells, kind, self._notation, typed=self._typed)
 
+    def holds_times_of_day(self, name: str) -> bool:
+        """Whether the file declares a column as times without their dates."""
+        return bool(pa.types.is_time(self._cells[self._index(name)].type))
+
     def keys(self, name: str) -> Keys:
         """Read a column of identifiers exactly, however many there are."""
         with self._reading(name) as (_, cells):
@@ -199,8 +206,9 @@ def read_table(
     decimal: Decimal | None = None,
     expected: Collection[str] = (),
     listing: bool = False,
+    check_header: Callable[[list[str]], None] | None = None,
 ) -> Table:
-    """Read a CSV, TSV or Parquet file as people and spreadsheets save it, or with astropy FITS, ECSV or VOTable.
+    """Read CSV, TSV, .xlsx or Parquet as people and spreadsheets save it, or with astropy FITS, ECSV or VOTable.
 
     Parameters
     ----------
@@ -210,17 +218,21 @@ def read_table(
     decimal : {"point", "comma"}, optional
         The decimal mark. By default the cells decide, and an ambiguous one is an error.
     expected : collection of str
-        Names that the header should have. They help to tell it from what is written above it.
+        Names that the header should have. They help to tell it from what is written above it, and to find its sheet.
     listing : bool
         Whether text may be a listing of measurements: with ``#`` comments, one of which may be the header, with
         spaces between the cells, with a row of units, or with no header at all.
+    check_header : callable, optional
+        May refuse text by its names, with `ValueError`, before its rows are parsed.
 
     Raises
     ------
     ValueError
         If the file is not a table, with the reason.
     ImportError
-        If its format needs astropy, and that is not installed.
+        If its format needs openpyxl or astropy, and that is not installed.
+    MemoryError
+        If it cannot fit, with the bytes that it needs.
 
     Examples
     --------
@@ -238,7 +250,7 @@ def read_table(
     notes: list[str] = []
     cautions: list[str] = []
     try:
-        data = unpack(Path(path).read_bytes())
+        data = read_unpacked(Path(path))
         declared: Columns | None = None
         if format is None and (_is_parquet(data) or Path(path).suffix.lower() in (".parquet", ".pq")):
             format = "parquet"
@@ -246,6 +258,10 @@ def read_table(
             declared = _read_parquet(data)
         elif _is_parquet(data):
             raise ValueError(f"the file is Parquet, not {format}; leave out --format")
+        elif is_zip(data):
+            if format is not None:
+                raise ValueError(f"the file is a workbook or a zip archive, not {format}; leave out --format")
+            data, format = read_workbook(data, expected, cautions, mark=stated.mark if stated else "."), "tsv"
         elif is_fits(data):
             declared = read_astronomy(data, "FITS", expected, cautions)
         else:
@@ -254,6 +270,7 @@ def read_table(
                 declared = read_astronomy(data, astronomy, expected, cautions)
         if declared is not None:
             names, cells, ucds = declared
+            check_columns(len(names))
             rows, notation = np.arange(1, len(cells[0]) + 1), stated or Notation(".", "custom")
             return Table(
                 path, names, cells, rows, notation, typed=True, notes=notes + cautions, cautions=cautions, ucds=ucds
@@ -264,11 +281,15 @@ def read_table(
             layout = find_listing(data, separators, expected)
         else:
             layout = Listing(data, find_header(data, separators, expected))
+        if check_header is not None:
+            check_header(layout.header.names)
         cells, rows = read_rows(layout.text, layout.header)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     except ImportError as error:
         raise ImportError(f"{path}: {error}") from None
+    except MemoryError as error:
+        raise out_of_memory(path, error) from None
 
     if layout.unused_header:
         cautions.append(f"the comment {quote(layout.unused_header)} does not fit the columns, so they go by position")
@@ -302,7 +323,9 @@ def _read_parquet(data: bytes) -> Columns:
     import pyarrow.parquet
 
     try:
-        table = pyarrow.parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+        _check_parquet(file.metadata)
+        table = file.read()
         table.validate(full=True)
     except MemoryError:
         raise
@@ -313,6 +336,15 @@ def _read_parquet(data: bytes) -> Columns:
     if not table.num_columns:
         raise ValueError("the table has no columns")
     return Columns(_names_of(table), [column.combine_chunks() for column in table.columns], [""] * table.num_columns)
+
+
+def _check_parquet(metadata: Any) -> None:
+    """A run of equal values takes a few bytes in the file, and eight each once it is read."""
+    rows, width = metadata.num_rows, metadata.num_columns
+    check_columns(width)
+    stored = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
+    needed = max(stored, 8 * rows * width) + 8 * rows  # and the rows' numbers
+    require_memory(needed, f"{rows:,} rows of {width:,} cells need", "use fewer rows or columns")
 
 
 def _names_of(table: pa.Table) -> list[str]:

@@ -2,16 +2,6 @@
 
 import codecs
 
-import pyarrow as pa
-
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
-
-_FOREIGN = {
-    b"PK\x03\x04": "an .xlsx workbook or a zip archive; save the sheet as CSV, or unpack the archive",
-    b"\xd0\xcf\x11\xe0": "an .xls workbook; save the sheet as CSV",
-    b"\xfd7zXZ\x00": "compressed by xz; unpack it, or compress it with gzip",
-}
-
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -20,20 +10,6 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
-
-
-def unpack(data: bytes) -> bytes:
-    """Decompress `data` if it is compressed, and refuse the containers that are not read."""
-    for magic, codec in _COMPRESSIONS.items():
-        if data.startswith(magic):
-            try:
-                data = pa.CompressedInputStream(pa.BufferReader(data), codec).read()
-            except OSError as error:
-                raise ValueError(f"the {codec} data is damaged or cut short ({error}); copy the file again") from None
-    for magic, what in _FOREIGN.items():
-        if data.startswith(magic):
-            raise ValueError(f"the file is {what}")
-    return data
 
 
 def to_utf8(data: bytes, notes: list[str]) -> bytes:
@@ -48,7 +24,7 @@ def to_utf8(data: bytes, notes: list[str]) -> bytes:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\x00" in data[:1024].partition(b"\n")[0]:
-        raise ValueError("the file holds binary data, not a table; give a CSV, TSV or Parquet file")
+        raise ValueError("the file holds binary data, not a table; give a CSV, TSV, .xlsx or Parquet file")
     return data.removesuffix(b"\x1a")  # the end-of-file mark of DOS programs
 
 

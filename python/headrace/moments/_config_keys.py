@@ -16,6 +16,11 @@ import numpy as np
 
 _FLAGS = {"yes": True, "true": True, "on": True, "no": False, "false": False, "off": False}
 _THOUSANDS_OR_DECIMALS = re.compile(r"\d{1,3}\.000")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?")
+_AMBIGUOUS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])d(?=[-+]?\d+$)")
+
+_MOST_POINTS = 10**9
 
 
 class _Type(NamedTuple):
@@ -37,9 +42,13 @@ def _name(value: object) -> str | None:
 
 
 def _number(value: object) -> float:
-    """NaN for anything else."""
+    """With either decimal mark, and E or D before an exponent. NaN for anything else, such as 1,000."""
+    text = (_text(value) or "").lower().replace(".inf", "inf").replace("\N{MINUS SIGN}", "-")
+    text = _FORTRAN_EXPONENT.sub("e", text)
+    if _DECIMAL_COMMA.fullmatch(text) and not _AMBIGUOUS_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
     try:
-        return float((_text(value) or "").lower().replace(".inf", "inf").replace("\N{MINUS SIGN}", "-"))
+        return float(text)
     except ValueError:
         return math.nan
 
@@ -101,7 +110,7 @@ _SECTIONS = {
     "domain": {
         "flow": _FLAG,
         "num_dim": _count(1, 3),
-        "num_points": _count(10),  # Eight cells, so that each jet has one.
+        "num_points": _count(10, _MOST_POINTS),  # Eight cells, so that each jet has one.
         "grid_extents": _Type("the left and the right end, as in [0, 1]", _numbers),
     },
 }
@@ -123,14 +132,14 @@ class Keys:
         self._values: dict[str, Any] = {}
         self._as_written: dict[str, tuple[str, object]] = {}
         for section, keys in sections.items():
-            if section not in _SECTIONS:
+            if (home := _folded(section)) not in _SECTIONS:
                 raise self._unknown(str(section), "section", _SECTIONS)
             if not isinstance(keys, Mapping | None):
                 raise self.error(section, f"is {_shown(keys)}; it must be a section, with a 'key: value' on each line")
             for key, value in (keys or {}).items():
-                written = f"{section}.{key}"
-                if (name := _SYNONYMS.get(written, written)) not in _TYPES:
-                    raise self._unknown(written, "key", _SECTIONS[section])
+                written, name = f"{section}.{key}", f"{home}.{_folded(key)}"
+                if (name := _SYNONYMS.get(name, name)) not in _TYPES:
+                    raise self._unknown(written, "key", _SECTIONS[home])
                 if value is not None:
                     self._add(name, written, value)
 
@@ -161,6 +170,8 @@ class Keys:
     def _add(self, name: str, written: str, value: object) -> None:
         earlier, self._as_written[name] = self._as_written.get(name), (written, value)
         if (converted := _TYPES[name].convert(value)) is None:
+            if isinstance(value, str) and _AMBIGUOUS_COMMA.fullmatch(value):
+                raise self.refusal(name, "written without the comma, which may mark decimals or thousands")
             raise self.refusal(name)
         if earlier is not None and converted != self._values[name]:
             raise self.error(name, f"is another name for {earlier[0]}, and the two differ; delete one")
@@ -177,6 +188,11 @@ class Keys:
         else:
             advice = f"those known are {', '.join(known)}"
         return self.error(name, f"is an unknown {kind}; {advice}")
+
+
+def _folded(name: object) -> str:
+    """As in a table's header, letter case does not count, and a space may stand for an underscore."""
+    return "_".join(str(name).lower().split())
 
 
 def _shown(value: object) -> str:

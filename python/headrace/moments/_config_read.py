@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 import headrace as hr
 from headrace.moments._config_keys import Keys
+from headrace.moments._config_size import check_grid, check_records
 from headrace.moments._config_yaml import load_yaml
 
 _SCHEMES = {"Euler": "euler", "RK2": "ssprk2", "RK3": "ssprk3", "RK23": "ssprk3"}
@@ -28,7 +29,6 @@ _CLOSURES: dict[int, dict[str, range | tuple[int, ...]]] = {
 }
 
 _DEFAULT_STEPS = 10**6
-_STATES_IN_MEMORY = 6  # The start, the state, its Runge-Kutta stages, the result and a record.
 
 
 @dataclass(frozen=True)
@@ -71,18 +71,26 @@ def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
         "adaptive": keys.get("qbmm.adaptive") if method == "qmom" else None,
     }
     most_steps = keys.get("advancer.num_steps", _DEFAULT_STEPS)
+    extent, output = _extent(keys) if flow else None, _output(keys, name)
+    final_time = keys["advancer.final_time"]
+    steps_per_record = keys.get("advancer.num_steps_write", most_steps if flow else 1)
+    if flow:
+        check_grid(keys, len(exponents))
+    steps = min(most_steps, _fewest_steps(keys, options, extent, exponents))
+    numbers = len(exponents) * (keys["domain.num_points"] - 2 if flow else 1)
+    check_records(keys, 1 + math.ceil(steps / steps_per_record), numbers, output)
     return Config(
         keys=keys,
         method=method,
         nodes=nodes,
         exponents=exponents,
-        extent=_extent(keys) if flow else None,
+        extent=extent,
         start=_jets(keys, exponents) if flow else _gaussian(keys, exponents),
         options={option: value for option, value in options.items() if value is not None},
-        final_time=keys["advancer.final_time"],
+        final_time=final_time,
         most_steps=most_steps,
-        steps_per_record=keys.get("advancer.num_steps_write", most_steps if flow else 1),
-        output=_output(keys, name),
+        steps_per_record=steps_per_record,
+        output=output,
         notes=_notes(keys, flow, fixed="dt" in options),
     )
 
@@ -117,6 +125,21 @@ def _stepping(keys: Keys, flow: bool) -> dict[str, Any]:
     return {"scheme": scheme, "dt": dt}
 
 
+def _fewest_steps(
+    keys: Keys, options: Mapping[str, Any], extent: tuple[float, float] | None, exponents: NDArray[np.int64]
+) -> float:
+    """To the final time. Steps that follow an error estimate cannot be counted beforehand."""
+    final_time: float = keys["advancer.final_time"]
+    if "dt" in options:
+        return max(1.0, final_time / float(options["dt"]) * (1 - 1e-9))  # Rounding adds no step.
+    if extent is None:
+        return 1.0
+    mass, momentum = np.asarray(hr.moments.crossing_jets(8, exponents.shape[1]))[:2]
+    speed = np.abs(momentum[mass > 0] / mass[mass > 0]).max()  # No more than that of the fastest node.
+    cells_a_length = (keys["domain.num_points"] - 2) / (extent[1] - extent[0])
+    return max(1.0, float(final_time * float(speed) * cells_a_length / options["cfl"]))
+
+
 def _gaussian(keys: Keys, exponents: NDArray[np.int64]) -> NDArray[np.float64]:
     coords = exponents.shape[1]
     for name in "init_condition.mu", "init_condition.sigma":
@@ -142,10 +165,6 @@ def _extent(keys: Keys) -> tuple[float, float]:
 
 def _jets(keys: Keys, exponents: NDArray[np.int64]) -> NDArray[np.float64]:
     points, (count, coords) = keys["domain.num_points"], exponents.shape
-    needed, memory = 8 * count * points * _STATES_IN_MEMORY, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > memory:
-        statement = f"is {points:,}, which needs {needed:,} bytes, and the machine has {memory:,}; use fewer points"
-        raise MemoryError(keys.about("domain.num_points", statement))
     # Two of the points are ghosts. The moments of 2 and 4 nodes lead those of 3 and 9.
     return np.asarray(hr.moments.crossing_jets(points - 2, coords)[:count])
 

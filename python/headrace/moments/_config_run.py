@@ -16,6 +16,7 @@ from headrace import _config, _values
 from headrace._config import DeviceLike, MemoryLike
 from headrace._estimator import ConvergenceWarning
 from headrace.moments._config_read import Config, read_config
+from headrace.moments._config_size import check_records, most_records
 from headrace.moments._config_steps import Record, records
 from headrace.moments._config_write import output_folder, recording
 
@@ -160,8 +161,11 @@ def _run(
 ) -> ConfigRun:
     """Write every record, and keep evenly spaced ones that fit `_KEPT_BYTES`, with the last."""
     room = max(1, _KEPT_BYTES // (config.start.nbytes + _RECORD_OVERHEAD))
+    most = most_records(config.start.size)
     kept, stride, shown = list[Record](), 1, -1
     for index, record in enumerate(series):
+        if index == most:  # Steps that adapt could not be counted beforehand.
+            check_records(config.keys, index + 1, config.start.size, config.output)
         write(record)
         if index % stride == 0:
             kept.append(record)

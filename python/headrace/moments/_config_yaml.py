@@ -6,10 +6,13 @@ No object is ever constructed from the file. The key decides what its text means
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
 from typing import Any
 
 _MOST_BYTES = 30_000  # Fifty times a usual file.
+_MOST_VALUES = 10_000  # A hundred times, counting what an alias stands for each time that it is used.
+_MOST_DEPTH = 100
 _YAML_TAG = "tag:yaml.org,2002:"
 _PLAIN_DATA = {"str", "int", "float", "bool", "null", "timestamp", "value", "seq", "map"}
 
@@ -17,9 +20,15 @@ _PLAIN_DATA = {"str", "int", "float", "bool", "null", "timestamp", "value", "seq
 def load_yaml(path: Path) -> tuple[dict[str, object], dict[str, int]]:
     """The sections, and the line of each ``section`` and ``section.key``."""
     lines: dict[str, int] = {}
+    values = itertools.count(1)
 
     def plain(node: Any, prefix: str, depth: int) -> object:
-        """Dictionaries down to `depth` and flat lists. What lies deeper is left empty, so aliases cannot multiply."""
+        """Dictionaries down to `depth` and flat lists. What lies deeper is left empty, so an alias cannot loop."""
+        if next(values) > _MOST_VALUES:
+            raise ValueError(
+                f"{path}: with its aliases written out the file has more than {_MOST_VALUES:,} values, which is the "
+                "limit; give only the keys of one run."
+            )
         kind = node.tag.removeprefix(_YAML_TAG)
         if kind not in _PLAIN_DATA:
             raise _error(path, node, f"the tag {node.tag.replace(_YAML_TAG, '!!')[:60]} is not read; delete it")
@@ -48,22 +57,29 @@ def _error(path: Path, node: Any, statement: str) -> ValueError:
 
 
 def _text(path: Path) -> str:
+    from headrace.io.packing import read_unpacked
     from headrace.io.text import to_utf8
 
-    with path.open("rb") as file:
-        data = file.read(_MOST_BYTES + 1)
+    try:
+        data = read_unpacked(path, most=_MOST_BYTES)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}.") from None
     if len(data) > _MOST_BYTES:
         raise ValueError(f"{path}: the file has more than {_MOST_BYTES:,} bytes; give a configuration in YAML.")
     try:
         text = to_utf8(data, []).decode()
-    except ValueError:  # Its advice is about tables.
-        raise ValueError(f"{path}: the file is not text; give a configuration in YAML, saved as UTF-8.") from None
+    except ValueError as error:  # Its advice is about tables.
+        cause = str(error).partition(";")[0] if str(error).startswith("line") else "the file is not text"
+        raise ValueError(f"{path}: {cause}; give a configuration in YAML, saved as UTF-8.") from None
     return text.replace("\N{NO-BREAK SPACE}", " ")  # They come with text copied from a web page.
 
 
 def _parse(path: Path, text: str) -> Any:
     import yaml
 
+    # PyYAML's time grows with the square of the depth.
+    if max(itertools.accumulate((sign in "[{") - (sign in "]}") for sign in text), default=0) > _MOST_DEPTH:
+        raise ValueError(f"{path}: the YAML is nested too deeply; the limit is {_MOST_DEPTH} brackets.")
     spaced = text.expandtabs()  # PyYAML refuses tabs even where YAML allows them.
     try:
         return yaml.compose(spaced, yaml.SafeLoader)

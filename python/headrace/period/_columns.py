@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 NONE = "none"
 
 _TIMES = ("t", "time", "jd", "hjd", "mjd", "hmjd", "bjd", "bjd_tdb", "btjd", "bkjd", "rjd", "midpointMjdTai")
+_DATES = ("date", "date_obs", "obs_date", "ut_date", "utc_date")
 _VALUES = ("mag", "magnitude", "magpsf", "flux", "pdcsap_flux", "sap_flux", "psfFlux", "rv", "y", "value")
 _ERRORS = ("err", "error", "dy", "sigma", "uncertainty", "magerr", "mag_err", "dmag", "e_mag", "sigmapsf", "flux_err")
 _BANDS = ("band", "filter", "filtercode", "filterid", "fid", "passband")
@@ -104,6 +105,16 @@ def find_roles(table: Table, request: Request, cautions: list[str]) -> Roles:
 def star_columns(names: list[str]) -> list[str]:
     """Those with a usual name for what tells stars apart."""
     return _named(names, _STARS)
+
+
+def date_columns(names: list[str]) -> list[str]:
+    """Those with a usual name for a calendar date."""
+    return _named(names, _DATES)
+
+
+def is_plain_time(name: str) -> bool:
+    """Whether a name, unlike ``mjd``, leaves open from when the time is counted."""
+    return _bare(name) in ("t", "time")
 
 
 def holds_magnitudes(table: Table, name: str) -> bool:

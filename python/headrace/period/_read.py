@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.period._columns import NONE, Request, Roles, find_roles, holds_magnitudes, listed
+from headrace.period._columns import (
+    NONE,
+    Request,
+    Roles,
+    date_columns,
+    find_roles,
+    holds_magnitudes,
+    is_plain_time,
+    listed,
+)
 from headrace.period._curves import Curves
 
 if TYPE_CHECKING:
@@ -56,7 +65,7 @@ def read(
     missing: float | Sequence[float] = (),
     decimal: Literal["point", "comma"] | None = None,
 ) -> Curves:
-    """Read light curves from CSV, a whitespace table or Parquet, or with astropy from FITS, ECSV or VOTable.
+    """Read light curves from CSV, a whitespace table, .xlsx or Parquet, or with astropy FITS, ECSV or VOTable.
 
     A column is given by its name, in any letter case, or by its number, counted from 1. ``"none"`` says that the file
     has no such column, whatever its header suggests.
@@ -146,6 +155,7 @@ def read_file(
         raise NoGoodRows(f"{table.path}: the table has no rows")
     names = [name for name in (roles.time, roles.value, roles.error) if name]
     columns = {name: _numbers(table, name, dates=name == roles.time) for name in names}
+    _check_calendar(table, request, roles, columns[roles.time])
     if not table.has_header:
         _check_positions(table, request, roles, columns[roles.time], cautions)
 
@@ -187,12 +197,47 @@ def _text(option: str | int | None) -> str | None:
 
 
 def _numbers(table: Table, name: str, *, dates: bool = False) -> NDArray[np.float64]:
+    from headrace.io.dates import calendar_layout
+
     column = table.measurements(name)
     if column.kind == "date":
         if not dates:
             raise ValueError(f"{table.path}: column {listed([name])} holds dates, not numbers; choose another column")
         table.notes.append(f"read the dates in column {listed([name])} as days since 1970")
+    elif dates and (layout := calendar_layout(column.values)):
+        raise ValueError(
+            f"{table.cell(int(np.isfinite(column.values).argmax()), name)} seems to be a date as {layout}, like all "
+            "its column; write it like 2024-01-31 14:30 or, if these are plain numbers, subtract the first from all"
+        )
     return column.values
+
+
+def _check_calendar(table: Table, request: Request, roles: Roles, t: NDArray[np.float64]) -> None:
+    """Refuse times of day whose dates are in another column: they would fold all nights into one."""
+    dated = date_columns(roles.unused) if request.time is None and is_plain_time(roles.time) else []
+    if table.holds_times_of_day(roles.time) or any(_ignores_dates(table, name, t) for name in dated):
+        otherwise = f"; if it is the whole time, pass {request.spell('time', roles.time)}" if dated else ""
+        raise ValueError(
+            f"{table.path}: column {listed([roles.time])} seems to hold times of day without their dates; "
+            f"join the two in one column, as in 2024-01-31 14:30{otherwise}"
+        )
+
+
+def _ignores_dates(table: Table, name: str, t: NDArray[np.float64]) -> bool:
+    """Whether the times start anew on each date in column `name`. The dates may be spelled in any way."""
+    codes = table.keys(name).codes
+    known = (codes >= 0) & np.isfinite(t)
+    codes, t = codes[known], t[known]
+    count = len(np.unique(codes))
+    if count < 2:
+        return False
+    # Times that run on keep the rows of a date together, and put the dates in the calendar's order.
+    order = np.argsort(t, kind="stable")
+    if np.count_nonzero(np.diff(codes[order])) > 1.5 * count:
+        return True
+    with suppress(ValueError):
+        return bool(4 * (np.diff(table.measurements(name).values[known][order]) <= -1).sum() > count)
+    return False
 
 
 def _check_positions(table: Table, request: Request, roles: Roles, t: NDArray[np.float64], cautions: list[str]) -> None:

@@ -1,0 +1,173 @@
+"""A sheet of an .xlsx workbook as tab-separated text, so that it is then read as any other table is."""
+
+import csv
+import datetime
+import io
+import itertools
+import re
+import sys
+import warnings
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
+from typing import Any
+
+from headrace.io.cells import bare, quote
+from headrace.io.delimited import HEADER_WITHIN
+from headrace.io.packing import check_ratio
+from headrace.io.room import require_memory
+
+MAX_UNPACKED = 1 << 31  # bytes: a full sheet of 50 columns
+MAX_ROWS = 1 << 20  # Excel's own
+
+# A stray cell makes its row as long as the sheet is wide. Any sheet may span the first number of cells, and a larger
+# one the second number for each that is filled.
+_FREE_CELLS, _MOST_SPARSE = 1_000_000, 100
+
+_SAVE_AS_CSV = "save the sheet as CSV"
+
+
+class _Refusal(ValueError):
+    """What is wrong with a workbook that is not damaged."""
+
+
+def is_zip(data: bytes) -> bool:
+    """Whether a file starts as a workbook does."""
+    return data.startswith(b"PK\x03\x04")
+
+
+def read_workbook(data: bytes, expected: Collection[str], cautions: list[str], *, mark: str = ".") -> bytes:
+    """One sheet in UTF-8: of those that are visible and filled, the first with the most `expected` names.
+
+    Numbers keep all their digits, whatever the sheet shows, and get this decimal `mark`. Dates are year first, and
+    formulas are their stored results.
+    """
+    _check_archive(data)
+    try:
+        import openpyxl
+    except ImportError:
+        raise ImportError("reading .xlsx needs openpyxl; run: pip install 'headrace[excel]'") from None
+
+    @cache
+    def book(results: bool) -> Any:
+        return openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions that are not read
+            sheet = _choose(book(False).worksheets, expected, cautions)
+            return _as_text(_rows(sheet, lambda: book(True)[sheet.title], mark))
+    except (_Refusal, MemoryError):
+        raise
+    except Exception as error:  # its parsers fail with a dozen types
+        raise _damaged(error) from None
+
+
+def _damaged(error: Exception) -> ValueError:
+    reason = str(error).strip().partition("\n")[0][:200]
+    return ValueError(f"the .xlsx workbook is damaged or cut short ({reason}); copy it again, or {_SAVE_AS_CSV}")
+
+
+def _check_archive(data: bytes) -> None:
+    """The declared sizes can be trusted, since `zipfile` gives no byte beyond them."""
+    try:
+        parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise _damaged(error) from None
+    if not any(part.filename.lower().startswith("xl/workbook") and part.filename.endswith(".xml") for part in parts):
+        raise ValueError("the file is a zip archive but no .xlsx workbook; unpack it, or save it as .xlsx or CSV")
+    size = sum(part.file_size for part in parts)
+    if size > MAX_UNPACKED:
+        raise ValueError(f"the workbook unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED:,}; {_SAVE_AS_CSV}")
+    check_ratio(size, len(data), "the workbook", _SAVE_AS_CSV)
+    require_memory(size, "reading the workbook needs", _SAVE_AS_CSV)
+
+
+def _choose(sheets: list[Any], expected: Collection[str], cautions: list[str]) -> Any:
+    wanted = set(map(bare, expected))
+    known = {}
+    for sheet in sheets:
+        if sheet.sheet_state == "visible":
+            head = itertools.islice(filter(None, _cells(sheet)), HEADER_WITHIN)
+            values = {cell.value for row in head for cell in row if cell.value is not None}
+            if values:
+                known[sheet] = len(wanted.intersection(bare(value) for value in values if isinstance(value, str)))
+    if not known:
+        raise _Refusal("the workbook is empty: no visible sheet has a cell")
+    best = [sheet for sheet, count in known.items() if count == max(known.values())]
+    if len(best) > 1:
+        cautions.append(f"read only the sheet {quote(best[0].title)}, and not {quote(best[1].title)}")
+    return best[0]
+
+
+def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
+    """Each row, up to its last cell that has a value."""
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    sheet.reset_dimensions()  # many programs declare a wrong size
+    spanned = filled = 0
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        if number > MAX_ROWS:
+            raise _Refusal(f"sheet {quote(sheet.title)} goes beyond the limit of {MAX_ROWS:,} rows; {_SAVE_AS_CSV}")
+        if not row:
+            yield ()
+            continue
+        stored = [cell for cell in row if cell is not EMPTY_CELL]
+        spanned, filled = spanned + len(row), filled + len(stored)
+        _check_span(spanned, filled)
+        yield row[: max((cell.column for cell in stored if cell.value is not None), default=0)]
+
+
+def _check_span(spanned: int, filled: int) -> None:
+    if spanned > max(_FREE_CELLS, _MOST_SPARSE * filled):
+        raise _Refusal(
+            f"the sheet spans more than {_FREE_CELLS:,} cells and under 1 in {_MOST_SPARSE} is filled, which is the "
+            "limit; delete the columns to the right of the table"
+        )
+
+
+def _rows(sheet: Any, computed: Callable[[], Any], mark: str) -> Iterator[list[str]]:
+    """openpyxl gives either formulas or their results, so a sheet that has formulas is read twice, side by side."""
+    results: Iterator[tuple[Any, ...]] | None = None
+    for index, row in enumerate(_cells(sheet)):
+        if results is None and any(cell.data_type == "f" for cell in row):
+            (twin := computed()).reset_dimensions()
+            results = itertools.islice(twin.iter_rows(), index, None)
+        shown = row if results is None else next(results)[: len(row)]
+        for cell, result in zip(row, shown, strict=True) if results else ():
+            if cell.data_type == "f" and result.value is None and result.data_type != "str":
+                raise _Refusal(
+                    f"cell {cell.coordinate} of sheet {quote(sheet.title)} has a formula that was never computed; "
+                    "open the workbook in a spreadsheet program and save it"
+                )
+        yield [_spelled(cell.value, mark) for cell in shown]
+
+
+def _spelled(value: object, mark: str) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        if not value.is_integer():  # a fourth decimal keeps 1.234 from passing for thousands
+            return re.sub(r"\.\d{3}$", r"\g<0>0", repr(value)).replace(".", mark)
+        # A larger identifier has lost digits, and the exponent shows it.
+        return str(int(value)) if abs(value) < 1e15 else f"{value:.16e}".replace(".", mark)
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return str(value).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _as_text(rows: Iterator[list[str]]) -> bytes:
+    """Rows of one width, without the empty columns on the left. They wait as text, which is the compact form."""
+    lines: list[tuple[str, int]] = []
+    left, right, filled = sys.maxsize, 0, 0
+    for row in rows:
+        line = io.StringIO()
+        if any(row):
+            csv.writer(line, delimiter="\t", lineterminator="\n").writerow(row)
+            left, right = min(left, next(index for index, cell in enumerate(row) if cell)), max(right, len(row))
+            filled += len(row) - row.count("")
+        lines.append((line.getvalue()[:-1], len(row)))
+    while lines and not lines[-1][0]:
+        lines.pop()
+    _check_span(len(lines) * (right - left), filled)
+    padded = (text[left:] + "\t" * (right - (width if text else left + 1)) + "\n" for text, width in lines)
+    return "".join(padded).encode(errors="replace")

@@ -1,0 +1,203 @@
+"""Past a limit, the answer is one line and status 2, in a process that has 4 GB of address space."""
+
+import gzip
+import io
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from headrace.io import read_table
+from headrace.io.packing import FREE_BYTES
+
+pytestmark = pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="the sanitizer maps terabytes")
+
+FIT = "fit data --target y -o model.hr"
+BYTES = r"[\d,]{13,} bytes of memory, and there is room for [\d,]+; "
+SHEET = "xl/worksheets/sheet1.xml"
+
+
+@pytest.fixture
+def refusal(tmp_path, monkeypatch):
+    """Runs the command on a file named data, and returns its line. Nothing may be left behind."""
+    monkeypatch.chdir(tmp_path)
+    # Each thread maps memory of its own, so the room would otherwise depend on the machine's cores.
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "2")
+
+    def refusal(line, content=None):
+        if content is not None:
+            Path("data").write_bytes(content.encode() if isinstance(content, str) else content)
+        before = set(Path().iterdir())
+        command = ["sh", "-c", 'ulimit -v 4000000 && exec "$@"', "sh", sys.executable, "-m", "headrace", *line.split()]
+        done = subprocess.run([*command, "--device", "cpu"], capture_output=True, text=True, env=os.environ | threads)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
+        assert set(Path().iterdir()) == before
+        return done.stderr
+
+    return refusal
+
+
+def wide(columns):
+    return ",".join(["y", *(f"c{index}" for index in range(1, columns))]) + ("\n" + "1," * (columns - 1) + "1") * 6
+
+
+def workbook(*pieces):
+    """With these pieces of XML as the rows of its sheet."""
+    plain, packed = io.BytesIO(), io.BytesIO()
+    pytest.importorskip("openpyxl").Workbook().save(plain)
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in set(source.namelist()) - {SHEET}:
+            archive.writestr(name, source.read(name))
+        with archive.open(SHEET, "w") as sheet:
+            sheet.write(b'<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><sheetData>')
+            sheet.writelines([*pieces, b"</sheetData></worksheet>"])
+    return packed.getvalue()
+
+
+def jets(points, advancer):
+    return (
+        f"qbmm: {{num_coords: 3, num_nodes: 27}}\ndomain: {{flow: yes, num_points: {points}}}\n"
+        f"advancer: {{method: RK2, final_time: 1, output_dir: out, {advancer}}}\n"
+    )
+
+
+@pytest.mark.parametrize("line", [FIT, "period data -o peaks.csv"])
+def test_columns(refusal, line):
+    assert "has 100,001 columns, and the limit is 100,000" in refusal(line, wide(100_001))
+
+
+def test_empty_lines(refusal):
+    assert "has no header" in refusal(FIT, "\n" * 100_001 + wide(3))
+
+
+def test_features(refusal):
+    assert "make 30,001 features, and the limit is 30,000" in refusal(FIT, wide(30_002))
+
+
+def test_categories(refusal):
+    rows = "".join(f"{row},{chr(0x4E00 + row % 1001)}\n" for row in range(5000))
+    assert "'town' has 1,001 different texts, and the limit is 1,000 categories" in refusal(FIT, "y,town\n" + rows)
+
+
+@pytest.mark.parametrize("line", [FIT, "fit data --format libsvm -o model.hr", "period data -o peaks.csv"])
+def test_unpacked_size(refusal, line):
+    ten_gigabytes = gzip.compress(b"1,1\n" * (1 << 22)) * 600
+    assert "gzip data unpacks to more than 67,108,864 bytes and 200 times its size" in refusal(line, ten_gigabytes)
+
+
+def test_a_large_file_that_packs_as_tables_do_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("headrace.io.packing.FREE_BYTES", 1000)
+    (tmp_path / "data").write_bytes(gzip.compress(b"x,y\n" + b"".join(b"%d,0\n" % row for row in range(10_000))))
+    assert read_table(tmp_path / "data").column("x").values.sum() == 49_995_000
+
+
+def test_unpacked_size_of_a_workbook(refusal):
+    content = workbook(*[b" " * (FREE_BYTES // 8)] * 9)
+    assert "workbook unpacks to more than 67,108,864 bytes and 200 times its size" in refusal(FIT, content)
+    size = content.rindex(b"PK\x01\x02") + 24  # of the last part, in the archive's directory
+    declared = content[:size] + (3 << 30).to_bytes(4, "little") + content[size + 4 :]
+    assert re.search(r"unpacks to 3,221,[\d,]+ bytes, and the limit is 2,147,483,648", refusal(FIT, declared))
+
+
+def test_stray_cells_of_a_workbook(refusal):
+    row = b'<row r="%d"><c r="%s%d"><v>1</v></c></row>'
+    assert "limit of 1,048,576 rows" in refusal(FIT, workbook(row % (2 * 10**9, b"A", 2 * 10**9)))
+    far = workbook(*(row % (number, b"XFD", number) for number in range(1, 20_000)))
+    assert "spans more than 1,000,000 cells and under 1 in 100 is filled" in refusal(FIT, far)
+
+
+def test_a_file_beyond_memory(refusal):
+    with Path("data").open("wb") as file:
+        file.truncate(5 * 10**9)
+    assert "data: reading the file needs 15,000,000,000 bytes of memory" in refusal(FIT)
+
+
+def test_cells_beyond_memory(refusal):
+    assert re.search(f"data: 300,006 lines of 1,000 cells need {BYTES}", refusal(FIT, wide(1000) + "\n" * 300_000))
+
+
+def test_parquet_beyond_memory(refusal):
+    zeros = pa.table({f"c{index}": pa.nulls(10**6, pa.int8()) for index in range(100)})
+    with pq.ParquetWriter("data", zeros.schema) as writer:
+        for _ in range(6):
+            writer.write_table(zeros)
+    assert re.search(f"data: 6,000,000 rows of 100 cells need {BYTES}", refusal(FIT))
+
+
+def test_one_hot_features_beyond_memory(refusal):
+    rows = "".join(f"{row}" + f",{chr(0x4E00 + row % 1000)}" * 25 + "\n" for row in range(60_000))
+    message = refusal(FIT, "y," + ",".join(f"c{index}" for index in range(25)) + "\n" + rows)
+    assert "48,000 rows of 25,000 features need 4,800,000,000 bytes" in message
+
+
+def test_a_linear_model_beyond_memory(refusal):
+    rows = "".join(f"{row}" + f",{chr(0x4E00 + row % 1000)}" * 16 + "\n" for row in range(20_000))
+    message = refusal(FIT, "y," + ",".join(f"c{index}" for index in range(16)) + "\n" + rows)
+    assert "linear model of 16,000 features, which scores the fit, needs 4,096,000,000 bytes" in message
+
+
+def test_a_plot_beyond_memory(cli, save, monkeypatch):
+    save("star.csv", {"t": np.arange(11), "mag": np.arange(11) % 3})
+    monkeypatch.setattr("headrace.io.room.memory_room", lambda: 100_000)
+    status, _, err = cli.run("period star.csv -o peaks.csv --min-period 0.01 --plot plots")
+    assert (status, "no plot: 5,000 frequencies need 280,000 bytes of memory" in err) == (1, True)
+
+
+def test_a_stored_array_beyond_memory(refusal):
+    with pytest.importorskip("h5py").File("data", "w") as file:
+        file.create_dataset("x", (10**6, 10**3), np.float64, chunks=True)
+    assert "data needs 8,000,000,000 bytes of memory" in refusal("operator fit data data -o model.hr")
+
+
+def test_size_of_a_configuration(refusal):
+    assert "more than 30,000 bytes" in refusal("moments run data", "#" * 30_001)
+    assert "more than 30,000 bytes" in refusal("moments run data", gzip.compress(b"#" * (1 << 24)) * 600)
+
+
+def test_depth_of_a_configuration(refusal):
+    assert "the limit is 100 brackets" in refusal("moments run data", "a: " + "[" * 29_000)
+
+
+def test_aliases_of_a_configuration(refusal):
+    keys = ",".join(f"k{index}: *a" for index in range(900))
+    sections = "".join(f"s{index}: *b\n" for index in range(900))
+    content = f"a: &a [{'1,' * 4000}]\nb: &b {{{keys}}}\n{sections}"
+    assert "with its aliases written out the file has more than 10,000 values" in refusal("moments run data", content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (jets("1e10", "cfl: 0.5"), r"num_points is '1e10'; it must be a whole number from 10 to 1e\+09"),
+        (jets("1e7", "cfl: 0.5"), "num_points is 10,000,000, which needs 7,680,000,000 bytes of memory"),
+        (jets(100_002, "time_step: 1e-5, num_steps_write: 1"), "100,001 records of 1,600,000 numbers, and the limits"),
+        (jets(100_002, "cfl: 0.5, num_steps_write: 1"), "records of 1,600,000 numbers, and the limits"),
+        (jets(12, "time_step: 1e-8, num_steps: 1e9, num_steps_write: 2"), "limits are 10,000,000 records"),
+    ],
+    ids=["grid", "grid in memory", "numbers", "numbers by cfl", "records"],
+)
+def test_grid_and_output_of_a_configuration(refusal, content, message):
+    assert re.search(message, refusal("moments run data", content))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "period data -o peaks.csv --min-period 1e-9",
+            r"asks for 4.5e\+10 frequencies, and the limit is 1,000,000,000",
+        ),
+        ("eigh study -o study --batch 100 --size 2000", "order 2,000 need 4,992,000,000 bytes of memory"),
+        ("moments sweep --nodes 3 -o s.csv --sizes 2000 --trials 501", "1,002,000 rows, and the limit is 1,000,000"),
+    ],
+    ids=["period", "eigh", "sweep"],
+)
+def test_options(refusal, line, message):
+    assert re.search(message, refusal(line, "t,mag\n" + "".join(f"{t},{t % 3}\n" for t in range(10))))
