@@ -116,6 +116,11 @@ def test_light_curves_with_and_without_a_header(save):
         assert np.transpose(hr.period.read(save(sheet))[0]).tolist() == rows
 
 
+def test_a_space_in_a_light_curve_stays_inside_its_cell(save):
+    with pytest.raises(ValueError, match=r"row 2, column 'mjd': 'about 2\.5' is not a number"):
+        hr.period.read(save([["mjd", "mag"], [1.5, 15], ["about 2.5", 16], [3.5, 15]]))
+
+
 def test_an_identifier_that_the_sheet_rounded_is_refused(save):
     with pytest.raises(ValueError, match=r"row 1, column 'id'.*rounded"):
         read_table(save([["id", "x"], [4.2954e18, 1]])).keys("id")

@@ -34,7 +34,7 @@ class Listing(NamedTuple):
 class _Trial(NamedTuple):
     """How a text's first lines read with one separator."""
 
-    evidence: tuple[int, int]
+    evidence: tuple[int, bool, int]
     header: Header
     has_header: bool
     unit_rows: int
@@ -105,12 +105,14 @@ def _try(head: bytes, separator: str, comments: list[str], expected: Collection[
         count = next((index for index, (cells, _) in enumerate(below) if not _are_units(cells, rows[-1])), 0)
         names = [header.names[0].lstrip("# ") or header.names[0], *header.names[1:]]
         header = header._replace(names=names, end=below[count - 1][1] if count else header.end)
-        return _Trial((aligned * known, digits), header, has_header=True, unit_rows=count)
+        # Where tabs alone part every row as they do the header, a space is inside a cell.
+        tabbed = separator == "\t" and known > 1 and all(len(cells) == len(names) for cells, _ in below[count:])
+        return _Trial((aligned * known, tabbed, digits), header, has_header=True, unit_rows=count)
 
     titles = next(index for index, (cells, _) in enumerate(records) if _is_row(cells, width))
     names = commented or [str(number) for number in range(1, used + 1)]
     header = Header(names + [""] * (width - len(names)), separator, titles, records[titles - 1][1] if titles else 0)
-    return _Trial((_known(commented, wanted), digits), header, has_header=bool(commented), unit_rows=0)
+    return _Trial((_known(commented, wanted), False, digits), header, has_header=bool(commented), unit_rows=0)
 
 
 def _commented_names(comments: list[str], separator: str, width: int, wanted: set[str]) -> list[str]:
