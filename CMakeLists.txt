@@ -6,7 +6,7 @@ set(HEADRACE_CUDA_ARCHITECTURES "80;90a" CACHE STRING "GPUs to compile for; the 
 set(HEADRACE_BLAS scipy-openblas CACHE STRING "scipy-openblas, or system for any CBLAS and LAPACKE")
 option(HEADRACE_PYTHON "Build the Python extension" OFF)
 option(HEADRACE_TESTS "Build the C++ tests and the example" OFF)
-option(HEADRACE_SANITIZE "Build with ASan and UBSan" OFF)
+option(HEADRACE_SANITIZE "Build with ASan and UBSan; under clang, the fuzz targets too" OFF)
 option(HEADRACE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -62,10 +62,19 @@ endif()
 set_source_files_properties(src/ad/cpu/map.cpp src/ad/cpu/simplify.cpp PROPERTIES COMPILE_OPTIONS
                             "-fno-trapping-math;-fno-math-errno")
 if(HEADRACE_SANITIZE)
-  # With any optimisation its solvers are inlined whole, and instrumenting those takes many minutes.
-  set_property(SOURCE src/linalg/eigh/cpu/lanes.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
+  # With any optimisation their solvers are inlined whole, and instrumenting those takes many minutes.
+  file(GLOB inlined src/linalg/eigh/cpu/lanes.cpp src/moments/cpu/*.cpp src/expr/cpu/*.cpp src/ad/solve/direct.cpp
+       src/period/cpu/wheels.cpp)
+  set_property(SOURCE ${inlined} APPEND PROPERTY COMPILE_OPTIONS -O0)
+  if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+    set_property(SOURCE src/ad/cpu/map.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-pass-failed)  # It cannot vectorise.
+    # Only what reads users' bytes guides the fuzzer: in the hot loops its counters would slow the tests tenfold.
+    set_property(SOURCE src/runtime/model_file.cpp src/kernel/estimator_file.cpp src/operators/file.cpp
+                        src/expr/parse.cpp src/expr/graph.cpp src/expr/gradient.cpp src/expr/program.cpp
+                 APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+  endif()
 endif()
-target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy fmt::fmt-header-only nlohmann_json::nlohmann_json
+target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy ${HEADRACE_FMT} nlohmann_json::nlohmann_json
                                        Eigen3::Eigen ${HEADRACE_SLEEF} ${HEADRACE_AMD} ${HEADRACE_METIS}
                                        OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_include_directories(headrace SYSTEM PRIVATE ${HEADRACE_LBFGS} ${HEADRACE_NANOFLANN} ${HEADRACE_AMD_INCLUDE})
@@ -87,4 +96,7 @@ install(FILES ${PROJECT_BINARY_DIR}/headraceConfigVersion.cmake DESTINATION ${pa
 if(HEADRACE_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  if(HEADRACE_SANITIZE AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+    add_subdirectory(tests/fuzz)
+  endif()
 endif()

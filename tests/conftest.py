@@ -17,7 +17,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 INFO = hr.info()
 CPU_PATHS = [f"cpu-{target}" for target in INFO.simd_targets]
-GPU_PATHS = ["cuda", "cuda-portable"] if INFO.gpus else []
+ONLY_PORTABLE = os.environ.get("HEADRACE_CUDA_PORTABLE") == "1"  # Then every test on a GPU takes those kernels.
+GPU_PATHS = [] if not INFO.gpus else ["cuda"] if ONLY_PORTABLE else ["cuda", "cuda-portable"]
 
 
 @contextlib.contextmanager
@@ -25,7 +26,7 @@ def code_path(name):
     """Selects one implementation and gives the ``device=`` that reaches it."""
     device, _, variant = name.partition("-")
     with pytest.MonkeyPatch.context() as patch:
-        if variant == "portable":
+        if variant == "portable" or (device == "cuda" and ONLY_PORTABLE):
             patch.setenv("HEADRACE_CUDA_PORTABLE", "1")
         elif device == "cuda":
             patch.delenv("HEADRACE_CUDA_PORTABLE", raising=False)

@@ -20,6 +20,9 @@ class MemoryUsage {
   std::shared_ptr<Index> peak_;
 };
 
+/// Physical memory, or the limit of the container, the batch job or `ulimit` if that is lower.
+Index host_memory_size();
+
 /// Gives cached memory back to the system.
 void empty_cache();
 

@@ -123,7 +123,7 @@ struct Shortcut {
     std::size_t next = 0;
     context.allocate = [&](const Shape&, DType, Device) { return Array(outputs.at(next++), nullptr); };
     {
-      const nb::gil_scoped_release release;
+      const GilRelease release;
       plan(u, args, context);
     }
     return results;

@@ -19,7 +19,23 @@ namespace nb = nanobind;
 /// Any DLPack array, as it is: Python has already converted what needs converting.
 using AnyArray = nb::ndarray<nb::ro>;
 using OptionalArray = std::optional<AnyArray>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// For the time of a call, which the interpreter's exit will stop and wait for.
+class GilRelease {
+ public:
+  GilRelease();
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease();
+
+ private:
+  PyThreadState* state_;
+};
+using WithoutGil = nb::call_guard<GilRelease>;
+
+/// Throws on Ctrl-C, and if another thread is ending the interpreter.
+void hear_interpreter();
+void watch_interpreter();
 
 ArrayView view(const AnyArray& array);
 inline ArrayView view(const OptionalArray& array) { return array ? view(*array) : ArrayView(); }

@@ -71,7 +71,7 @@ void bind_kernel(nb::module_& module) {
           [](const Kernel& kernel, const AnyMatrix& x, const AnyMatrix& z, const AnyArray& w, const AnyArray& v,
              const Context& context) {
             const Array log_sigma = [&] {
-              const nb::gil_scoped_release release;
+              const GilRelease release;
               return kernel.mmv_grad(share(x), share(z), view(w), view(v), context).log_sigma;
             }();
             return to_numpy_or_none(log_sigma);

@@ -65,7 +65,8 @@ void bind_inversion(nb::module_& module) {
           given = factored ? QuadratureView{.factored = view(out.at(0)), .status = view(out.at(1))}
                            : QuadratureView{view(out.at(0)), view(out.at(1)), {}, view(out.at(2))};
         }
-        invert(view(m), static_cast<Method>(method), factored ? Form::factored : Form::nodes, options, given, context);
+        const Form form = factored ? Form::factored : Form::nodes;
+        return static_cast<bool>(invert(view(m), static_cast<Method>(method), form, options, given, context).nodes);
       },
       "m"_a, "out"_a, "method"_a, "factored"_a, "options"_a, "context"_a, WithoutGil());
   module.def(

@@ -150,7 +150,7 @@ void bind_field(nb::module_& module) {
           "rank",
           [](const Reconstruction& self, const Context& context) {
             const Array ranks = [&] {
-              const nb::gil_scoped_release release;
+              const GilRelease release;
               return self.rank(context);
             }();
             return to_numpy(ranks);

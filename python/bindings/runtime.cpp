@@ -52,8 +52,7 @@ Context make_context(const std::optional<std::vector<std::string>>& devices, std
   context.wait = wait;
   context.progress = std::move(progress).value_or(nullptr);
   context.cancelled = [] {
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    hear_interpreter();
     return false;
   };
   context.allocate = [allocate = std::move(allocate)](const Shape& shape, DType dtype, Device device) {
@@ -151,6 +150,7 @@ nb::ndarray<nb::numpy> to_numpy(const Array& array) { return lend<nb::numpy>(arr
 
 void bind_runtime(nb::module_& module) {
   nb::register_exception_translator(translate);
+  watch_interpreter();
   bind_info(module);
   nb::class_<Context>(module, "Context")
       .def(nb::new_(&make_context), "devices"_a.none(), "memory"_a.none(), "threads"_a.none(), "streams"_a, "stream"_a,
@@ -167,6 +167,7 @@ void bind_runtime(nb::module_& module) {
       .def(nb::init<>())
       .def("peak", &MemoryUsage::peak)
       .def_static("held", &MemoryUsage::held);
+  module.def("host_memory_size", &host_memory_size);
   module.def("empty_cache", &empty_cache, WithoutGil());
   module.def("recycled_bytes", [](Index count) { return to_numpy(recycled_empty({count}, DType::uint8)); }, "count"_a);
   module.def("pinned_words", [](Index count) { return to_numpy(pinned_empty({count}, DType::int64)); }, "count"_a);

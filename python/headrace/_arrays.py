@@ -231,6 +231,11 @@ def empty_like(like: AnyArray, shape: list[int], dtype: str) -> AnyArray:
     return module.numpy.zeros(shape, dtype, device=like.device).block_until_ready()
 
 
+def fills_new_arrays(like: AnyArray) -> bool:
+    """Whether `empty_like` queues a kernel that writes to its result."""
+    return library_of(like) == "torch" and bool(sys.modules["torch"].are_deterministic_algorithms_enabled())
+
+
 def like(model: AnyArray, array: NDArray[Any]) -> AnyArray:
     """A host array in the type, and on the device, of `model`."""
     library = library_of(model)

@@ -21,7 +21,7 @@ class Call:
     """Holds the context, the arguments as the core takes them, and the result once the core has asked for one.
 
     `original` is the caller's leading array, whose type and device the result takes. `arguments` are converted.
-    `empty` makes results on the host.
+    `empty` makes results on the host. While a CUDA graph is captured, working memory follows them in `raw_results`.
     """
 
     def __init__(
@@ -35,13 +35,16 @@ class Call:
         settings = _config.current().with_call(device, memory)
         original = _sparse.dense_stand_in(original)
         leading = (array.data if isinstance(array, _sparse.Csr) else array for array in arguments)
-        first_on_gpu = next((array for array in leading if _arrays.on_gpu(array)), None)
+        on_gpu = list(filter(_arrays.on_gpu, leading))
+        first_on_gpu = on_gpu[0] if on_gpu else None
         stream = 0 if first_on_gpu is None else _arrays.current_stream(first_on_gpu)
-        wait = _arrays.library_of(first_on_gpu) == "jax"  # Its own streams are out of reach.
+        # JAX's streams are out of reach, and a second library would reuse its memory without regard to this stream.
+        libraries = set(map(_arrays.library_of, on_gpu))
+        wait = "jax" in libraries or len(libraries) > 1
         results: list[AnyArray] = []  # The allocator must not refer to `self`: the core would hide the cycle.
 
-        def allocate(shape: Any, dtype: str, on_gpu: bool) -> AnyArray:
-            results.append(_arrays.empty_like(original, shape, dtype) if on_gpu else empty(shape, dtype))
+        def allocate(shape: Any, dtype: str, is_on_gpu: bool) -> AnyArray:
+            results.append(_arrays.empty_like(original, shape, dtype) if is_on_gpu else empty(shape, dtype))
             return _arrays.export(results[-1], stream, first_on_gpu)
 
         self._original = original

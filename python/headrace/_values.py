@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 _LARGEST = 2**62
+_LONGEST_LIST = 1_000_000
 
 
 def number(name: str, value: object) -> float:
@@ -32,10 +33,10 @@ def flag(name: str, value: object) -> bool:
 
 
 def listed(name: str, value: object) -> list[object]:
-    if isinstance(value, np.ndarray) and value.ndim == 1:
-        return list(value)
-    if isinstance(value, str | bytes) or not isinstance(value, Sequence):
+    if isinstance(value, str | bytes) or not isinstance(value, Sequence | np.ndarray) or getattr(value, "ndim", 1) != 1:
         raise ValueError(f"{name} is {value!r}; it must be a list.")
+    if len(value) > _LONGEST_LIST:
+        raise ValueError(f"{name} has {len(value)} entries; the limit is {_LONGEST_LIST}.")
     return list(value)
 
 

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "ad/offsets.h"
+#include "runtime/fork_safe_mutex.h"
 
 namespace hr::ad {
 
@@ -47,7 +48,7 @@ class Dirichlet::Geometry {
   double spacing_ = 0;
   std::vector<std::uint8_t> inside_;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   /// By steps, type and device. No steps stand for the mask.
   std::map<std::tuple<Extents, DType, std::string>, Cut> known_;
 };

@@ -120,6 +120,10 @@ Labels::Labels(Call& call, const Classifier& classifier, const ArrayView& labels
   require_weights(call, sample_weight);
   const std::map<Index, double> totals = tally(call, ranks, labels, sample_weight);
   if (totals.size() < 2) call.fail("y has only one class; a classifier needs at least two.");
+  constexpr std::size_t kMostClasses = 32768;
+  if (totals.size() > kMostClasses) {
+    call.fail("y has {} classes; the limit is {}. If it is a quantity, fit a regression.", totals.size(), kMostClasses);
+  }
 
   const bool balanced = std::holds_alternative<Classifier::Balanced>(classifier.class_weight);
   auto factors = balanced ? std::map<Index, double>() : std::get<std::map<Index, double>>(classifier.class_weight);

@@ -6,6 +6,15 @@ namespace {
 
 Part part_of(Index i, Index k) { return i == k ? Part::lower : Part::whole; }
 
+/// In pieces, between which Ctrl-C is heard: the first touch of a gigabyte can take seconds.
+void clear(Call& call, const ArrayView& list) {
+  constexpr Index kPiece = Index{1} << 25;
+  for (Index first = 0; first < list.rows(); first += kPiece) {
+    call.poll();
+    call.device().assign(list.slice_rows(first, kPiece), just(0.0));
+  }
+}
+
 /// Adds L[q, i]' L[q, k] to each tile (i, k) of the band. From the right, a tile needs only those that have come.
 /// If row q is the band's own, that completes its tiles, and each is sent to `out`.
 void add_row(Dense& dense, Courier& courier, const Tiles& tiles, const ArrayView& lower, Index q, const Band& band,
@@ -43,7 +52,7 @@ void multiply_transposed_streamed(Call& call, const ArrayView& lower, const Arra
     Courier courier(own, lower, tiles.size, tiles.depth);
     for (Index index = worker; index < std::ssize(unread); index += team.size()) {
       const Band band(room, tiles, bands[index], bands[index + 1], out);
-      own.device().assign(band.storage(), just(0.0));
+      clear(own, band.storage());
       for (Index q = tiles.count() - 1; q >= band.first(); --q) {
         const auto is_read = [&] {
           return std::all_of(unread.begin(), unread.begin() + index, [&](Index rows) { return rows <= q; });

@@ -108,8 +108,8 @@ Array changed(Call& call, const ArrayView& a, bool upper, bool overwrite,
   if (a.size() == 0) return array_to_change(call, a, overwrite);
   const Index allowance =
       allowance_of(call, [&](const Dense& lead) { return Tiles::least_bytes(lead, a.rows(), a.dtype); });
+  Array result = array_to_change(call, a, overwrite);  // First, since there may be no room for it.
   require_finite_triangle(call, a, upper);
-  Array result = array_to_change(call, a, overwrite);
   change(as_lower(result, upper), allowance);
   call.synchronize();
   return result;
@@ -160,12 +160,12 @@ Array solve_triangular(const ArrayView& a, const ArrayView& b, const SolveTriang
   Index least = 0;
   const Index allowance = allowance_of(
       call, [&](const Dense& lead) { return (least = Tiles::least_bytes(lead, order, a.dtype)) + column_bytes; });
+  Array result = call.result(b.shape, a.dtype, b.device);
   require_finite_triangle(call, a, options.upper);
   require_finite(call, "B", b);
   require_regular(call, a);
 
   // Each worker takes some columns, and the triangle streams past as many of them as fit.
-  Array result = call.result(b.shape, a.dtype, b.device);
   const std::vector<Index> starts = call.team().split(b.cols());
   const Index width = 1 + (allowance - least - column_bytes) / 2 / column_bytes;
   try {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "operators/system.h"
+#include "runtime/fork_safe_mutex.h"
 
 namespace hr::operators {
 
@@ -39,7 +40,7 @@ struct Model {
 
  private:
   struct Kept {
-    std::mutex mutex;
+    ForkSafeMutex mutex;
     std::shared_ptr<const System> system;
   };
   std::unique_ptr<Kept> kept_ = std::make_unique<Kept>();
@@ -50,7 +51,7 @@ std::map<std::string, Array> arrays_on_host(const Model& model);
 
 struct KernelOperator::Fitted {
   std::shared_ptr<const Model> home;
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::vector<std::shared_ptr<const Model>> copies;
 };
 

@@ -12,7 +12,6 @@
 namespace hr {
 namespace {
 
-constexpr int kMaxThreads = 1024;
 constexpr std::size_t kMaxWorkers = 64;
 constexpr Index kUnlimited = std::numeric_limits<Index>::max() / 2;
 
@@ -145,6 +144,10 @@ Array Call::widened(const ArrayView& array) {
 }
 
 Array Call::result(const Shape& shape, DType dtype, Device device) const {
+  if (const Index bytes = checked_bytes(shape, dtype); !device.is_gpu() && bytes > host_memory_size()) {
+    fail<MemoryError>("a result of shape {} needs {} bytes, but the host has {}. Ask for less at a time.", shape.text(),
+                      bytes, host_memory_size());
+  }
   return context_.allocate ? context_.allocate(shape, dtype, device) : Array::empty(shape, dtype, device);
 }
 

@@ -12,6 +12,22 @@ namespace hr {
 
 using nlohmann::json;
 
+/// Throws `std::out_of_range` if the text is nested more deeply than any that we write, before that takes memory or
+/// stack.
+inline json parse_shallow(std::string_view text) {
+  constexpr int kMaxDepth = 16;
+  bool is_quoted = false;
+  int depth = 0;
+  for (std::size_t at = 0; at < text.size() && depth >= 0; ++at) {
+    const char c = text[at];
+    if (c == '\\') ++at;
+    if (c == '"') is_quoted = !is_quoted;
+    if (!is_quoted && (c == ']' || c == '}')) --depth;
+    if (!is_quoted && (c == '[' || c == '{') && ++depth > kMaxDepth) throw std::out_of_range("nested too deeply");
+  }
+  return json::parse(text);
+}
+
 template <class Enum, std::size_t N>
 const char* write_enum(Enum value, const std::array<const char*, N>& names) {
   return names.at(static_cast<std::size_t>(value));
@@ -38,7 +54,7 @@ std::optional<T> read_optional(const json& value) {
 template <class Read>
 void read_settings(const ModelFile& file, const Read& read) {
   try {
-    read(json::parse(file.settings));
+    read(parse_shallow(file.settings));
     return;
   } catch (const json::exception&) {    // NOLINT(bugprone-empty-catch): both end in the error below
   } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch)

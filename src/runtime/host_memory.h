@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "headrace/array.h"
+#include "headrace/memory.h"
 
 namespace hr {
 
@@ -15,8 +15,5 @@ std::shared_ptr<void> allocate_host(Index bytes);
 
 /// Of float64, outside the working memory.
 Array zeros_on_host(const Shape& shape);
-
-/// Physical memory, or the container's limit if that is lower.
-Index host_memory_size();
 
 }  // namespace hr

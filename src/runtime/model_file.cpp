@@ -8,25 +8,24 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <nlohmann/json.hpp>
+#include <utility>
 
 #include "headrace/error.h"
 #include "runtime/file.h"
+#include "runtime/file_settings.h"
 #include "runtime/host_memory.h"
 #include "runtime/portable.h"
 
 namespace hr {
 namespace {
 
-using nlohmann::json;
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
 
 constexpr std::string_view kFormat = "headrace";
 constexpr std::string_view kVersion = "1";
 constexpr std::string_view kUserPrefix = "user.";
 constexpr std::size_t kLengthBytes = 8;
-constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The limit of safetensors itself.
-constexpr int kMaxDepth = 4;
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;                             // The limit of safetensors itself.
 constexpr std::array<std::string_view, 4> kTypeNames{"F32", "F64", "I64", "I32"};  // In the order of DType.
 
 // The checksum covers every byte of the file, with its own digits taken as zeros.
@@ -53,17 +52,35 @@ std::uint64_t header_length(std::string_view start, std::uint64_t size, std::str
   if (start.size() <= kLengthBytes || start[kLengthBytes] != '{') refuse(origin, "is not a headrace model file");
   std::uint64_t length = 0;
   std::memcpy(&length, start.data(), kLengthBytes);
-  if (length > kMaxHeaderBytes || length > size - kLengthBytes) {
-    refuse(origin, "is truncated or damaged: its header does not fit in it");
+  if (length > size - kLengthBytes) refuse(origin, "is truncated or damaged: its header does not fit in it");
+  if (length > kMaxHeaderBytes) {
+    refuse(origin, fmt::format("has a header of {} bytes; the limit is {}", length, kMaxHeaderBytes));
   }
   return length;
 }
 
+/// Runs `read`, and gives its failures the file's name.
+template <class Read>
+auto reading(std::string_view origin, const Read& read) {
+  try {
+    return read();
+  } catch (const json::exception&) {
+    refuse(origin, "is damaged, or not a headrace model file: its header cannot be read");
+  } catch (const std::out_of_range&) {
+    refuse(origin, "is damaged: its header lacks a field");
+  }
+}
+
+/// Of a file that is ours, and of this version.
 json parse_header(std::string_view text, std::string_view origin) {
-  return json::parse(text, [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
-    if (depth > kMaxDepth) refuse(origin, "is not a headrace model file");
-    return true;
-  });
+  json header = parse_shallow(text);
+  const auto fields = header.value("__metadata__", Metadata());
+  if (!fields.contains("format") || fields.at("format") != kFormat) refuse(origin, "is not a headrace model file");
+  if (fields.at("version") != kVersion) {
+    refuse(origin, fmt::format("has format version {:.20}, but this headrace reads version {}; upgrade it",
+                               fields.at("version"), kVersion));
+  }
+  return header;
 }
 
 Array read_array(const json& entry, std::string_view payload, std::string_view origin) {
@@ -84,12 +101,7 @@ ModelFile parse(std::string_view bytes, std::string_view origin) {
   const std::uint64_t length = header_length(bytes, bytes.size(), origin);
   const std::string_view text = bytes.substr(kLengthBytes, length);
   const json header = parse_header(text, origin);
-  const auto fields = header.value("__metadata__", Metadata());
-  if (!fields.contains("format") || fields.at("format") != kFormat) refuse(origin, "is not a headrace model file");
-  if (fields.at("version") != kVersion) {
-    refuse(origin, fmt::format("has format version {:.20}, but this headrace reads version {}; upgrade it",
-                               fields.at("version"), kVersion));
-  }
+  const Metadata fields = header.at("__metadata__");
   const std::size_t key = text.find(kChecksumKey);
   if (key == std::string_view::npos || fields.at("checksum").size() != kChecksumDigits ||
       fields.at("checksum") != checksum(bytes, kLengthBytes + key + kChecksumKey.size())) {
@@ -162,23 +174,23 @@ std::string ModelFile::to_bytes() const {
 }
 
 ModelFile ModelFile::from_bytes(std::string_view bytes, std::string_view origin) {
-  try {
-    return parse(bytes, origin);
-  } catch (const json::exception&) {
-    refuse(origin, "is damaged, or not a headrace model file: its header cannot be read");
-  } catch (const std::out_of_range&) {
-    refuse(origin, "is damaged: its header lacks a field");
-  }
+  return reading(origin, [&] { return parse(bytes, origin); });
 }
 
 void ModelFile::save(const std::filesystem::path& path) const { replace_file(path, to_bytes()); }
 
 ModelFile ModelFile::load(const std::filesystem::path& path) {
-  // The first bytes refuse most foreign files, however large, before they are read.
+  // The header refuses a foreign file, however large, before the rest is read.
+  const std::string origin = path.string();
   const std::string start = read_file(path, kLengthBytes + 1);
   const std::uint64_t size = std::filesystem::file_size(path);
-  header_length(start, size, path.string());
-  return from_bytes(read_file(path, size), path.string());
+  const std::string header = read_file(path, kLengthBytes + header_length(start, size, origin));
+  reading(origin, [&] { return parse_header(std::string_view(header).substr(kLengthBytes), origin); });
+  if (std::cmp_greater(size, host_memory_size() / 2)) {
+    throw MemoryError(fmt::format("load: {} needs {} bytes while it is read, but the host has {}.", origin, 2 * size,
+                                  host_memory_size()));
+  }
+  return from_bytes(read_file(path, size), origin);
 }
 
 }  // namespace hr

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 
 import headrace as hr
@@ -15,9 +13,9 @@ def here(main_device):
 
 
 @pytest.fixture
-def everywhere(device):
+def everywhere(device, request):
     """And on every SIMD target."""
-    if device == "cuda" and "HEADRACE_CUDA_PORTABLE" in os.environ:
+    if request.node.callspec.params["device"] == "cuda-portable":
         pytest.skip("there is one family of GPU kernels")
     with hr.config(device=device):
         yield device

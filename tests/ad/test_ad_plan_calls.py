@@ -292,6 +292,12 @@ def test_bad_calls(here):
     ]:
         with pytest.raises(error, match=message):
             plan(*arguments)
+    with pytest.raises(ValueError, match="from 1 to 1024"), hr.config(threads=2**30):
+        plan(U, V)
+    pair = hr.ad.compile(lambda u: u[0] * u[1], (U, V))
+    pair(type("State", (tuple,), {})((U, V)))
+    with pytest.raises(TypeError, match="takes 2 arrays"):
+        pair(U)
     for scheme, error, message in [
         (3, TypeError, "callable"),
         (lambda u: u.value, ValueError, "derivatives"),

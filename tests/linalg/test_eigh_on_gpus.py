@@ -1,6 +1,7 @@
 """Arrays that lie on the GPU: the caller's stream, no waiting under ``errors="flag"``, and CUDA graphs."""
 
 import functools
+import gc
 
 import numpy as np
 import pytest
@@ -180,6 +181,7 @@ def test_autograd_does_not_wait(torch):
 def captured(torch, call):
     """The graph, and the arrays that a replay fills. A first call loads the code."""
     call()
+    gc.collect()  # Another library's garbage, freed in mid-capture, would spoil it.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         results = call()

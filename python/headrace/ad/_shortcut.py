@@ -55,6 +55,8 @@ def shortcut(
 
     None unless all arrays that are read are of one library and device, and need no conversion.
     """
+    if given[0] is not u[0] and _arguments.items_of(given[0]) is None:  # A subclass of tuple.
+        return None
     library = _arrays.library_of(u[0])
     read = [leaves[k] for k, is_read in inputs.items() if is_read and type(leaves[k]) is not float]
     for array in u + read:

@@ -3,29 +3,18 @@
 import os
 import resource
 import shutil
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from headrace import _core
 
 # Each of `ulimit -v` and `ulimit -d`, with the field of /proc/self/statm that counts against it.
 _PROCESS_LIMITS = {resource.RLIMIT_AS: 0, resource.RLIMIT_DATA: 5}
 
 
-@cache
-def _installed_memory() -> int:
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(Path(path).read_bytes()))
-    return min(limits)
-
-
 def memory_room() -> int:
     """The bytes that this process can hope for: the machine's, its container's, or what `ulimit` still leaves."""
     page = os.sysconf("SC_PAGE_SIZE")
-    limits = [_installed_memory()]
+    limits = [_core.host_memory_size()]
     for kind, field in _PROCESS_LIMITS.items():
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             limits.append(limit - page * int(Path("/proc/self/statm").read_bytes().split()[field]))

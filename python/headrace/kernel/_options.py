@@ -14,7 +14,9 @@ from headrace.kernel import _kernels
 
 def _penalty(penalty: object) -> float | list[float]:
     if isinstance(penalty, list | tuple) or (isinstance(penalty, np.ndarray) and penalty.ndim == 1):
-        return [_values.number(f"penalty[{place}]", value) for place, value in enumerate(penalty)]
+        return [
+            _values.number(f"penalty[{place}]", value) for place, value in enumerate(_values.listed("penalty", penalty))
+        ]
     return _values.number("penalty", penalty)
 
 

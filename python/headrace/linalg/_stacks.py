@@ -74,6 +74,9 @@ def solve(
 
     if len(stacks) == 1:
         warn_unconverged(operation.name, run(0, call.context), options, stacklevel=6)
+    elif _arrays.fills_new_arrays(arguments[0]):  # On the caller's stream, which the others do not wait for.
+        for index in range(len(stacks)):
+            run(index, call.context)
     else:
         runs: list[Any] = [functools.partial(run, index) for index in range(len(stacks))]
         _core.concurrently(_arrays.export(arguments[0], _arrays.current_stream(arguments[0])), runs, call.context)

@@ -85,11 +85,11 @@ def invert(
         number = method_number(method)
         options = inversion_options(nodes, variant, max_skewness, min_mass, adaptive, rmin, eabs, errors)
     call = Call(m, arrays, device, memory)
-    _core.invert(call.arguments[0], call.arguments[1:], number, factored, options, call.context)
+    counts_nodes = _core.invert(call.arguments[0], call.arguments[1:], number, factored, options, call.context)
     parts = [*(out or ()), *map(call.for_caller, call.raw_results)]
     if factored:
         return Quadrature(None, None, parts[1], parts[0])
-    return Quadrature(parts[0], parts[1], parts[2], None, *parts[3:])
+    return Quadrature(parts[0], parts[1], parts[2], None, parts[3] if counts_nodes else None)
 
 
 def realize(
@@ -120,7 +120,7 @@ def realize(
         options = inversion_options(nodes, variant, max_skewness, min_mass, adaptive, rmin, eabs, errors)
     call = Call(m, [array], device, memory)
     _core.realize(call.arguments[0], number, options, call.context)
-    return call.result
+    return call.for_caller(call.raw_results[0])
 
 
 def wave_speeds(
@@ -138,7 +138,7 @@ def wave_speeds(
         array, options = _arrays.floats("m", m), inversion_options(min_mass=min_mass, errors=errors)
     call = Call(m, [array], device, memory)
     _core.wave_speeds(call.arguments[0], options, call.context)
-    return call.result
+    return call.for_caller(call.raw_results[0])
 
 
 def project(

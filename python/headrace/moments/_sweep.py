@@ -271,12 +271,9 @@ class _Timer:
     """Holds host memory for the largest size, of which every size uses the beginning."""
 
     def __init__(self, cells: _Cells, devices: tuple[str, ...], largest: int) -> None:
-        needed, memory = largest * cells.bytes_per_cell, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > memory:
-            raise MemoryError(
-                f"moments.sweep: {largest:.4g} cells need {cells.bytes_per_cell} bytes each, and the machine has "
-                f"{memory:,} in all; lower the largest of the sizes."
-            )
+        from headrace.io import require_memory
+
+        require_memory(largest * cells.bytes_per_cell, f"moments.sweep: {largest:.4g} cells need", "lower the sizes.")
         self._cells = cells
         self._on_gpu = devices[0] != "cpu"
         self._gpu = _holder(devices[0]) if self._on_gpu else None

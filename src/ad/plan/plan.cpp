@@ -3,6 +3,8 @@
 #include "ad/derivatives.h"
 #include "ad/plan/fused.h"
 #include "ad/plan/recording.h"
+#include "runtime/cpu/threads.h"
+#include "runtime/fork_safe_mutex.h"
 
 namespace hr::ad {
 namespace {
@@ -76,7 +78,9 @@ class Plan::Parts {
            args.size(), unknown_count_, input_count_ - unknown_count_);
     }
     const Place place{recording_.place.device, u[0].device, context.threads.value_or(recording_.place.threads)};
-    if (place.threads < 1) fail("Plan", "threads is {}; it must be positive.", place.threads);
+    if (place.threads < 1 || place.threads > kMaxThreads) {
+      fail("Plan", "threads is {}; it must be from 1 to {}.", place.threads, kMaxThreads);
+    }
     const auto wait_for_caller = [&] {
       if (place.home.is_gpu() && context.stream != nullptr) engine_at({place.home}).wait({place.home}, context.stream);
     };
@@ -192,7 +196,7 @@ class Plan::Parts {
   std::vector<bool> is_needed_;
   std::optional<FusedSystem> fused_;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Tensor starts_;
   std::optional<Tensor> indices_;  // A fused plan keeps them only once it has needed them itself.
   Index entries_ = 0;

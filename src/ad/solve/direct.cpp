@@ -5,17 +5,31 @@
 #include <Eigen/SparseLU>
 #include <algorithm>
 #include <functional>
-#include <limits>
+
+#include "runtime/host_memory.h"
+
+// Eigen's own version frees the vector twice if it cannot grow it. This one throws `std::bad_alloc`.
+template <>
+template <class Vector>
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+Eigen::Index Eigen::internal::SparseLUImpl<double, hr::Index>::expand(Vector& vector, Index& length, Index /*used*/,
+                                                                      Index keeps_length, Index& expansions) {
+  if (expansions > 0 && keeps_length == 0) length += length / 2 + 1;
+  vector.conservativeResize(length);
+  if (expansions > 0) ++expansions;
+  return 0;
+}
 
 namespace hr::ad {
 namespace {
 
-using Sparse = Eigen::SparseMatrix<double>;
+// Eigen counts a factor's entries in the type of the indices, unchecked.
+using Sparse = Eigen::SparseMatrix<double, Eigen::ColMajor, Index>;
 using Vector = Eigen::VectorXd;
 using Solve = std::function<Vector(const Vector&)>;
 
 void scale(Sparse& a, const Vector& rows, const Vector& cols) {
-  for (int j = 0; j < a.outerSize(); ++j) {
+  for (Index j = 0; j < a.outerSize(); ++j) {
     for (Sparse::InnerIterator entry(a, j); entry; ++entry)
       entry.valueRef() = entry.value() * rows[entry.row()] * cols[j];
   }
@@ -24,7 +38,7 @@ void scale(Sparse& a, const Vector& rows, const Vector& cols) {
 /// The largest size in each row, or each column.
 Vector largest_in(const Sparse& a, bool rows) {
   Vector largest = Vector::Zero(a.rows());
-  for (int j = 0; j < a.outerSize(); ++j) {
+  for (Index j = 0; j < a.outerSize(); ++j) {
     for (Sparse::InnerIterator entry(a, j); entry; ++entry) {
       double& own = largest[rows ? entry.row() : j];
       own = std::max(own, std::abs(entry.value()));
@@ -50,13 +64,13 @@ bool is_regular(const Solve& solve, Index order, DType dtype) {
 
 /// A long row, such as a global constraint, fills all rows below it if it becomes a pivot. So where such rows are few,
 /// these weights put them last in line.
-Vector demotions(const std::vector<std::int32_t>& starts) {
+Vector demotions(const std::vector<Index>& starts) {
   constexpr double kDemoted = 0x1p-30;
   const auto n = static_cast<Index>(starts.size()) - 1;
   const double longest = 100 + 10 * std::sqrt(static_cast<double>(n));
   Vector weights(n);
   for (Index i = 0; i < n; ++i) {
-    const double length = starts[i + 1] - starts[i];
+    const auto length = static_cast<double>(starts[i + 1] - starts[i]);
     weights[i] = length > longest ? kDemoted * inverse_binade(length) : 1;
   }
   return 10 * (weights.array() < 1).count() < n ? weights : Vector::Ones(n);
@@ -75,13 +89,18 @@ bool refine(const Sparse& a, const Solve& solve, const Vector& b, Vector& x) {
   return false;
 }
 
+struct Cholesky : Eigen::SimplicialLLT<Sparse> {
+  /// Of the factor, once the pattern has been analysed: even if there was then no room for it.
+  Index bytes() const { return m_matrix.nonZeros() * Index{sizeof(double) + sizeof(Index)}; }
+};
+
 }  // namespace
 
 struct Factors::Kept {
-  std::vector<std::int32_t> starts;
-  std::vector<std::int32_t> columns;
+  std::vector<Index> starts;
+  std::vector<Index> columns;
   Eigen::SparseLU<Sparse> lu;
-  Eigen::SimplicialLLT<Sparse> cholesky;
+  Cholesky cholesky;
 };
 
 Factors::Factors(Call& call) : call_(call) {}
@@ -90,12 +109,9 @@ Factors::~Factors() = default;
 Solution Factors::solve(const LinearSystem& system) {
   const Entries matrix = system.matrix().without_zeros();
   const Index n = matrix.rows();
-  if (matrix.size() > std::numeric_limits<int>::max() / 4) {
-    call_.fail<MemoryError>("the matrix has {} entries, too many to factor; pass a solver of your own.", matrix.size());
-  }
-  std::vector<std::int32_t> starts = download<std::int32_t>(matrix.starts);
-  std::vector<std::int32_t> columns = download<std::int32_t>(matrix.index);
-  Sparse a = Eigen::Map<const Eigen::SparseMatrix<double, Eigen::RowMajor>>(
+  std::vector<Index> starts = download<Index>(matrix.starts);
+  std::vector<Index> columns = download<Index>(matrix.index);
+  Sparse a = Eigen::Map<const Eigen::SparseMatrix<double, Eigen::RowMajor, Index>>(
       n, n, matrix.size(), starts.data(), columns.data(), download<double>(matrix.coef).data());
   const bool is_new = !kept_ || kept_->starts != starts || kept_->columns != columns;
 
@@ -142,6 +158,7 @@ Solution Factors::solve(const LinearSystem& system) {
   try {
     if (is_new) system.is_hessian ? kept_->cholesky.analyzePattern(a) : kept_->lu.analyzePattern(a);
     if (system.is_hessian) {
+      if (kept_->cholesky.bytes() > host_memory_size()) throw std::bad_alloc();
       return solve_by(kept_->cholesky, Vector::Ones(n)) ? Solution{Outcome::solved, upload(system.b.place, values)}
                                                         : Solution{Outcome::indefinite};
     }
@@ -151,11 +168,11 @@ Solution Factors::solve(const LinearSystem& system) {
         (!weights.isOnes() && n <= kAffordableFill && solve_by(kept_->lu, Vector::Ones(n)))) {
       return {Outcome::solved, upload(system.b.place, values)};
     }
-    if (kept_->lu.lastErrorMessage().starts_with("UNABLE")) throw std::bad_alloc();
     return {Outcome::singular, {}, "its inverse would magnify rounding errors beyond the solution"};
   } catch (const std::bad_alloc&) {
-    call_.fail<MemoryError>("the host has too little memory to factor a matrix of {} rows and {} entries.", n,
-                            a.nonZeros());
+    const Index bytes = std::exchange(kept_, nullptr)->cholesky.bytes();
+    call_.fail<MemoryError>("the host has too little memory to factor a matrix of {} rows and {} entries{}.", n,
+                            a.nonZeros(), bytes > 0 ? fmt::format(", whose factor needs {} bytes", bytes) : "");
   }
 }
 

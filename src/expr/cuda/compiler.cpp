@@ -57,6 +57,7 @@ void check(nvrtcResult result) {
 
 void check(CUresult result) {
   if (result == CUDA_SUCCESS) return;
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) hr::cuda::check(cudaErrorMemoryAllocation);
   const char* text = "an unknown error";
   HR_FIND(driver, cuGetErrorString)(result, &text);
   throw DeviceError(fmt::format("a compiled kernel failed: {}.", text));

@@ -6,6 +6,7 @@
 
 #include "operators/stencil/engine.h"
 #include "operators/stencil/neighbors.h"
+#include "runtime/fork_safe_mutex.h"
 
 namespace hr::operators {
 
@@ -49,7 +50,7 @@ struct Reconstruction::State {
   std::vector<Index> ranks(Call& call) const;
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::list<Placed> placed_;
 };
 

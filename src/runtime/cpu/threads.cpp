@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
+#include <exception>
 
 namespace hr {
 namespace {
@@ -11,6 +13,27 @@ namespace {
 // A forked child inherits GNU OpenMP's record of its threads but not the threads, and would wait for them for ever.
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+/// An exception must not leave a parallel region, and any task may run out of memory.
+class FirstFailure {
+ public:
+  template <class Task>
+  void watch(const Task& task) noexcept {
+    try {
+      task();
+    } catch (...) {
+      if (!is_taken_.test_and_set()) failure_ = std::current_exception();
+    }
+  }
+
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  std::atomic_flag is_taken_;
+  std::exception_ptr failure_;
+};
 
 }  // namespace
 
@@ -21,8 +44,10 @@ void parallel_for(int threads, Index count, const std::function<void(Index)>& ta
     for (Index i = 0; i < count; ++i) task(i);
     return;
   }
+  FirstFailure failure;
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
-  for (Index i = 0; i < count; ++i) task(i);
+  for (Index i = 0; i < count; ++i) failure.watch([&] { task(i); });
+  failure.rethrow();
 }
 
 void parallel_ranges(int parts, Index count, const std::function<void(int, Index, Index)>& task) {
@@ -35,8 +60,10 @@ void parallel_team(int threads, const std::function<void(int)>& task) {
     task(0);
     return;
   }
+  FirstFailure failure;
 #pragma omp parallel num_threads(threads)
-  task(omp_get_thread_num());
+  failure.watch([&] { task(omp_get_thread_num()); });
+  failure.rethrow();
 }
 
 int threads_for(int threads, double operations) {

@@ -7,10 +7,13 @@
 
 namespace hr {
 
+constexpr int kMaxThreads = 1024;
+
 /// OMP_NUM_THREADS, or the cores that this process may use.
 int default_threads();
 
-/// Runs `task(i)` for every i below `count`, in any order, on up to `threads` threads. Tasks must not throw.
+/// Runs `task(i)` for every i below `count`, in any order, on up to `threads` threads. An exception comes once all have
+/// ended.
 void parallel_for(int threads, Index count, const std::function<void(Index)>& task);
 
 /// Cuts [0, count) into `parts` even ranges and runs `task(part, begin, end)` on each, one thread a part.

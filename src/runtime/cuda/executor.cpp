@@ -20,6 +20,14 @@ bool is_being_captured(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
+/// Trying would destroy the caller's graph.
+void refuse_if(bool is_captured) {
+  if (is_captured) {
+    throw InputError(
+        "a CUDA graph is being captured, but this call must wait for the GPU; make it outside the capture.");
+  }
+}
+
 }  // namespace
 
 struct CudaExecutor::Lanes {
@@ -110,7 +118,10 @@ IndexFaults CudaExecutor::survey_indices(const ArrayView& indptr, const ArrayVie
   return *faults;
 }
 
-void CudaExecutor::synchronize() { check(cudaStreamSynchronize(queue_.stream)); }
+void CudaExecutor::synchronize() {
+  refuse_if(captured_);
+  check(cudaStreamSynchronize(queue_.stream));
+}
 
 // NOLINTNEXTLINE(misc-no-recursion): once, to make `out` row-major
 void CudaExecutor::copy(const ArrayView& from, const ArrayView& out) {
@@ -151,6 +162,7 @@ void CudaExecutor::copy_through_pinned(const ArrayView& from, const ArrayView& o
 }
 
 Array CudaExecutor::allocate_pinned(const Shape& shape, DType dtype) {
+  refuse_if(captured_);
   const Index bytes = checked_bytes(shape, dtype);
   const std::shared_ptr<void> memory = pinned_.acquire(bytes);
   count_memory(Device::cpu(), bytes);
@@ -201,9 +213,13 @@ void CudaExecutor::follow(Lane follower, Lane leader, int slot) {
   check(cudaStreamWaitEvent(stream_of(follower), lanes_->mark(leader, slot)));
 }
 
-void CudaExecutor::wait(Lane lane, int slot) { check(cudaEventSynchronize(lanes_->mark(lane, slot))); }
+void CudaExecutor::wait(Lane lane, int slot) {
+  refuse_if(captured_);
+  check(cudaEventSynchronize(lanes_->mark(lane, slot)));
+}
 
 void CudaExecutor::drain() noexcept {
+  if (captured_) return;
   for (const Lane lane : {Lane::upload, Lane::compute, Lane::download}) cudaStreamSynchronize(stream_of(lane));
 }
 

@@ -11,6 +11,12 @@ namespace {
 
 using cuda::check;
 
+template <cudaError_t (*Free)(void*)>
+void release(void* memory) {
+  const cuda::Unobtrusive quietly;
+  Free(memory);
+}
+
 class Library final : public Gpu {
  public:
   Library() {
@@ -40,7 +46,7 @@ class Library final : public Gpu {
     const cuda::CurrentDevice current(device.index);
     void* memory = nullptr;
     check(cudaMalloc(&memory, std::max<Index>(bytes, 1)));
-    return {memory, cudaFree};
+    return {memory, release<cudaFree>};
   }
 
   std::shared_ptr<void> allocate_recycled(Device device, Index bytes) override {
@@ -49,11 +55,12 @@ class Library final : public Gpu {
     void* const memory = block.get();
     // Each device has a default stream of its own, and any thread may let the block go.
     return {memory, [block = std::move(block), index = device.index](void* /*memory*/) mutable {
-              int previous = index;
-              cudaGetDevice(&previous);
-              cudaSetDevice(index);
-              block.reset();
-              if (previous != index) cudaSetDevice(previous);
+              const cuda::Unobtrusive quietly;
+              try {
+                const cuda::CurrentDevice own(index);
+                block.reset();
+              } catch (const Error&) {  // NOLINT(bugprone-empty-catch): in a forked child, or at exit, CUDA is gone
+              }
             }};
   }
 
@@ -62,7 +69,7 @@ class Library final : public Gpu {
   std::shared_ptr<void> allocate_pinned(Index bytes) override {
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, std::max<Index>(bytes, 1), cudaHostAllocPortable));
-    return {memory, cudaFreeHost};
+    return {memory, release<cudaFreeHost>};
   }
 
   Index held() override {
@@ -72,6 +79,7 @@ class Library final : public Gpu {
   }
 
   void empty_cache() override {
+    const cuda::Unobtrusive quietly;
     pinned_.trim(0);
     for (const auto& card : cards_) card->pool.trim(0);
   }

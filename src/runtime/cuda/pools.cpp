@@ -1,5 +1,7 @@
 #include "runtime/cuda/pools.h"
 
+#include <cuda.h>
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +10,15 @@
 #include "headrace/error.h"
 
 namespace hr::cuda {
+namespace {
+
+/// The runtime has loaded the driver by now.
+template <class Function>
+Function* from_driver(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
+}
+
+}  // namespace
 
 void check(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -19,13 +30,16 @@ void check(cudaError_t status) {
   throw DeviceError(fmt::format("CUDA reports: {}", cudaGetErrorString(status)));
 }
 
+// Going back by cudaSetDevice would make a context on device 0 for a thread that never had one.
 CurrentDevice::CurrentDevice(int index) : index_(index) {
-  check(cudaGetDevice(&previous_));
+  static auto* const get_context = from_driver<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  get_context(reinterpret_cast<CUcontext*>(&previous_context_));
   check(cudaSetDevice(index));
 }
 
 CurrentDevice::~CurrentDevice() {
-  if (previous_ != index_) cudaSetDevice(previous_);
+  static auto* const set_context = from_driver<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+  if (index_ != 0 || previous_context_ != nullptr) set_context(static_cast<CUcontext>(previous_context_));
 }
 
 std::shared_ptr<void> DevicePool::acquire(Index bytes, cudaStream_t stream) {
@@ -78,6 +92,7 @@ std::shared_ptr<void> PinnedPool::acquire(Index bytes) {
 void PinnedPool::trim(Index bytes) noexcept {
   const std::scoped_lock lock(mutex_);
   for (; held_ > bytes && !idle_.empty(); idle_.pop_front()) {
+    const Unobtrusive quietly;
     cudaFreeHost(idle_.front().memory);
     held_ -= idle_.front().size;
   }

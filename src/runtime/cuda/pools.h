@@ -22,7 +22,23 @@ class CurrentDevice {
 
  private:
   int index_;
-  int previous_ = 0;
+  void* previous_context_ = nullptr;
+};
+
+/// For deleters, which run whenever an array dies: without this, one would spoil any CUDA graph that is being captured.
+/// A failure in its life is forgotten, or the thread's next launch would be blamed.
+class Unobtrusive {
+ public:
+  Unobtrusive() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  Unobtrusive(const Unobtrusive&) = delete;
+  Unobtrusive& operator=(const Unobtrusive&) = delete;
+  ~Unobtrusive() {
+    cudaThreadExchangeStreamCaptureMode(&mode_);
+    cudaGetLastError();
+  }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 /// Lends each object to one call at a time, and makes another when all are out. One for each device.
