@@ -1,4 +1,4 @@
-// The one format of all fitted models: safetensors, with a checksum. docs/architecture.md has the layout.
+// The one format of all fitted models: safetensors, with a checksum. docs/model-files.md has the layout.
 #pragma once
 
 #include <filesystem>

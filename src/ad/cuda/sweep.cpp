@@ -35,7 +35,7 @@ struct Staged {
         const unsigned at = 32 * turn + lane;
         const T value = warp[kPitch == Width ? at : at + at / Width];
         check = fma(value, T(0), check);
-        __stcs(out + base + at, value);  // Past the cache, which is left to the operands.
+        out[base + at] = value;
       }
     } else {
 #pragma unroll 1
