@@ -54,7 +54,12 @@ void hear_interpreter() {
 
 void watch_interpreter() {
   pthread_atfork(nullptr, nullptr, [] { calls = own_calls; });
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function(&stop_other_threads));
+  // Other handlers may yet wait for those threads. But `atexit` lets go of its arguments only when all have run.
+  static bool has_run = false;
+  const nb::capsule last(&has_run, [](void* /*flag*/) noexcept {
+    if (has_run) stop_other_threads();
+  });
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([](nb::handle) { has_run = true; }), last);
 }
 
 }  // namespace hr::python

@@ -4,9 +4,25 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <utility>
 
 #include "headrace/error.h"
 #include "headrace/model_file.h"
+
+/// Reads only whole numbers in the type's range. The library's own rule would cast any number.
+template <std::integral T>
+  requires(!std::same_as<T, bool>)
+struct nlohmann::adl_serializer<T> {  // NOLINT(readability-identifier-naming)
+  static void to_json(json& text, T value) { nlohmann::to_json(text, value); }
+
+  static void from_json(const json& text, T& value) {
+    const auto take = [&](auto number) {
+      if (!std::in_range<T>(number)) throw std::out_of_range("an integer out of range");
+      value = static_cast<T>(number);
+    };
+    text.is_number_unsigned() ? take(text.get_ref<const std::uint64_t&>()) : take(text.get_ref<const std::int64_t&>());
+  }
+};
 
 namespace hr {
 

@@ -68,6 +68,12 @@ TEST_P(Kernels, AClassifierKeepsItsLabelsThroughAFile) {
     EXPECT_EQ(std::vector(found.as<Index>(), found.as<Index>() + 3), (std::vector<Index>{-7, 4, 100}));
     EXPECT_EQ(loaded.metadata, model.metadata);
     EXPECT_THROW(KernelRidge::from_file(model.to_file()), InputError);
+    for (const char* number : {"4e39", "0.5", "9223372036854775808"}) {  // None is an int64.
+      ModelFile file = model.to_file();
+      const std::size_t at = file.settings.find(':', file.settings.find(R"("max_iter":)")) + 1;
+      file.settings.replace(at, file.settings.find(',', at) - at, number);
+      EXPECT_THROW(KernelRidgeClassifier::from_file(file), InputError) << number;
+    }
   }
 }
 

@@ -18,9 +18,9 @@ def dissect(runs):
     options = {"ordering": "dissection", "density": 60 / runs, "nugget": 1e-6, "shape": "fixed", "device": "cpu"}
     return hr.operators.KernelOperator(**options).fit(X, X).factor_nnz_
 
-def handler():
+def handler(number=signal.SIGABRT):
     action = (ctypes.c_uint64 * 19)()
-    libc.sigaction(int(signal.SIGTERM), None, action)
+    libc.sigaction(int(number), None, action)
     return action[0]
 
 signal.signal(signal.SIGTERM, lambda *_: print("heard", flush=True))
@@ -45,10 +45,10 @@ print(libc.rand() == expected)
     assert run_python(DISSECT + script).split() == ["heard", "heard", "True"]
 
 
-def test_a_sigterm_during_an_ordering_reaches_the_programs_handler():
-    script = """
-main = threading.get_ident()
-send = lambda: (wait_for_metis(), time.sleep(0.002), signal.pthread_kill(main, signal.SIGTERM))
+@pytest.mark.parametrize("target", ["threading.main_thread().ident", "threading.get_ident()"])
+def test_a_sigterm_during_an_ordering_reaches_the_programs_handler(target):
+    script = f"""
+send = lambda: (wait_for_metis(), time.sleep(0.002), signal.pthread_kill({target}, signal.SIGTERM))
 threading.Thread(target=send).start()
 print(dissect(15_000) > 0)
 """
@@ -118,6 +118,18 @@ def test_the_program_may_end_while_a_daemon_thread_is_in_a_call(main_device, wor
         print("ended")
     """
     assert run_python(script, HEADRACE_DEVICE=main_device) == "ended"
+
+
+def test_a_handler_at_exit_may_wait_for_a_daemon_threads_calls():
+    script = """
+        import atexit, queue, threading
+        jobs = queue.Queue()
+        atexit.register(lambda: (jobs.put([[2.0]]), jobs.join()))
+        import headrace as hr
+
+        threading.Thread(target=lambda: (print(hr.linalg.eigvalsh(jobs.get())), jobs.task_done()), daemon=True).start()
+    """
+    assert run_python(script) == "[2.]"
 
 
 def test_a_direct_solve_that_runs_out_of_memory_at_any_point():

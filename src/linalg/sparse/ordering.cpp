@@ -2,15 +2,12 @@
 
 #include <amd.h>
 #include <metis.h>
-#include <pthread.h>
 
-#include <csignal>
-#include <cstdlib>
-#include <mutex>
 #include <numeric>
 #include <utility>
 
 #include "linalg/sparse/elimination.h"
+#include "linalg/sparse/metis_turn.h"
 
 namespace hr::linalg {
 namespace {
@@ -22,34 +19,6 @@ std::vector<int> unchanged(const Graph& graph) {
   std::iota(order.begin(), order.end(), 0);
   return order;
 }
-
-/// METIS seeds and draws from the C library's one `rand`, and takes two signals for its own errors, whose handlers it
-/// puts back as if for one use. This gives it its turn, and leaves the process as it was.
-class MetisTurn {
- public:
-  MetisTurn() : lock_(turns()), outer_random_(initstate(1, random_.data(), random_.size())) {
-    for (auto& [number, action] : signals_) sigaction(number, nullptr, &action);
-  }
-  MetisTurn(const MetisTurn&) = delete;
-  MetisTurn& operator=(const MetisTurn&) = delete;
-  ~MetisTurn() {
-    for (const auto& [number, action] : signals_) sigaction(number, &action, nullptr);
-    setstate(outer_random_);
-  }
-
- private:
-  static std::mutex& turns() {
-    static std::mutex mutex;
-    const auto unlock = [] { mutex.unlock(); };
-    [[maybe_unused]] static const int kWatched = pthread_atfork([] { mutex.lock(); }, unlock, unlock);
-    return mutex;
-  }
-
-  std::scoped_lock<std::mutex> lock_;
-  alignas(int) std::array<char, 128> random_{};  // As large as the C library's own state, for the same numbers.
-  char* outer_random_;
-  std::array<std::pair<int, struct sigaction>, 2> signals_{{{SIGTERM, {}}, {SIGABRT, {}}}};
-};
 
 /// `visit(row, column)` for the entries below the diagonal of the reordered matrix, row by row.
 template <class Visit>
@@ -83,17 +52,9 @@ std::vector<int> dissection_order(const Call& call, const Graph& graph) {
   if (graph.neighbors.empty()) return order;
   std::vector<int> places(order.size());
   int size = graph.size();
-  const auto dissect = [&] {
-    const MetisTurn turn;
-    return METIS_NodeND(&size, const_cast<int*>(graph.starts.data()), const_cast<int*>(graph.neighbors.data()), nullptr,
-                        nullptr, order.data(), places.data());
-  };
-  int status = dissect();
-  if (status == METIS_ERROR) {  // It has caught a SIGTERM that was meant for the program.
-    static_cast<void>(std::raise(SIGTERM));
-    status = dissect();
-  }
-  if (status != METIS_OK) {
+  const MetisTurn turn;
+  if (METIS_NodeND(&size, const_cast<int*>(graph.starts.data()), const_cast<int*>(graph.neighbors.data()), nullptr,
+                   nullptr, order.data(), places.data()) != METIS_OK) {
     call.fail<MemoryError>(R"(METIS has too little memory for {} entries; use ordering="sorted".)",
                            graph.neighbors.size());
   }
