@@ -361,3 +361,7 @@ def test_a_configuration_is_a_path_or_a_dictionary():
         run_config([DECAY])
     with pytest.raises(FileNotFoundError):
         run_config("absent.yaml")
+
+
+def test_brackets_in_comments_are_not_nesting():
+    assert run_text("# x in [0, 1)\n" * 101 + TEXT).moments.tolist() == run_text(TEXT).moments.tolist()

@@ -77,12 +77,17 @@ def _text(path: Path) -> str:
 def _parse(path: Path, text: str) -> Any:
     import yaml
 
-    # PyYAML's time grows with the square of the depth.
-    if max(itertools.accumulate((sign in "[{") - (sign in "]}") for sign in text), default=0) > _MOST_DEPTH:
-        raise ValueError(f"{path}: the YAML is nested too deeply; the limit is {_MOST_DEPTH} brackets.")
     spaced = text.expandtabs()  # PyYAML refuses tabs even where YAML allows them.
     try:
-        return yaml.compose(spaced, yaml.SafeLoader)
+        # PyYAML's time grows with the square of the depth, so brackets are counted as it meets them.
+        depth = 0
+        for event in yaml.parse(spaced, yaml.SafeLoader):
+            if depth or getattr(event, "flow_style", False):
+                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MOST_DEPTH:
+                break
+        else:
+            return yaml.compose(spaced, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         begun = f" on line {error.context_mark.line + 1}" if error.context_mark else ""
         problem = f"{error.context}{begun}, {error.problem}" if error.context else error.problem
@@ -95,3 +100,4 @@ def _parse(path: Path, text: str) -> Any:
         raise ValueError(f"{path}, line {line}: YAML allows no control characters; delete the one here.") from None
     except (ValueError, OverflowError, RecursionError):
         raise ValueError(f"{path}: the YAML is nested too deeply, or has an escape that is no character.") from None
+    raise ValueError(f"{path}: the YAML is nested too deeply; the limit is {_MOST_DEPTH} brackets.")
