@@ -195,3 +195,10 @@ def test_the_folded_panel(tmp_path):
     figure = periodogram_figure([0.5], [1.0], label="$", peaks=[0.5, np.nan], curve=curve, period=2, t0=10.5, title="$")
     figure.savefig(tmp_path / "plot.png")
     assert figure.axes[1].lines[0].get_xydata().tolist() == [[0, 1], [0.25, 2], [0, 3]]
+
+
+def test_plain_times(cli, save):
+    save("star.csv", {"time": 100101 + 100 * np.arange(12), "mag": np.arange(12) % 3})
+    status, _, err = cli.run("period star.csv -o peaks.csv")
+    assert (status, "pass --plain-times" in err) == (2, True)
+    assert cli.run("period star.csv -o peaks.csv --plain-times")[0] == 0

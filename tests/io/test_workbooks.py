@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.io import read_table
+from headrace.io import StoredArray, read_table
 
 openpyxl = pytest.importorskip("openpyxl")
 
@@ -95,9 +95,7 @@ def test_the_decimal_mark_applies_to_text_and_never_to_stored_numbers(save):
         assert table.column("stored").values.tolist() == [1.234, 5.678, 9]
 
 
-@pytest.mark.parametrize(
-    ("cell", "shown"), [("1O", "1O"), ("#DIV/0!", "#DIV/0!"), (datetime.date(2024, 5, 1), "2024-05-01")]
-)
+@pytest.mark.parametrize(("cell", "shown"), [("1O", "1O"), (datetime.date(2024, 5, 1), "2024-05-01")])
 def test_one_typo_names_its_cell(save, cell, shown):
     with pytest.raises(ValueError, match=f"row 4, column 'mass': '{shown}' is not a number"):
         read_table(save([*CLEAN, [cell, "Oslo", 1]])).column("mass")
@@ -106,8 +104,62 @@ def test_one_typo_names_its_cell(save, cell, shown):
 def test_a_formula_is_its_result(save):
     rows = [HEADER, ROWS[0], [-0.25, "New York", "=5*6"], ROWS[2]]
     assert_clean(read_table(save(rows, (b"<f>5*6</f><v", b"<f>5*6</f><v>30</v><x"))))
-    with pytest.raises(ValueError, match="cell C3 of sheet 'Data' has a formula that was never computed"):
-        read_table(save(rows))
+    table = read_table(save(rows))
+    assert table.column("mass").values.tolist() == [1.5, -0.25, 1500]
+    with pytest.raises(ValueError, match=r"row 2, column 'price'.* is a formula that was never computed"):
+        table.column("price")
+
+
+@pytest.mark.parametrize(("formula", "spoiled"), [(b"<f>", "b"), (b'<f t="array" ref="B2:C2">', "bc")])
+def test_a_zero_is_no_result_where_the_workbook_asks_to_be_computed(save, formula, spoiled):
+    path = save([["a", "b", "c"], [1, "=A2", 0]], (b"<f>A2</f><v", formula + b"A2</f><v>0</v><x"))
+    for name in spoiled:
+        with pytest.raises(ValueError, match=f"row 1, column '{name}'.*never computed"):
+            read_table(path).column(name)
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content.replace(b'fullCalcOnLoad="1"', b""))
+    assert read_table(path).column("b").values.tolist() == [0]
+
+
+def merging(*ranges):
+    cells = "".join(f'<mergeCell ref="{cells}"/>' for cells in ranges)
+    return b"</sheetData>", f"</sheetData><mergeCells>{cells}</mergeCells>".encode()
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(save):
+    rows = [[day + 0.5, 15, {0: "A", 3: "B"}.get(day)] for day in range(6)]
+    sheet = [["Stars"], ["time", "mag", "id"], [], *rows]
+    path = save(sheet, merging("A1:C1", "A2:A3", "B2:B3", "C2:C3", "C4:C6", "C7:C9"))
+    curves = hr.period.read(path, group="id")
+    assert (curves.ids.tolist(), curves[1][0].tolist()) == (["A", "B"], [3.5, 4.5, 5.5])
+    with pytest.raises(ValueError, match="names 2 stars"):
+        hr.period.read(path)
+
+
+def test_stored_numbers_do_not_settle_what_a_typed_comma_means(save):
+    path = save([["typed", "stored"], ["1,000", 0.5], ["1,099", 1.5]])
+    with pytest.raises(ValueError, match="'1,000' is ambiguous"):
+        read_table(path).column("typed")
+    assert read_table(path, decimal="point").column("typed").values.tolist() == [1000, 1099]
+    table = read_table(save([["typed", "other", "stored"], ["1,000", "2,5", 1.234], ["1,099", "3,5", 2]]))
+    assert [table.column(name).values.tolist() for name in ("typed", "stored")] == [[1, 1.099], [1.234, 2]]
+
+
+def test_a_sheet_that_describes_the_columns_is_not_the_table(save):
+    legend = [[name, "what it means"] for name in ("mjd", "mag", "err", "band")]
+    assert hr.period.read(save({"Legend": legend, "Data": [["mjd", "mag"], [1.5, 15]]}))[0][0].tolist() == [1.5]
+    with pytest.warns(UserWarning, match="only the sheet 'Data', and not 'Legend'"):
+        runs = StoredArray(save({"Legend": legend, "Data": [["a", "b"], [5, 6], [7, 8]]})).read()
+    assert runs.tolist() == [[5, 6], [7, 8]]
+
+
+def test_every_sheet_of_measurements_that_is_passed_over_is_named(save):
+    short, full = [["mjd", "mag"], [1.5, 15]], [["mjd", "mag", "err"], [2.5, 15, 0.1]]
+    with pytest.warns(UserWarning, match="only the sheet 'B', and not 'A', 'C'"):
+        assert hr.period.read(save({"A": short, "B": full, "C": full}))[0][0].tolist() == [2.5]
 
 
 def test_light_curves_with_and_without_a_header(save):

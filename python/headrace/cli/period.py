@@ -50,6 +50,9 @@ def period(
     ] = None,
     time: Annotated[str | None, _column("The times: a name, or a number from 1. Default: by the header.")] = None,
     value: Annotated[str | None, _column("The magnitudes, fluxes or velocities.")] = None,
+    plain_times: Annotated[
+        bool, typer.Option("--plain-times", help="Take the times as plain numbers, even if they look like dates.")
+    ] = False,
     error: Annotated[str | None, _column("Their uncertainties, or none.")] = None,
     band_column: Annotated[str | None, _column("The bands, or none.")] = None,
     quality: Annotated[str | None, _column("Flags that are zero in good rows, or none.")] = None,
@@ -70,7 +73,9 @@ def period(
     """
     _check_periods(min_period, max_period)
     search = Search(method, min_period, max_period, peaks)
-    request = Request(time, value, error, group, band, band_column, quality, tuple(missing or ()), decimal, True)
+    request = Request(
+        time, value, error, group, band, band_column, quality, tuple(missing or ()), decimal, True, plain_times
+    )
     findings = Findings()
     start = clock.perf_counter()
     partitions: dict[str, int] = {}

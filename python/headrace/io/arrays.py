@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from headrace import _arrays
 from headrace.io.array_formats import Contents, Unusable, open_arrays
+from headrace.io.cells import quote
 from headrace.io.table import read_table
 
 _NAMES_SHOWN = 12
@@ -77,11 +78,15 @@ class StoredArray:
     def _table(self) -> NDArray[np.float64]:
         """A row for each run. One column, which is what a name chooses, is a vector."""
         table = read_table(self.path, expected=[self.name] if self.name else [], listing=True)
+        if table.doubt:
+            raise ValueError(f"{self.path}: {table.doubt}")
         names = table.find([self.name] if self.name else [name for name in table.names if name])
         if not self.name and (unnamed := table.unnamed()):
             table.notes.append(f"left out what has no name in the header: column {', '.join(map(str, unnamed))}")
         if not len(table) or not names:
             raise ValueError(f"{self.path}: the table has no rows below a header")
+        if table.has_header and all(re.match(r"[-+]?[.,]?\d+[^\d]", name) for name in names) and not self.name:
+            table.notes.append(f"took the row that starts with {quote(names[0])} for the header")
         columns = [table.column(name, "number") for name in names]
         table.complete_rows(columns, advice="fill it in, or delete the row here and in the other arrays")
         for note in table.notes:

@@ -11,6 +11,18 @@ from numpy.typing import NDArray
 #: What surrounds a cell without being part of it: spaces of all widths, and the NULs of fixed-width exports.
 PADDING = " \t\n\x00\u00a0\u200b\u202f\u3000\ufeff"
 
+#: A spreadsheet's #N/A in its commonest languages.
+NOT_AVAILABLE = ("#N/A", "#NV", "#N/D", "#N/B", "#I/T")
+
+#: Its other errors in any language: #DIV/0!, #NAME?, #WERT!, #¡VALOR!, and the hashes of a column that is too narrow.
+ERROR = (
+    r'#[^\sa-z,;|#"!?]{2,30}[!?]|Err:\d{3}|#{5,}'
+    "|#GETTING_DATA|#\u041d/\u0414|#YOK|#HIÁNYZIK|#NENÍ_K_DISPOZICI"
+)
+
+#: The error that stands for a workbook's formula without a result.
+UNCOMPUTED = "#UNCOMPUTED!"
+
 _QUOTED_LENGTH = 60
 
 # A unit in brackets, or the zero point of a Julian date, as in HJD-2450000.
@@ -25,10 +37,22 @@ class CellError(ValueError):
         self.index = index
 
 
+class SpreadsheetError(CellError):
+    """The cell holds an error in the place of a value, so it cannot be read as any kind."""
+
+
 def refuse_first(bad: NDArray[np.bool_], reason: str) -> None:
     """Raise `CellError` for the first cell that is `bad`, if there is one."""
     if bad.any():
         raise CellError(int(bad.argmax()), reason)
+
+
+def refuse_errors(cells: pa.Array) -> None:
+    """Raise `SpreadsheetError` for the first cell of text that is one."""
+    if (errors := matches(cells, ERROR)).any():
+        if cells[index := int(errors.argmax())].as_py() == UNCOMPUTED:
+            raise SpreadsheetError(index, "is a formula that was never computed; recalculate the workbook and save it")
+        raise SpreadsheetError(index, "is a spreadsheet's error; correct the cell, or empty it")
 
 
 def to_mask(flags: pa.Array) -> NDArray[np.bool_]:

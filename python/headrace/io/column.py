@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from headrace.io.cells import PADDING, matches, refuse_first, to_floats, to_mask
+from headrace.io.cells import NOT_AVAILABLE, PADDING, matches, refuse_errors, refuse_first, to_floats, to_mask
 from headrace.io.dates import DATE, parse_dates, to_days, to_seconds
 from headrace.io.numerals import NUMERAL, Notation, parse_numbers, parse_plain
 
@@ -22,9 +22,9 @@ FEW_VALUES = 20
 
 MAX_CATEGORIES = 1_000
 
-_MISSING_TEXT = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")
+_MISSING_TEXT = ("", "na", "n/a", "<na>", "nan", "null", *map(str.lower, NOT_AVAILABLE))
 MISSING_NUMBER = (*_MISSING_TEXT, "none", "nat", "?", "-", ".")  # among words, these may well be categories
-_MISSING_KEY = ("", "NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "null", "NULL")
+_MISSING_KEY = ("", "NA", "N/A", "<NA>", "nan", "NaN", "null", "NULL", *NOT_AVAILABLE)
 
 _ROUNDED = "is an identifier that was rounded as a floating-point number; export the column as integers or text"
 
@@ -93,6 +93,7 @@ def read_column(
         if values is not None:
             return Column(name, "number", values)
 
+    refuse_errors(cells)
     if kind != "text":
         absent = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING_NUMBER, cells.type))
         present = pc.if_else(absent, None, cells)
@@ -120,6 +121,7 @@ def read_keys(cells: pa.Array, *, typed: bool) -> Keys:
         if not (values % 1 > 0).any():
             cells = pa.array(values, from_pandas=True).cast(pa.int64())
     text = _as_text(cells) if typed else cells
+    refuse_errors(text)
     absent = pc.is_in(text, pa.array(_MISSING_KEY, text.type))
     encoded = pc.if_else(absent, None, text).dictionary_encode()
     codes = np.asarray(encoded.indices.fill_null(-1), dtype=np.intp)

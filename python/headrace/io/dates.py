@@ -1,9 +1,9 @@
 """Dates as days since 1970. Only year-first dates are read: 01/02/2024 is two different days."""
 
+import math
 import re
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,28 +24,35 @@ DATE = (
 )
 
 
-class _Layout(NamedTuple):
-    """A date as the digits of one number."""
-
-    #: A column whose numbers all lie below this has another layout.
-    least: float
-    day_unit: float
-    #: The place and the range of the year, the month and the day.
-    places: tuple[tuple[float, float], ...]
-    #: In fewer, seconds or days since some epoch may spell dates by chance.
-    fewest_months: int
-
-
-_YEAR_MONTH_DAY = (1e4, 1e4), (100, 100), (1, 100)
+# Dates as the digits of one number: the least that their median can be, and the bits of evidence that they need.
+# Within a month, YYYYMMDD differ by the right number of days. Ten digits may be Unix or GPS seconds.
 _LAYOUTS = {
-    "YYYYMMDD": _Layout(1e7, 1, _YEAR_MONTH_DAY, 2),  # within a month these differ by the right number of days
-    "YYYYMMDDhh": _Layout(1e9, 1e2, _YEAR_MONTH_DAY, 2),
-    "YYYYMMDDhhmm": _Layout(1e11, 1e4, _YEAR_MONTH_DAY, 1),
-    "YYYYMMDDhhmmss": _Layout(1e13, 1e6, _YEAR_MONTH_DAY, 1),
-    "DDMMYYYY": _Layout(1e6, 1, ((1, 1e4), (1e4, 100), (1e6, 100)), 1),
-    "MMDDYYYY": _Layout(1e6, 1, ((1, 1e4), (1e6, 100), (1e4, 100)), 1),
-    "YYMMDD": _Layout(1e5, 1, _YEAR_MONTH_DAY, 3),  # five digits are modified Julian dates
+    "YYYYMMDD": (1e7, 1),
+    "YYYYMMDD.hhmmss": (1e7, 8),
+    "YYYYMMDDhh": (1e9, 8),
+    "YYYYMMDDhhmm": (1e11, 0),
+    "YYYYMMDDhhmmss": (1e13, 0),
+    "YYYYMMDDhhmmssfff": (1e16, 0),
+    "YYYYDDD": (1e6, 4),
+    "DDMMYYYY": (1e6, 1),
+    "MMDDYYYY": (1e6, 1),
+    "YYMMDD": (1e5, 1),  # five digits are modified Julian dates
+    "YYMMDD.hhmmss": (1e5, 16),
+    "YYMMDDhhmm": (1e8, 8),
+    "YYMMDDhhmmss": (1e10, 8),
 }
+_FIELDS = {
+    "YYYY": range(1800, 2200),
+    "YY": range(100),
+    "MM": range(1, 13),
+    "DDD": range(1, 367),
+    "DD": range(1, 32),
+    "hh": range(24),
+    "mm": range(60),
+    "ss": range(60),
+    "fff": range(1000),
+}
+_SAMPLE_NUMBERS = 100_000
 
 _SECONDS_A_DAY = 86_400
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -88,15 +95,30 @@ def _seconds(text: str) -> float | None:
 
 
 def calendar_layout(numbers: NDArray[np.float64]) -> str | None:
-    """The layout, such as YYYYMMDD, if all the finite numbers spell dates. Their differences are then no durations."""
+    """The layout, such as YYYYMMDD, if the numbers spell dates. Their differences are then no durations."""
     numbers = numbers[np.isfinite(numbers)]
-    largest = numbers.max(initial=0)
-    for name, layout in _LAYOUTS.items():
-        if layout.least <= largest < 10 ** len(name):
-            days = np.unique(numbers // layout.day_unit)
-            year, month, day = (days // place % size for place, size in layout.places)
-            years = (year >= 1800) & (year < 2200) if "YYYY" in name else days >= 0
-            valid = years & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-            if valid.all() and len(np.unique(12 * year + month)) >= layout.fewest_months:
+    numbers = np.unique(numbers[:: len(numbers) // _SAMPLE_NUMBERS + 1])
+    for name, (least, needed) in _LAYOUTS.items() if len(numbers) else ():
+        whole, _, fraction = name.partition(".")
+        if least <= numbers[len(numbers) // 2] < 10 ** len(whole):
+            bounded = numbers.clip(-1, 10.0 ** len(whole))
+            digits = np.round(bounded * 10 ** len(fraction)) if fraction else bounded
+            if _evidence(digits.astype(np.int64), whole + fraction) >= needed:
                 return name
     return None
+
+
+def _evidence(numbers: NDArray[np.int64], layout: str) -> float:
+    """How unlikely it is, in bits, that plain numbers keep to the layout as these do. Negative if they do not."""
+    fields = []
+    valid = (numbers >= 0) & (numbers < 10 ** len(layout))
+    for field in re.finditer("|".join(_FIELDS), layout):
+        size, allowed = 10 ** len(field[0]), _FIELDS[field[0]]
+        leading, values = np.divmod(numbers // 10 ** (len(layout) - field.end()), size)
+        valid &= (values >= allowed.start) & (values < allowed.stop)
+        fields.append((leading, values, math.log2(size / len(allowed))))
+    slips = len(numbers) // 10 or len(numbers) > 4  # typos, and marks of missing values
+    if np.count_nonzero(~valid) > slips:
+        return -1
+    # Where the digits before a field change, plain numbers would have run through the values that it cannot have.
+    return sum(bits * len(np.unique(values[valid])) for leading, values, bits in fields if np.ptp(leading[valid]))

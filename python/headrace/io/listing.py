@@ -5,14 +5,19 @@ import statistics
 from collections.abc import Collection
 from typing import NamedTuple
 
-from headrace.io.cells import PADDING, bare
+from headrace.io.cells import ERROR, NOT_AVAILABLE, PADDING, bare, quote
 from headrace.io.column import MISSING_NUMBER
 from headrace.io.delimited import Header, declared_separator, find_header, first_records, used_width
+from headrace.io.numerals import NUMERAL
 
 _HEAD_BYTES = 1 << 16
 
 # A spreadsheet's #N/A or #DIV/0! is a cell, and a lone # before a separator names a column of row numbers.
-_COMMENT = re.compile(rb"^[ \t]*#(?!N/A|[A-Z/0]+[!?]|[,;|]\w)(.*)\n?", re.MULTILINE)
+# Hashes are a rule, unless cells follow.
+_ERROR = re.compile(ERROR)
+_CELL = rf"(?!#####)(?:{'|'.join(NOT_AVAILABLE)}|{ERROR})(?![^\s,;|])|#[,;|]\w|#{{5,}}[,;|\t]+[-\w]"
+_COMMENT = re.compile(rf"^[ \t]*(?!{_CELL})#(.*)\n?".encode(), re.MULTILINE)
+_NUMBER_FIRST = re.compile(r"[-+\u2212]?[.,]?\d")
 _REMARK = re.compile(rb" # .*")
 _BEFORE_UNIT = re.compile(rb"(?<=[A-Za-z]) (?=[(\[])")
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d([\d.,]*[\d.])?([eEdD][-+]?\d+)?")
@@ -29,6 +34,8 @@ class Listing(NamedTuple):
     late_comments: int = 0
     #: A comment that has names of columns in it, but does not fit the rows.
     unused_header: str = ""
+    #: The comments that would be whole rows without their #.
+    row_comments: int = 0
 
 
 class _Trial(NamedTuple):
@@ -43,11 +50,13 @@ class _Trial(NamedTuple):
 def find_listing(text: bytes, separators: str, expected: Collection[str]) -> Listing:
     """Find the separator, which may also be a run of spaces, and the names: in a row, in a comment or nowhere."""
     comments: list[str] = []
-    count = 0
+    late: list[str] = []
     if b"#" in text:
-        first_row = re.search(rb"^[ \t]*[^#\s].*\d[.,]\d", text, re.MULTILINE)
-        comments = [line.decode() for line in _COMMENT.findall(text, 0, first_row.start() if first_row else len(text))]
-        text, count = _COMMENT.subn(b"", text)
+        first_row = re.search(rb"^[ \t]*[^#\s].*\d[.,]\d", text, re.MULTILINE) or re.search(rb"(?m)^[ \t]*-?\d", text)
+        start = first_row.start() if first_row else len(text)
+        comments = [line.decode() for line in _COMMENT.findall(text, 0, start)]
+        late = [line.decode() for line in _COMMENT.findall(text, start)]
+        text = _COMMENT.sub(b"", text)
 
     head = text[: text.find(b"\n", _HEAD_BYTES) + 1 or len(text)]
     trials = [
@@ -57,14 +66,43 @@ def find_listing(text: bytes, separators: str, expected: Collection[str]) -> Lis
     ]
     if not trials:  # there is one column, or no rows of numbers to go by
         header = find_header(text, separators, expected)
-        if len(header.names) == 1 and not header.records_above and _NUMBER.fullmatch(header.names[0]):
-            return Listing(text, header._replace(names=["1"], end=0), has_header=False)
-        return Listing(text, header)
+        name = header.names[0]
+        mistyped = _NUMBER_FIRST.match(name) and not re.search("[A-Za-z]{2}", name)
+        if len(header.names) == 1 and not header.records_above and (_is_value(name) or mistyped):
+            return Listing(text, header._replace(names=["1"], end=0), has_header=False, late_comments=len(late))
+        return Listing(text, header, late_comments=len(late))
     _, header, has_header, unit_rows = max(trials, key=lambda trial: trial.evidence)
     text = _single_spaced(text) if header.separator == " " else text
     wanted = set(map(bare, expected))
     unused = [] if has_header else [line for line in comments if _known(re.split(r"[\s,;]+", line), wanted) > 1]
-    return Listing(text, header, has_header, unit_rows, count - len(comments), unused[-1].strip() if unused else "")
+    split = [line.split(header.separator) for line in comments + late if header.separator != " " and line[:1] != " "]
+    rows = sum(len(cells) == len(header.names) and any(map(_NUMBER.fullmatch, cells[1:])) for cells in split)
+    return Listing(text, header, has_header, unit_rows, len(late), unused[-1].strip() if unused else "", rows)
+
+
+def find_doubt(listing: Listing) -> str:
+    """How the text could be read in a second way, with another number of rows or columns. Empty if it cannot."""
+    header = listing.header
+    records = [cells[: used_width(cells)] for cells, _ in first_records(listing.text, header.separator)]
+    above, rows = records[: header.records_above], records[header.records_above :]
+    if not rows:
+        return ""
+    line = quote(header.separator.join(rows[0]))
+    if any(rows[0] == [str(start + index) for index in range(len(rows[0]))] for start in (0, 1)):
+        return (
+            f"the first row, {line}, may be data or may number the columns; if it is data, put a row of names above "
+            "it, and if not, replace it by names"
+        )
+    if header.separator == "," and not listing.has_header:
+        single = all(re.fullmatch(NUMERAL, ",".join(cells)) for cells in rows)
+        if single and (above or any(re.match(r"0\d", cells[-1]) for cells in rows)):
+            return f"{line} may be one number or several; write numbers like 1234.5, and name every column"
+        if above and 1 < len(above[-1]) < len(rows[0]):
+            return (
+                f"{quote(','.join(above[-1]))} has fewer cells than the rows below it; write numbers like 1234.5, "
+                "and name every column"
+            )
+    return ""
 
 
 def _single_spaced(text: bytes) -> bytes:
@@ -136,12 +174,14 @@ def _known(names: list[str], wanted: set[str]) -> int:
 
 
 def _is_value(cell: str) -> bool:
-    return cell.lower() in MISSING_NUMBER or _NUMBER.fullmatch(cell) is not None
+    return cell.lower() in MISSING_NUMBER or bool(_NUMBER.fullmatch(cell) or _ERROR.fullmatch(cell))
 
 
 def _are_names(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    if len(cells) > 2 and filled == [str(index) for index in range(len(filled))]:  # a data frame without names
+    if (len(cells) > 2 or cells == ["", "0"]) and filled == [
+        str(index) for index in range(len(filled))
+    ]:  # a data frame without names
         return True
     return len(filled) > 1 and not any(map(_is_value, filled))
 

@@ -13,10 +13,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from headrace.io.astronomy import Columns, is_fits, read_astronomy, text_format
-from headrace.io.cells import PADDING, CellError, fold, matches, quote, refuse_first
+from headrace.io.cells import PADDING, CellError, SpreadsheetError, fold, matches, quote, refuse_first
 from headrace.io.column import Column, Keys, Kind, holds_dates, read_column, read_keys
 from headrace.io.delimited import check_columns, find_header, read_rows
-from headrace.io.listing import Listing, find_listing
+from headrace.io.listing import Listing, find_doubt, find_listing
 from headrace.io.numerals import Notation, find_notation
 from headrace.io.packing import read_unpacked
 from headrace.io.room import out_of_memory, require_memory
@@ -47,6 +47,8 @@ class Table:
         What the reader assumed or passed over, for the user to see.
     cautions : sequence of str
         Those of the notes that say that data may be wrong or left out.
+    doubt : str
+        How a listing could also be read, with other rows or columns, and what would settle it. Usually empty.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class Table:
         typed: bool,
         notes: list[str],
         cautions: Sequence[str] = (),
+        doubt: str = "",
         has_header: bool = True,
         ucds: list[str] | None = None,
     ) -> None:
@@ -70,6 +73,7 @@ class Table:
         self.row_numbers = row_numbers
         self.notes = notes
         self.cautions = cautions
+        self.doubt = doubt
         self._cells = cells
         self._notation = notation
         self._typed = typed
@@ -136,6 +140,10 @@ class Table:
             kind: Kind = "date" if holds_dates(cells) else "number"
             return read_column(name, cells, kind, self._notation, typed=self._typed)
 
+    def holds_dates(self, name: str) -> bool:
+        """Whether a column is stored or written as dates."""
+        return holds_dates(self._cells[self._index(name)])
+
     def holds_times_of_day(self, name: str) -> bool:
         """Whether the file declares a column as times without their dates."""
         return bool(pa.types.is_time(self._cells[self._index(name)].type))
@@ -174,10 +182,12 @@ class Table:
             yield name, cells
         except CellError as error:
             message = f"{self.cell(error.index, name)} {error}"
-            if error.index == 0 and not self._typed and not matches(cells[:1], r".*\d.*")[0]:
+            spoiled = isinstance(error, SpreadsheetError)
+            if error.index == 0 and not spoiled and not self._typed and not matches(cells[:1], r".*\d.*")[0]:
                 message += " (if this is a row of units, delete it)"
             if choosing:
-                message += ". Or leave the column out with --features, or read it as categories with --text"
+                message += ". Or leave the column out with --features"
+                message += "" if spoiled else ", or read it as categories with --text"
             raise ValueError(message) from None
         except ValueError as error:
             advice = "choose other columns with --features or --target" if choosing else "choose another column"
@@ -261,7 +271,7 @@ def read_table(
         elif is_zip(data):
             if format is not None:
                 raise ValueError(f"the file is a workbook or a zip archive, not {format}; leave out --format")
-            data, format = read_workbook(data, expected, cautions, mark=stated.mark if stated else "."), "tsv"
+            (data, stated), format = read_workbook(data, expected, cautions, stated), "tsv"
         elif is_fits(data):
             declared = read_astronomy(data, "FITS", expected, cautions)
         else:
@@ -284,6 +294,7 @@ def read_table(
         if check_header is not None:
             check_header(layout.header.names)
         cells, rows = read_rows(layout.text, layout.header)
+        doubt = find_doubt(layout) if listing else ""
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     except ImportError as error:
@@ -293,11 +304,22 @@ def read_table(
 
     if layout.unused_header:
         cautions.append(f"the comment {quote(layout.unused_header)} does not fit the columns, so they go by position")
+    if layout.row_comments:
+        cautions.append(f"left out {_rows(layout.row_comments)} of numbers with # in front")
     notes += _skipped(layout, rows) + cautions
     notation = stated or find_notation(cells, "," if layout.header.separator == ";" else ".")
     names, rows = layout.header.names, rows + layout.unit_rows
     return Table(
-        path, names, cells, rows, notation, typed=False, notes=notes, cautions=cautions, has_header=layout.has_header
+        path,
+        names,
+        cells,
+        rows,
+        notation,
+        typed=False,
+        notes=notes,
+        cautions=cautions,
+        doubt=doubt,
+        has_header=layout.has_header,
     )
 
 

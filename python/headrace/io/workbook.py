@@ -8,12 +8,16 @@ import re
 import sys
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Any
 
-from headrace.io.cells import bare, quote
+import pyarrow as pa
+
+from headrace.io.cells import UNCOMPUTED, bare, quote
 from headrace.io.delimited import HEADER_WITHIN
+from headrace.io.numerals import Notation, find_notation
 from headrace.io.packing import check_ratio
 from headrace.io.room import require_memory
 
@@ -25,6 +29,11 @@ MAX_ROWS = 1 << 20  # Excel's own
 _FREE_CELLS, _MOST_SPARSE = 1_000_000, 100
 
 _SAVE_AS_CSV = "save the sheet as CSV"
+_SHEETS_SHOWN = 5
+
+# A program that does not compute formulas stores 0 for each, and asks whatever opens the workbook to compute them.
+_NOT_COMPUTED = re.compile(rb"""fullCalcOnLoad=["'](1|true)|calcOnSave=["'](0|false)""")
+_MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 
 class _Refusal(ValueError):
@@ -36,11 +45,13 @@ def is_zip(data: bytes) -> bool:
     return data.startswith(b"PK\x03\x04")
 
 
-def read_workbook(data: bytes, expected: Collection[str], cautions: list[str], *, mark: str = ".") -> bytes:
-    """One sheet in UTF-8: of those that are visible and filled, the first with the most `expected` names.
+def read_workbook(
+    data: bytes, expected: Collection[str], cautions: list[str], stated: Notation | None
+) -> tuple[bytes, Notation]:
+    """One sheet in UTF-8, and its notation: of the visible sheets, the first with the most `expected` names in a row.
 
-    Numbers keep all their digits, whatever the sheet shows, and get this decimal `mark`. Dates are year first, and
-    formulas are their stored results.
+    Numbers keep all their digits, whatever the sheet shows. Dates are year first, formulas are their stored results,
+    and a merged cell counts in each of its rows.
     """
     _check_archive(data)
     try:
@@ -55,7 +66,10 @@ def read_workbook(data: bytes, expected: Collection[str], cautions: list[str], *
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that are not read
             sheet = _choose(book(False).worksheets, expected, cautions)
-            return _as_text(_rows(sheet, lambda: book(True)[sheet.title], mark))
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                stale = any(_NOT_COMPUTED.search(archive.read(name)) for name in archive.namelist() if _is_index(name))
+            rows = _rows(sheet, lambda: book(True)[sheet.title], stated.mark if stated else ".", stale=stale)
+            return _as_text(_unmerged(rows, sheet, len(data))), stated or _typed_notation(sheet)
     except (_Refusal, MemoryError):
         raise
     except Exception as error:  # its parsers fail with a dozen types
@@ -67,13 +81,17 @@ def _damaged(error: Exception) -> ValueError:
     return ValueError(f"the .xlsx workbook is damaged or cut short ({reason}); copy it again, or {_SAVE_AS_CSV}")
 
 
+def _is_index(name: str) -> bool:
+    return name.lower().startswith("xl/workbook") and name.endswith(".xml")
+
+
 def _check_archive(data: bytes) -> None:
     """The declared sizes can be trusted, since `zipfile` gives no byte beyond them."""
     try:
         parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise _damaged(error) from None
-    if not any(part.filename.lower().startswith("xl/workbook") and part.filename.endswith(".xml") for part in parts):
+    if not any(_is_index(part.filename) for part in parts):
         raise ValueError("the file is a zip archive but no .xlsx workbook; unpack it, or save it as .xlsx or CSV")
     size = sum(part.file_size for part in parts)
     if size > MAX_UNPACKED:
@@ -84,19 +102,32 @@ def _check_archive(data: bytes) -> None:
 
 def _choose(sheets: list[Any], expected: Collection[str], cautions: list[str]) -> Any:
     wanted = set(map(bare, expected))
-    known = {}
+    known, numeric = {}, {}
     for sheet in sheets:
-        if sheet.sheet_state == "visible":
-            head = itertools.islice(filter(None, _cells(sheet)), HEADER_WITHIN)
-            values = {cell.value for row in head for cell in row if cell.value is not None}
-            if values:
-                known[sheet] = len(wanted.intersection(bare(value) for value in values if isinstance(value, str)))
+        if sheet.sheet_state == "visible" and (head := _head(sheet)):
+            names = ({bare(value) for value in row if isinstance(value, str)} for row in head)
+            known[sheet] = max(len(wanted & row) for row in names)
+            numeric[sheet] = sum(any(not isinstance(value, str) for value in row) for row in head) > 1
     if not known:
         raise _Refusal("the workbook is empty: no visible sheet has a cell")
-    best = [sheet for sheet, count in known.items() if count == max(known.values())]
-    if len(best) > 1:
-        cautions.append(f"read only the sheet {quote(best[0].title)}, and not {quote(best[1].title)}")
-    return best[0]
+    best = max(known, key=lambda sheet: (known[sheet], numeric[sheet]))
+    if others := [quote(sheet.title) for sheet in known if sheet is not best and known[sheet] >= min(known[best], 2)]:
+        shown = ", ".join(others[:_SHEETS_SHOWN]) + (", ..." if len(others) > _SHEETS_SHOWN else "")
+        cautions.append(f"read only the sheet {quote(best.title)}, and not {shown}")
+    return best
+
+
+def _head(sheet: Any) -> list[list[Any]]:
+    """The values in the first rows that have any."""
+    rows = itertools.islice(filter(None, _cells(sheet)), HEADER_WITHIN)
+    return [[cell.value for cell in row if cell.value is not None] for row in rows]
+
+
+def _typed_notation(sheet: Any) -> Notation:
+    """Only text shows the writer's decimal mark. Stored numbers get a point, so a comma holds for no whole table."""
+    texts = [value for row in _head(sheet) for value in row if isinstance(value, str)]
+    notation = find_notation([pa.array([text], pa.string()) for text in texts or [""]], ".")
+    return notation if notation.mark == "." else Notation(",", "custom")
 
 
 def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
@@ -125,21 +156,57 @@ def _check_span(spanned: int, filled: int) -> None:
         )
 
 
-def _rows(sheet: Any, computed: Callable[[], Any], mark: str) -> Iterator[list[str]]:
+def _rows(sheet: Any, computed: Callable[[], Any], mark: str, *, stale: bool) -> Iterator[list[str]]:
     """openpyxl gives either formulas or their results, so a sheet that has formulas is read twice, side by side."""
+    from openpyxl.utils import range_boundaries
+
     results: Iterator[tuple[Any, ...]] | None = None
-    for index, row in enumerate(_cells(sheet)):
+    uncomputed: dict[int, int] = {}  # by column, the last row of a formula without a result
+    for number, row in enumerate(_cells(sheet), 1):
         if results is None and any(cell.data_type == "f" for cell in row):
             (twin := computed()).reset_dimensions()
-            results = itertools.islice(twin.iter_rows(), index, None)
+            results = itertools.islice(twin.iter_rows(), number - 1, None)
         shown = row if results is None else next(results)[: len(row)]
         for cell, result in zip(row, shown, strict=True) if results else ():
-            if cell.data_type == "f" and result.value is None and result.data_type != "str":
-                raise _Refusal(
-                    f"cell {cell.coordinate} of sheet {quote(sheet.title)} has a formula that was never computed; "
-                    "open the workbook in a spreadsheet program and save it"
-                )
-        yield [_spelled(cell.value, mark) for cell in shown]
+            empty = result.value is None and result.data_type != "str"
+            if cell.data_type == "f" and (empty or (stale and _is_zero(result.value))):
+                _, _, right, bottom = range_boundaries(getattr(cell.value, "ref", cell.coordinate))  # an array's range
+                uncomputed |= dict.fromkeys(range(cell.column, min(right, len(row)) + 1), bottom)
+        yield [
+            UNCOMPUTED if uncomputed.get(column, 0) >= number else _spelled(cell.value, mark)
+            for column, cell in enumerate(shown, 1)
+        ]
+
+
+def _is_zero(value: object) -> bool:
+    """Also as a cell with the format of a date or a duration gives it."""
+    return value in (0, datetime.time(), datetime.timedelta())
+
+
+def _unmerged(rows: Iterator[list[str]], sheet: Any, packed: int) -> Iterator[list[str]]:
+    """Repeat merged cells downwards. Not sideways or into empty rows, where they are titles and tall headers."""
+    from openpyxl.utils import range_boundaries
+
+    starts = defaultdict(list)
+    with sheet._get_source() as source:  # a sheet that is read row by row does not list its ranges
+        for reference in _MERGED.findall(source.read()):
+            left, top, _, bottom = range_boundaries(reference.decode())
+            starts[top].append((left - 1, bottom))
+    merged: dict[int, tuple[str, int]] = {}
+    added = 0
+    for number, row in enumerate(rows, 1):
+        if merged and any(row):
+            merged = {column: (text, bottom) for column, (text, bottom) in merged.items() if bottom >= number}
+            for column, (text, _) in merged.items():
+                added += len(text) + max(0, column + 1 - len(row))
+                row.extend([""] * (column + 1 - len(row)))
+                row[column] = text
+            try:
+                check_ratio(added, packed, "the workbook", _SAVE_AS_CSV)
+            except ValueError as error:
+                raise _Refusal(error) from None
+        merged |= {left: (row[left], bottom) for left, bottom in starts.pop(number, ()) if any(row[left : left + 1])}
+        yield row
 
 
 def _spelled(value: object, mark: str) -> str:

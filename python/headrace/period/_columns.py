@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 NONE = "none"
 
 _TIMES = ("t", "time", "jd", "hjd", "mjd", "hmjd", "bjd", "bjd_tdb", "btjd", "bkjd", "rjd", "midpointMjdTai")
-_DATES = ("date", "date_obs", "obs_date", "ut_date", "utc_date")
+_DATES = ("date", "date_obs", "obs_date", "ut_date", "utc_date", "night", "obs_night")
 _VALUES = ("mag", "magnitude", "magpsf", "flux", "pdcsap_flux", "sap_flux", "psfFlux", "rv", "y", "value")
 _ERRORS = ("err", "error", "dy", "sigma", "uncertainty", "magerr", "mag_err", "dmag", "e_mag", "sigmapsf", "flux_err")
 _BANDS = ("band", "filter", "filtercode", "filterid", "fid", "passband")
@@ -44,6 +44,7 @@ class Request:
     missing: tuple[float, ...] = ()
     decimal: Literal["point", "comma"] | None = None
     command_line: bool = False
+    plain_times: bool = False
 
     def spell(self, option: str, value: str | None = None) -> str:
         """An option as this caller would write it, for advice."""
@@ -107,14 +108,18 @@ def star_columns(names: list[str]) -> list[str]:
     return _named(names, _STARS)
 
 
-def date_columns(names: list[str]) -> list[str]:
-    """Those with a usual name for a calendar date."""
-    return _named(names, _DATES)
+def date_columns(table: Table, names: list[str], *, vague: bool) -> list[list[str]]:
+    """Each way in which these columns give a date: one column, or year, month and day. `vague` ones may mean more."""
+    found = [[name] for name in _named(names, _DATES)]
+    parts = [name for part in ("year", "month", "day") for name in _named(names, [part])[:1]]
+    if parts and (vague or len(parts) == 3 or table.holds_dates(parts[-1])):
+        found.append(parts)
+    return found + [[name] for name in names if vague and names.count(name) == 1 and table.holds_dates(name)]
 
 
 def is_plain_time(name: str) -> bool:
     """Whether a name, unlike ``mjd``, leaves open from when the time is counted."""
-    return _bare(name) in ("t", "time")
+    return "jd" not in _bare(name)
 
 
 def holds_magnitudes(table: Table, name: str) -> bool:

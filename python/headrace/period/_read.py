@@ -33,6 +33,7 @@ _NINES = (9.99, 9.999, 29.999, 99.0, 99.9, 99.99, 99.999, 99.9999, 999.0, 999.9,
 _OUTLYING_SENTINELS = (*_NINES, *(-nines for nines in _NINES))
 
 _MOST_BANDS = 20
+_LATEST_HOUR = 36  # of a night that is counted on past midnight
 _COARSE_TIMES = 1e-3  # days: a hundredth of a cycle at ten cycles a day
 
 
@@ -64,6 +65,7 @@ def read(
     quality: str | int | None = None,
     missing: float | Sequence[float] = (),
     decimal: Literal["point", "comma"] | None = None,
+    plain_times: bool = False,
 ) -> Curves:
     """Read light curves from CSV, a whitespace table, .xlsx or Parquet, or with astropy FITS, ECSV or VOTable.
 
@@ -89,6 +91,8 @@ def read(
         Numbers that stand for no measurement, such as -99.99. None is assumed, but a likely one gives a warning.
     decimal
         The decimal mark, where cells such as 1,234 leave it open.
+    plain_times
+        Take the times as plain numbers, even if they look like dates, such as 20240131, or like times of day.
 
     Returns
     -------
@@ -130,6 +134,7 @@ def read(
         quality=_text(quality),
         missing=sentinels,
         decimal=decimal,
+        plain_times=bool(plain_times),
     )
     reading = read_file(path, request)
     for caution in reading.cautions:
@@ -155,8 +160,8 @@ def read_file(
         raise NoGoodRows(f"{table.path}: the table has no rows")
     names = [name for name in (roles.time, roles.value, roles.error) if name]
     columns = {name: _numbers(table, name, dates=name == roles.time) for name in names}
-    _check_calendar(table, request, roles, columns[roles.time])
     if not table.has_header:
+        cautions += [table.doubt] if table.doubt else []
         _check_positions(table, request, roles, columns[roles.time], cautions)
 
     bands = {name: table.keys(name) for name in roles.bands}
@@ -164,6 +169,9 @@ def read_file(
     _refuse_several_stars(table, request, roles, wanted)
     curve, ids = _curve_of_rows(table, roles, wanted, cautions)
     wanted &= curve >= 0
+    if not request.plain_times:
+        t = np.where(wanted & ~_is_among(columns[roles.time], request.missing), columns[roles.time], np.nan)
+        _check_calendar(table, request, roles, t, curve)
     try:
         good = _good_rows(table, request, roles, columns, wanted)
         _check_sentinels(request, [values[good] for values in columns.values()], cautions)
@@ -197,46 +205,61 @@ def _text(option: str | int | None) -> str | None:
 
 
 def _numbers(table: Table, name: str, *, dates: bool = False) -> NDArray[np.float64]:
-    from headrace.io.dates import calendar_layout
-
     column = table.measurements(name)
     if column.kind == "date":
         if not dates:
             raise ValueError(f"{table.path}: column {listed([name])} holds dates, not numbers; choose another column")
         table.notes.append(f"read the dates in column {listed([name])} as days since 1970")
-    elif dates and (layout := calendar_layout(column.values)):
-        raise ValueError(
-            f"{table.cell(int(np.isfinite(column.values).argmax()), name)} seems to be a date as {layout}, like all "
-            "its column; write it like 2024-01-31 14:30 or, if these are plain numbers, subtract the first from all"
-        )
     return column.values
 
 
-def _check_calendar(table: Table, request: Request, roles: Roles, t: NDArray[np.float64]) -> None:
-    """Refuse times of day whose dates are in another column: they would fold all nights into one."""
-    dated = date_columns(roles.unused) if request.time is None and is_plain_time(roles.time) else []
-    if table.holds_times_of_day(roles.time) or any(_ignores_dates(table, name, t) for name in dated):
-        otherwise = f"; if it is the whole time, pass {request.spell('time', roles.time)}" if dated else ""
+def _check_calendar(
+    table: Table, request: Request, roles: Roles, t: NDArray[np.float64], curve: NDArray[np.intp]
+) -> None:
+    """Refuse dates that are written as one number, and times of day, which would fold all nights into one."""
+    from headrace.io.dates import calendar_layout
+
+    known = np.flatnonzero(np.isfinite(t))
+    if not len(known) or table.holds_dates(roles.time):
+        return
+    option = "--plain-times" if request.command_line else "plain_times=True"
+    advice = f"like 2024-01-31 14:30 or, if these are plain numbers, pass {option}"
+    if layout := calendar_layout(t):
+        raise ValueError(
+            f"{table.cell(int(known[0]), roles.time)} seems to be a date as {layout}, like the rest of its column; "
+            f"write it {advice}"
+        )
+    hours = bool(np.median(np.abs(t[known])) <= _LATEST_HOUR)
+    dated = date_columns(table, roles.unused, vague=hours) if is_plain_time(roles.time) else []
+    rows = known[np.lexsort((t[known], curve[known]))] if dated else known
+    if table.holds_times_of_day(roles.time) or any(_ignores_dates(table, names, rows, curve) for names in dated):
         raise ValueError(
             f"{table.path}: column {listed([roles.time])} seems to hold times of day without their dates; "
-            f"join the two in one column, as in 2024-01-31 14:30{otherwise}"
+            f"join the two in one column, {advice}"
         )
 
 
-def _ignores_dates(table: Table, name: str, t: NDArray[np.float64]) -> bool:
-    """Whether the times start anew on each date in column `name`. The dates may be spelled in any way."""
-    codes = table.keys(name).codes
-    known = (codes >= 0) & np.isfinite(t)
-    codes, t = codes[known], t[known]
-    count = len(np.unique(codes))
-    if count < 2:
+def _ignores_dates(table: Table, names: list[str], rows: NDArray[np.intp], curve: NDArray[np.intp]) -> bool:
+    """Whether times start anew on each date, however these columns spell it. `rows` go by curve, and then by time."""
+    from headrace.io.dates import calendar_layout
+
+    try:
+        keys = np.array([curve, *(table.keys(name).codes for name in names)])[:, rows]
+    except ValueError:  # a column that is not in use may hold anything
         return False
+    dated = (keys >= 0).all(axis=0)
+    keys, rows = keys[:, dated], rows[dated]
+    within = np.diff(keys[0]) == 0
+    steps = np.unique(keys, axis=1).shape[1] - len(np.unique(keys[0]))
     # Times that run on keep the rows of a date together, and put the dates in the calendar's order.
-    order = np.argsort(t, kind="stable")
-    if np.count_nonzero(np.diff(codes[order])) > 1.5 * count:
+    if np.count_nonzero(within & np.diff(keys).any(axis=0)) > 1.5 * (steps + 1):
         return True
     with suppress(ValueError):
-        return bool(4 * (np.diff(table.measurements(name).values[known][order]) <= -1).sum() > count)
+        days = np.zeros(len(rows))
+        for name in names:
+            days = 100 * days + table.measurements(name).values[rows]
+        if calendar_layout(days) not in ("DDMMYYYY", "MMDDYYYY"):
+            return bool(4 * np.count_nonzero(within & (np.diff(days) <= -1)) > steps + 1)
     return False
 
 
@@ -274,8 +297,9 @@ def _band_rows(table: Table, request: Request, roles: Roles, bands: dict[str, Ke
                 )
         return np.ones(len(table), dtype=bool)
 
-    for codes, labels in bands.values():
+    for name, (codes, labels) in bands.items():
         if request.band in labels:  # letter case counts: r and R are different filters
+            _refuse_headings(table, name, codes)
             return np.equal(codes, labels.index(request.band))
     if not bands:
         raise ValueError(
@@ -293,13 +317,22 @@ def _only_band(roles: Roles, bands: dict[str, Keys]) -> str | None:
 def _refuse_several_stars(table: Table, request: Request, roles: Roles, wanted: NDArray[np.bool_]) -> None:
     for name in roles.stars:
         codes = table.keys(name).codes[wanted]
-        codes = codes[codes >= 0]
-        count = np.count_nonzero(np.bincount(codes))
+        count = np.count_nonzero(np.bincount(codes[codes >= 0]))
         if count > 1 and 2 * count <= len(codes):  # with more, it numbers the rows
             raise ValueError(
                 f"{table.path}: column {listed([name])} names {count:,} stars; pass {request.spell('group', name)} "
                 f"for a curve each, or {request.spell('group', NONE)} to take them as one"
             )
+
+
+def _refuse_headings(table: Table, name: str, codes: NDArray[np.intp]) -> None:
+    """Refuse a column that is filled only where a block of rows starts, as merged cells are once saved as CSV."""
+    blank = codes < 0
+    if not blank[0] and 2 * blank.sum() > len(codes):
+        raise ValueError(
+            f"{table.cell(int(blank.argmax()), name)} is a missing value, like most of its column; "
+            "fill in every row, also where it repeats the one above"
+        )
 
 
 def _curve_of_rows(
@@ -309,6 +342,7 @@ def _curve_of_rows(
     if roles.group is None:
         return np.zeros(len(table), np.intp), None
     codes, labels = table.keys(roles.group)
+    _refuse_headings(table, roles.group, codes)
     nameless = wanted & (codes < 0)
     if nameless.sum() == wanted.sum():
         raise NoGoodRows(f"{table.path}: column {listed([roles.group])} is empty, so it cannot tell stars apart")
