@@ -1,4 +1,4 @@
-"""Past a limit, the answer is one line and status 2, in a process that has 4 GB of address space."""
+"""Past a limit, the answer is one line and status 2, in a process with 4 GB of address space and little time."""
 
 import gzip
 import io
@@ -23,6 +23,15 @@ FIT = "fit data --target y -o model.hr"
 BYTES = r"[\d,]{13,} bytes of memory, and there is room for [\d,]+; "
 SHEET = "xl/worksheets/sheet1.xml"
 
+# The seconds of CPU time are counted from after the imports. The slowest refusal takes a fraction of them.
+SCRIPT = """
+import math, resource, sys, time
+resource.setrlimit(resource.RLIMIT_AS, (4_096_000_000,) * 2)
+import headrace.cli.app, headrace.io
+resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + 6,) * 2)
+sys.exit(headrace.cli.main())
+"""
+
 
 @pytest.fixture
 def refusal(tmp_path, monkeypatch):
@@ -35,8 +44,8 @@ def refusal(tmp_path, monkeypatch):
         if content is not None:
             Path("data").write_bytes(content.encode() if isinstance(content, str) else content)
         before = set(Path().iterdir())
-        command = ["sh", "-c", 'ulimit -v 4000000 && exec "$@"', "sh", sys.executable, "-m", "headrace", *line.split()]
-        done = subprocess.run([*command, "--device", "cpu"], capture_output=True, text=True, env=os.environ | threads)
+        command = [sys.executable, "-c", SCRIPT, *line.split(), "--device", "cpu"]
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads, timeout=120)
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
         assert set(Path().iterdir()) == before
         return done.stderr
@@ -113,6 +122,13 @@ def test_stray_cells_of_a_workbook(refusal):
     assert "spans more than 1,000,000 cells and under 1 in 100 is filled" in refusal(FIT, far)
 
 
+def test_merged_cells_of_a_workbook(refusal):
+    first = b'<row r="1"><c r="A1" t="str"><v>%s</v></c></row>' % (b"x" * 30_000)
+    rows = (b'<row r="%d"><c r="B%d"><v>1</v></c></row>' % (number, number) for number in range(2, 5000))
+    merged = b'</sheetData><mergeCells><mergeCell ref="A1:A1048576"/></mergeCells><sheetData>'
+    assert "workbook unpacks to more than 67,108,864 bytes" in refusal(FIT, workbook(first, *rows, merged))
+
+
 def test_a_file_beyond_memory(refusal):
     with Path("data").open("wb") as file:
         file.truncate(5 * 10**9)
@@ -134,13 +150,13 @@ def test_parquet_beyond_memory(refusal):
 def test_one_hot_features_beyond_memory(refusal):
     rows = "".join(f"{row}" + f",{chr(0x4E00 + row % 1000)}" * 25 + "\n" for row in range(60_000))
     message = refusal(FIT, "y," + ",".join(f"c{index}" for index in range(25)) + "\n" + rows)
-    assert "48,000 rows of 25,000 features need 4,800,000,000 bytes" in message
+    assert "60,000 rows of 25,000 features need 6,000,000,000 bytes" in message
 
 
 def test_a_linear_model_beyond_memory(refusal):
     rows = "".join(f"{row}" + f",{chr(0x4E00 + row % 1000)}" * 16 + "\n" for row in range(20_000))
     message = refusal(FIT, "y," + ",".join(f"c{index}" for index in range(16)) + "\n" + rows)
-    assert "linear model of 16,000 features, which scores the fit, needs 4,096,000,000 bytes" in message
+    assert "linear model of 16,000 features, which scores the fit, needs 5,376,000,000 bytes" in message
 
 
 def test_a_plot_beyond_memory(cli, save, monkeypatch):
@@ -163,6 +179,7 @@ def test_size_of_a_configuration(refusal):
 
 def test_depth_of_a_configuration(refusal):
     assert "the limit is 100 brackets" in refusal("moments run data", "a: " + "[" * 29_000)
+    assert "the limit is 100 brackets" in refusal("moments run data", "# " + "]" * 14_000 + "\na: " + "[" * 14_000)
 
 
 def test_aliases_of_a_configuration(refusal):

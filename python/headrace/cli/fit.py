@@ -54,7 +54,7 @@ def fit(
 
     A fifth of the rows is held out, to score the model beside a linear one. The saved model is the one that was scored.
     """
-    from headrace.io import check_output, read_libsvm, read_table, require_memory
+    from headrace.io import check_output, read_libsvm, read_table
 
     function = _kernel(kernel, sigma)
     _check_positive("--penalty", penalty)
@@ -77,8 +77,6 @@ def fit(
             expected, check = [target, *(feature_names or [])], None if feature_names else training_data.check_header
             table = read_table(path, format=table_format, decimal=decimal, expected=expected, check_header=check)
             data = training_data.from_table(table, target, feature_names, text_names, drop_missing=drop_missing)
-        subject = f"{path}: the linear model of {data.x.shape[1]:,} features, which scores the fit, needs"
-        require_memory(scoring.least_squares_bytes(data.x), subject, "choose fewer with --features")
         if centers is not None and centers > len(data.y):
             data.notes.append(f"--centers {centers} is more than the {len(data.y):,} training rows, so all are centers")
             centers = len(data.y)

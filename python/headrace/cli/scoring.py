@@ -37,12 +37,9 @@ def used_columns(x: Any) -> Any:
     return type(x)((x.data, indices, x.indptr), shape=(x.shape[0], max(1, len(used))))
 
 
-def least_squares_bytes(x: Any) -> int:
-    """The most memory that `least_squares` holds beside `x`: a Gram matrix twice, and for wide rows a copy of them."""
-    if not isinstance(x, np.ndarray):
-        return 0  # as much as a few copies of the entries, which were needed to read them
-    n, d = x.shape
-    return int(8 * (2 * min(n, d) ** 2 + (n * d if n < d else 0)))
+def least_squares_bytes(n: int, d: int) -> int:
+    """The most memory that `least_squares` holds beside dense rows: a Gram matrix twice, and a copy of wide rows."""
+    return 8 * (2 * min(n, d) ** 2 + (n * d if n < d else 0))
 
 
 def least_squares(x: Any, y: NDArray[Any], x_new: Any) -> NDArray[np.float64]:

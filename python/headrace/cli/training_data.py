@@ -55,6 +55,7 @@ def from_table(
 ) -> TrainingData:
     """Standardize and one-hot encode the columns, in float32."""
     from headrace.io import Encoding
+    from headrace.io.room import require_memory
 
     answers, *columns = _read_columns(table, target, features, text)
     rows = _usable_rows(table, answers, columns, drop_missing=drop_missing)
@@ -64,6 +65,9 @@ def from_table(
     encoding = Encoding.fit(table, columns, answers, rows=rows, train=train)
     if not len(test):
         raise ValueError(f"{table.path}: no class of {answers.name!r} has two rows, so none can be held out; add rows")
+    needed = encoding.require_room(table, len(rows)) + scoring.least_squares_bytes(len(train), encoding.width)
+    subject = f"{table.path}: the linear model of {encoding.width:,} features, which scores the fit, needs"
+    require_memory(needed, subject, "choose fewer with --features")
 
     summary = []
     for kind, heading in ("number", "Numbers"), ("date", "Dates"), ("text", "Categories"):

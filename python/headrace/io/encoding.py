@@ -123,10 +123,15 @@ class Encoding:
             for name, variable in zip(names, self.features, strict=True)
         ]
 
+    def require_room(self, table: Table, count: int) -> int:
+        """The bytes of a matrix of `count` rows, or `MemoryError` if there is no room for them."""
+        subject = f"{table.path}: {count:,} rows of {self.width:,} features need"
+        require_memory(size := 4 * count * self.width, subject, "use fewer rows, or fewer columns with --features")
+        return size
+
     def matrix(self, table: Table, columns: Sequence[Column], rows: NDArray[np.intp]) -> NDArray[np.float32]:
         """Encode `rows` of the feature `columns`, which must have no missing value there."""
-        subject = f"{table.path}: {len(rows):,} rows of {self.width:,} features need"
-        require_memory(4 * len(rows) * self.width, subject, "use fewer rows, or fewer columns with --features")
+        self.require_room(table, len(rows))
         matrix = np.zeros((len(rows), self.width), dtype=np.float32)
         start = 0
         for variable, column in zip(self.features, columns, strict=True):
