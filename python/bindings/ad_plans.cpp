@@ -72,7 +72,8 @@ struct Likeness {
         nb::isinstance<nb::dict>(value) ? nb::borrow(value) : nb::getattr(value, kAttributes, nb::none());
     if (!nb::isinstance<nb::dict>(table) || nb::len(table) != items.size()) return false;
     for (std::size_t k = 0; const auto& [key, item] : nb::borrow<nb::dict>(table)) {
-      if (!key.equal(keys.at(k)) || !items[k++].matches(item, leaves)) return false;
+      if (!key.equal(keys.at(k)) || !items[k].matches(item, leaves)) return false;
+      ++k;
     }
     return true;
   }
