@@ -58,12 +58,12 @@ def newton(nodes: int) -> Work:
 
 # The call at a size, the usual size, and the algorithm's powers of that for time and for memory.
 CASES: dict[str, tuple[Callable[[int], Work], int, str]] = {
-    "ridge, rows (1000 centers)": (lambda n: ridge(n, 1000), 200_000, "1, 0"),
+    "ridge, rows (1000 centers)": (lambda n: ridge(n, 1000), 200_000, "1, at most 1"),
     "ridge, centers (20,000 rows)": (lambda n: ridge(20_000, n), 600, "1 to 3, 2"),
     "eigh, matrices (order 32)": (lambda n: eigh(n, 32), 10_000, "1, 1"),
     "eigh, order (8 matrices)": (lambda n: eigh(8, n), 150, "3, 2"),
     "cholesky, order": (cholesky, 800, "3, 2"),
-    "lomb_scargle, curves": (lambda n: search(hr.period.lomb_scargle, n, 100_000), 200, "1, 0"),
+    "lomb_scargle, curves": (lambda n: search(hr.period.lomb_scargle, n, 100_000), 200, "1, at most 1"),
     "bls, frequencies (10 curves)": (lambda n: search(hr.period.bls, 10, n), 20_000, "1, at most 1"),
     "invert, cells": (lambda n: partial(hr.moments.invert, jets(n), "chyqmom"), 500_000, "1, 1"),
     "flow, cells (20 steps)": (lambda n: partial(hr.moments.flow, jets(n), dx=1, dt=0.1, times=[2]), 200_000, "1, 1"),
