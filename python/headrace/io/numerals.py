@@ -82,7 +82,8 @@ def _check_thousands(cells: pa.Array, mark: str, notation: Notation) -> None:
         return
     refuse_first(
         doubtful,
-        f"is ambiguous, as {other!r} may mark decimals or thousands; correct it, or pass --decimal point or comma",
+        f"is ambiguous, as {other!r} may mark decimals or thousands; correct it, or pass --decimal point or comma "
+        "if the command has that option",
     )
 
 
