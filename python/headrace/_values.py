@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def listed(name: str, value: object) -> list[object]:
+def listed(name: str, value: object) -> list[Any]:
     if isinstance(value, str | bytes) or not isinstance(value, Sequence | np.ndarray) or getattr(value, "ndim", 1) != 1:
         raise ValueError(f"{name} is {value!r}; it must be a list.")
     if len(value) > _LONGEST_LIST:

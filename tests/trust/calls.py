@@ -1,7 +1,9 @@
 """Every kind of call that computes, at any size, so that one test can put them all through a fault."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse
@@ -9,6 +11,9 @@ import scipy.sparse
 import headrace as hr
 from headrace.kernel import Gaussian, KernelLogistic, KernelRidge, KernelRidgeClassifier
 from headrace.operators import DivergenceFree, KernelOperator
+
+# The environment in which another interpreter finds this file.
+HERE = {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])}
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,12 @@
 """After any fault in any call, the next call gives the same bits, and no memory is left behind."""
 
 import itertools
-import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
-from calls import CALLS, memory_in_use
+from calls import CALLS, HERE, memory_in_use
 
 import headrace as hr
 from layouts import LAYOUTS
@@ -16,7 +14,6 @@ from support import run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::headrace.ConvergenceWarning")
 each_call = pytest.mark.parametrize("name", CALLS)
-HERE = {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])}
 
 
 @pytest.fixture

@@ -2,11 +2,10 @@
 
 import gc
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
-from calls import runs
+from calls import HERE, runs
 
 import headrace as hr
 from support import run_python
@@ -55,8 +54,7 @@ def test_when_another_library_holds_the_memory(torch, warm):
         print(sum(result is None for result in seen[0].values()) > len(CALLS) / 2)
         print([name for own in seen for name, x in own.items() if x is not None and not np.array_equal(x, final[name])])
     """
-    paths = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
-    assert run_python(script, warm, HEADRACE_DEVICE="cuda", PYTHONPATH=paths, timeout=120) == "True\n[]"
+    assert run_python(script, warm, HEADRACE_DEVICE="cuda", timeout=120, **HERE) == "True\n[]"
 
 
 def test_inversions_in_a_graph_give_their_results_and_not_their_scratch(torch):

@@ -146,7 +146,7 @@ class Plan:
         if not version.core.is_fixed:
             version.pattern.clear()
         elif version.shortcut is None and all(kept is leaves[k] for k, kept in version.kept.items()):
-            is_read = {k: version.core.reads(place) for place, k in enumerate(version.traced)}
+            is_read = dict.fromkeys(version.traced, False) | {k: True for _, k in version.read}
             version.shortcut = shortcut(version.core, (u, args), given, leaves, is_read, call.raw_results)
         *values, data = map(call.for_caller, call.raw_results)
         return tuple(values) if version.gives_tuple else values[0], data

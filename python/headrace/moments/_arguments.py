@@ -52,7 +52,7 @@ def numbers(name: str, values: AnyArray) -> list[float]:
     array = _arrays.to_numpy(_arrays.floats(name, values))
     if array.ndim > 1:
         raise ValueError(f"{name} has shape {array.shape}; it must be a list of numbers.")
-    return [_values.number(name, value) for value in _values.listed(name, array.reshape(-1))]
+    return [float(value) for value in _values.listed(name, array.reshape(-1))]
 
 
 def inversion_options(
