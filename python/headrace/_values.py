@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
-import numbers
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from headrace import _arrays
 
 _LARGEST = 2**62
 _LONGEST_LIST = 1_000_000
@@ -16,13 +18,13 @@ _LONGEST_LIST = 1_000_000
 def number(name: str, value: object) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, Real):
         raise ValueError(f"{name} is {value!r}; it must be a number.")
     return float(value)
 
 
 def integer(name: str, value: object, *, largest: int = _LARGEST) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, Integral):
         raise ValueError(f"{name} is {value!r}; it must be an integer.")
     return max(-largest, min(int(value), largest))
 
@@ -36,9 +38,22 @@ def flag(name: str, value: object) -> bool:
 def listed(name: str, value: object) -> list[Any]:
     if isinstance(value, str | bytes) or not isinstance(value, Sequence | np.ndarray) or getattr(value, "ndim", 1) != 1:
         raise ValueError(f"{name} is {value!r}; it must be a list.")
-    if len(value) > _LONGEST_LIST:
-        raise ValueError(f"{name} has {len(value)} entries; the limit is {_LONGEST_LIST}.")
+    _check_length(name, value)
     return list(value)
+
+
+def numbers(name: str, value: _arrays.AnyArray, *, or_one: bool = False) -> list[float]:
+    """From a list, or a vector of any library. With `or_one`, a single number is a list of one."""
+    _check_length(name, value)  # before a conversion copies it
+    array = _arrays.to_numpy(_arrays.floats(name, value))
+    if array.ndim > 1 or (array.ndim == 0 and not or_one):
+        raise ValueError(f"{name} has shape {array.shape}; it must be a list of numbers.")
+    return [float(entry) for entry in array.reshape(-1)]
+
+
+def _check_length(name: str, value: object) -> None:
+    if isinstance(value, Sized) and getattr(value, "ndim", 1) == 1 and len(value) > _LONGEST_LIST:
+        raise ValueError(f"{name} has {len(value)} entries; the limit is {_LONGEST_LIST}.")
 
 
 def choice(name: str, value: object, choices: Sequence[str]) -> str:
@@ -52,10 +67,6 @@ def seed(random_state: object) -> int | None:
         return None
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(copy.deepcopy(random_state).bytes(8), "little")  # A second call draws the same.
-    if (
-        isinstance(random_state, bool)
-        or not isinstance(random_state, numbers.Integral)
-        or not 0 <= int(random_state) < 2**64
-    ):
+    if isinstance(random_state, bool) or not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**64:
         raise ValueError(f"random_state is {random_state!r}; it must be None, a generator or an integer from 0.")
     return int(random_state)

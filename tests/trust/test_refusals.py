@@ -33,6 +33,8 @@ REQUESTS = {
     "operators.KernelOperator(radius=1).fit(X, t[:, None] * ones(9999)).predict(tall)": NEEDS.format(
         8 * 9999 * 400_000
     ),
+    "operators.DivergenceFree(X, times=ones(10**9))": "times has 1000000000 entries; the limit is 1000000",
+    "operators.KernelOperator(log_scales=range(10**9)).fit(X, X)": "log_scales has 1000000000 entries; the limit",
     "operators.DivergenceFree(tall, stencil_size=300_000)": "from 2 to 2000",
     "ad.variable(tall[:, 0]).to_dense()": NEEDS.format(r"1\d{12}"),
     "ad.newton(lambda u: u - u.mean() ** 2, tall)": NEEDS.format(r"5\d{12}"),

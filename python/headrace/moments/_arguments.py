@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from types import TracebackType
 
-from headrace import _arrays, _core, _values
-from headrace._arrays import AnyArray
+from headrace import _core, _values
 
 _METHODS = ("qmom", "hyqmom", "chyqmom")
 _VARIANTS = ("cumulants", "recurrence")
@@ -45,14 +44,6 @@ def optional_number(name: str, value: object) -> float | None:
 
 def raises(errors: object) -> bool:
     return _values.choice("errors", errors, ("raise", "flag")) == "raise"
-
-
-def numbers(name: str, values: AnyArray) -> list[float]:
-    """One number, or a list of them."""
-    array = _arrays.to_numpy(_arrays.floats(name, values))
-    if array.ndim > 1:
-        raise ValueError(f"{name} has shape {array.shape}; it must be a list of numbers.")
-    return [float(value) for value in _values.listed(name, array.reshape(-1))]
 
 
 def inversion_options(

@@ -18,7 +18,6 @@ from headrace.moments._arguments import (
     Naming,
     inversion_options,
     method_number,
-    numbers,
     optional_number,
     scheme_number,
 )
@@ -188,7 +187,7 @@ def evolve(
     array([1.    , 0.3679, 0.2707])
     """
     with Naming("evolve"):
-        array, wanted = _arrays.floats("m", m), numbers("times", times)
+        array, wanted = _arrays.floats("m", m), _values.numbers("times", times, or_one=True)
         balance = _Balance(dynamics, method, parameters, aggregation, breakage)
         options = inversion_options(nodes, variant, max_skewness, min_mass, adaptive, rmin, eabs, errors)
         steps = (

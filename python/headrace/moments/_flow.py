@@ -15,7 +15,7 @@ from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
 from headrace._ranks import Comm, ranks_of
-from headrace.moments._arguments import Naming, numbers, optional_number, raises, scheme_number, small_integer
+from headrace.moments._arguments import Naming, optional_number, raises, scheme_number, small_integer
 from headrace.moments._results import Flow
 
 Boundary: TypeAlias = str | tuple[AnyArray, AnyArray]
@@ -37,7 +37,7 @@ def _outside(end: object) -> list[float]:
                 "state. Give a list for several axes."
             )
         return []
-    if state := numbers("boundary's inflow state", end):
+    if state := _values.numbers("boundary's inflow state", end, or_one=True):
         return state
     raise ValueError("boundary has an empty inflow state.")
 
@@ -56,7 +56,7 @@ def _ends(boundary: object) -> tuple[list[float], list[float]] | None:
 def _grid(dx: object, boundary: object, max_skewness: object, min_mass: object, errors: object) -> _core.GridOptions:
     ends: Any = [_ends(one) for one in (boundary if isinstance(boundary, list) else [boundary])]
     limits = _values.number("max_skewness", max_skewness), optional_number("min_mass", min_mass)
-    return _core.GridOptions(numbers("dx", dx), ends, *limits, raises(errors))
+    return _core.GridOptions(_values.numbers("dx", dx, or_one=True), ends, *limits, raises(errors))
 
 
 def flow_rhs(
@@ -155,7 +155,7 @@ def flow(
                     _values.flag("project", project),
                     None if max_steps is None else _values.integer("max_steps", max_steps),
                 )
-                wanted = numbers("times", times)
+                wanted = _values.numbers("times", times, or_one=True)
             call = Call(m, [array], device, memory)
         reached, steps, last_step, clipped, by_step, inflation = _core.flow(
             call.arguments[0], wanted, grid, *options, ranks.for_core(), call.context

@@ -34,13 +34,6 @@ def maybe(name: str, value: object) -> float | None:
     return None if value is None else _values.number(name, value)
 
 
-def numbers(name: str, value: AnyArray) -> list[float]:
-    array = _arrays.to_numpy(_arrays.floats(name, value))
-    if array.ndim != 1:
-        raise ValueError(f"{name} has shape {array.shape}; it must be a list of numbers.")
-    return [float(entry) for entry in array]
-
-
 def runs(name: str, value: AnyArray) -> AnyArray:
     """As floats, with each run's axes in C order."""
     array = _arrays.floats(name, value)
@@ -61,7 +54,7 @@ def to_core(params: Mapping[str, Any]) -> _core.OperatorOptions:
     options.max_density = _values.number("max_density", params["max_density"])
     options.amplitude_scaling = _values.flag("amplitude_scaling", params["amplitude_scaling"])
     if params["log_scales"] is not None:
-        options.log_scales = numbers("log_scales", params["log_scales"])
+        options.log_scales = _values.numbers("log_scales", params["log_scales"])
     tolerance = params["output_tol"]
     if isinstance(tolerance, str) and tolerance != "auto":
         raise ValueError(f'output_tol is {tolerance!r}; it must be a number, or "auto".')

@@ -13,7 +13,7 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace.operators._arguments import maybe, member, numbers
+from headrace.operators._arguments import maybe, member
 from headrace.operators._queries import warn_if_sensitive
 
 
@@ -144,7 +144,7 @@ class DivergenceFree:
         device: DeviceLike = None,
         memory: MemoryLike = None,
     ) -> None:
-        snapshots = [] if times is None else numbers("times", times)
+        snapshots = [] if times is None else _values.numbers("times", times)
         if times is not None and not snapshots:
             raise ValueError("times is empty; give the time of each snapshot, or leave it out.")
         between = time_interpolation
