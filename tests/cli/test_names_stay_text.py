@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from matplotlib.figure import Figure
 
 from headrace.cli.terminal import print_rows, progress_bar
@@ -24,7 +25,22 @@ def test_formulas_get_an_apostrophe_and_numbers_do_not(tmp_path):
     cells = ["=1+1", "+a", "-a", "@a", "\t=a", "-1.5", -2, -np.inf]
     write_csv(tmp_path / "out.csv", {"=name": np.array(cells, dtype=object)})
     written = (tmp_path / "out.csv").read_text().split("\n")
-    assert written == ["'=name", "'=1+1", "'+a", "'-a", "'@a", "'\t=a", "-1.5", "-2", "-inf", ""]
+    assert written == ["'=name", "'=1+1", "'+a", "'-a", "'@a", "'\t'=a", "-1.5", "-2", "-inf", ""]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_no_formula_appears_where_a_spreadsheet_splits(tmp_path, separator):
+    labels = np.array(["a;=1", "a; @b;+c", "a\t-b", 'a;"=1"', "a,=1", "a\n=1", ";=1"])
+    write_csv(tmp_path / "out.csv", {"first;=1": labels, "second": labels})
+    with (tmp_path / "out.csv").open(newline="") as file:
+        cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
+    assert len(cells) > len(labels)
+    assert [cell for cell in cells if cell.lstrip(' "').startswith(tuple("=+-@"))] == []
+
+
+def test_other_text_is_written_as_it_is(tmp_path):
+    write_csv(tmp_path / "out.csv", {"label": np.array(["a;b", "a=1;b-c", "a;"])})
+    assert (tmp_path / "out.csv").read_text() == "label\na;b\na=1;b-c\na;\n"
 
 
 def test_ids_in_peaks_and_plots(cli, save, monkeypatch):

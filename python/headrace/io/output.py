@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 from numpy.typing import NDArray
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_INNER_FORMULA = re.compile(r'([;\t\n])(?=[^\S\t\n]*(?:"+[^\S\t\n]*)?[-=+@])')
 _SIGNED_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _BLOCK_ROWS = 1 << 16  # bounds the Python objects alive at once
 
@@ -95,4 +96,7 @@ def _as_cell(value: object) -> object:
 
 def _as_text(text: str) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n")  # a bare CR would go unquoted, and start a new row
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) and not _SIGNED_NUMBER.fullmatch(text) else text
+    is_formula = text.lstrip().startswith(_FORMULA_STARTS) and not _SIGNED_NUMBER.fullmatch(text)
+    # A spreadsheet that splits at semicolons or tabs starts cells there, and at line ends. Quotes do not stop it:
+    # they count only at the start of what it takes for a cell, and so in no column but the first.
+    return "'" * is_formula + _INNER_FORMULA.sub(r"\1'", text)
