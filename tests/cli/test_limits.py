@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -23,6 +24,9 @@ FIT = "fit data --target y -o model.hr"
 BYTES = r"[\d,]{13,} bytes of memory, and there is room for [\d,]+; "
 SHEET = "xl/worksheets/sheet1.xml"
 
+# Each thread maps memory of its own, so the room would otherwise depend on the machine's cores.
+THREADS = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "2")
+
 # The seconds of CPU time are counted from after the imports. The slowest refusal takes a fraction of them.
 SCRIPT = """
 import math, resource, sys, time
@@ -32,20 +36,30 @@ resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + 6,) * 
 sys.exit(headrace.cli.main())
 """
 
+# The first argument is the address space beyond that of the imports.
+ROOM_SCRIPT = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (2**40,) * 2)
+import headrace.cli.app, headrace.io
+mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (mapped + int(sys.argv.pop(1)),) * 2)
+sys.exit(headrace.cli.main())
+"""
+
 
 @pytest.fixture
 def refusal(tmp_path, monkeypatch):
     """Runs the command on a file named data, and returns its line. Nothing may be left behind."""
     monkeypatch.chdir(tmp_path)
-    # Each thread maps memory of its own, so the room would otherwise depend on the machine's cores.
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "2")
 
-    def refusal(line, content=None):
+    def refusal(line, content=None, stdin=None):
         if content is not None:
             Path("data").write_bytes(content.encode() if isinstance(content, str) else content)
         before = set(Path().iterdir())
         command = [sys.executable, "-c", SCRIPT, *line.split(), "--device", "cpu"]
-        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads, timeout=120)
+        done = subprocess.run(
+            command, stdin=stdin, capture_output=True, text=True, env=os.environ | THREADS, timeout=120
+        )
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
         assert set(Path().iterdir()) == before
         return done.stderr
@@ -95,6 +109,48 @@ def test_categories(refusal):
     assert "'town' has 1,001 different texts, and the limit is 1,000 categories" in refusal(FIT, "y,town\n" + rows)
 
 
+@pytest.mark.parametrize("pack", [bytes, lambda text: gzip.compress(text, 1)], ids=["plain", "gzip"])
+def test_categories_at_the_start_of_a_large_file(refusal, pack):
+    rows = "".join(f"{row},{chr(0x4E00 + row % 1001) * 9}\n" for row in range(600_000))
+    message = refusal(FIT, pack(f"y,town\n{rows}a,row,that,is,never,parsed\n".encode()))
+    assert "error: data: column 'town' has at least 1,001 different texts, and the limit is 1,000 categories" in message
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "utf-16", "cp1252"])
+def test_the_start_of_a_large_file_decides_nothing_else(tmp_path, monkeypatch, charset):
+    monkeypatch.setattr("headrace.io.packing._CHUNK_BYTES", 20_001)
+    (tmp_path / "data").write_bytes(("x;é\n" + "1,234;é\n" * 5000 + '1,234.5;"a\nb"\n').encode(charset))
+    seen = []
+
+    def preview(start):
+        seen.append(len(start))
+        raise ValueError("a doubt that later rows settle")
+
+    table = read_table(tmp_path / "data", preview=preview)
+    assert (len(table), table.column("é").labels, 1000 < seen[0] < 5000) == (5001, ("a\nb", "é"), True)
+
+
+@pytest.mark.parametrize(
+    ("line", "row", "message"),
+    [
+        (FIT, "1,2\n", f"reading the file needs more than {BYTES}"),
+        ("period data -o peaks.csv", "1.5 2.5\n", f"reading the file needs more than {BYTES}"),
+        (FIT, "\0", "holds binary data"),
+    ],
+    ids=["fit", "period", "zeros"],
+)
+def test_an_endless_pipe(refusal, line, row, message):
+    script = (
+        f"import os\nblock = {row.encode()!r} * 100_000\nfor _ in range(400_000_000 // len(block)): os.write(1, block)"
+    )
+    script += "\nimport time; time.sleep(600)"  # the refusal must not wait for more, or for an end
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as source:
+        try:
+            assert re.search(message, refusal(line.replace("data", "/dev/stdin"), stdin=source.stdout))
+        finally:
+            source.kill()
+
+
 @pytest.mark.parametrize("line", [FIT, "fit data --format libsvm -o model.hr", "period data -o peaks.csv"])
 def test_unpacked_size(refusal, line):
     ten_gigabytes = gzip.compress(b"1,1\n" * (1 << 22)) * 600
@@ -136,7 +192,33 @@ def test_a_file_beyond_memory(refusal):
 
 
 def test_cells_beyond_memory(refusal):
-    assert re.search(f"data: 300,006 lines of 1,000 cells need {BYTES}", refusal(FIT, wide(1000) + "\n" * 300_000))
+    assert re.search(f"data: 300,005 lines of 1,000 cells need {BYTES}", refusal(FIT, wide(1000) + "\n" * 300_000))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [f"{FIT} --centers 5", "predict small.hr data -o out.csv", "period data -o peaks.csv --value y --min-period 1e3"],
+    ids=["fit", "predict", "period"],
+)
+def test_a_long_table_is_refused_at_once_or_has_room(cli, line):
+    values = np.random.default_rng(0).random((2, 1_500_000)).round(4)
+    table = pa.table({"t": np.arange(1_500_000) / 1000, "a": values[0], "y": values[1]})
+    pyarrow.csv.write_csv(table, "data")
+    pyarrow.csv.write_csv(table[:100], "small")
+    cli.ok("fit small --target y --centers 5 --penalty 1 -o small.hr")
+
+    def run(limit):
+        command = [sys.executable, "-c", ROOM_SCRIPT, str(limit), *line.split(), "--device", "cpu"]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | THREADS, timeout=120)
+
+    limit, refused = 350_000_000, run(350_000_000)
+    numbers = re.search(
+        r"its 1,500,001 lines need ([\d,]+) bytes of memory, and there is room for ([\d,]+)", refused.stderr
+    )
+    assert numbers, refused.stderr
+    needed, room = (int(number.replace(",", "")) for number in numbers.groups())
+    done = run(limit + needed - room + 20_000_000)
+    assert done.returncode == 0, done.stderr
 
 
 def test_parquet_beyond_memory(refusal):

@@ -54,7 +54,7 @@ def fit(
 
     A fifth of the rows is held out, to score the model beside a linear one. The saved model is the one that was scored.
     """
-    from headrace.io import check_output, read_libsvm, read_table
+    from headrace.io import check_output, read_libsvm
 
     function = _kernel(kernel, sigma)
     _check_positive("--penalty", penalty)
@@ -74,9 +74,9 @@ def fit(
         if table_format == "libsvm" or target is None:
             data = training_data.from_libsvm(read_libsvm(path), classify=bool(text_names))
         else:
-            expected, check = [target, *(feature_names or [])], None if feature_names else training_data.check_header
-            table = read_table(path, format=table_format, decimal=decimal, expected=expected, check_header=check)
-            data = training_data.from_table(table, target, feature_names, text_names, drop_missing=drop_missing)
+            data = training_data.read(
+                path, target, feature_names, text_names, drop_missing=drop_missing, format=table_format, decimal=decimal
+            )
         if centers is not None and centers > len(data.y):
             data.notes.append(f"--centers {centers} is more than the {len(data.y):,} training rows, so all are centers")
             centers = len(data.y)

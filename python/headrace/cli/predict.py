@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,13 +16,15 @@ import headrace as hr
 from headrace.cli import options
 from headrace.cli.predict_libsvm import predict_rows
 from headrace.cli.terminal import counted, print_json, print_line, tell
-from headrace.cli.training_data import LIBSVM_KEY, TABLE_KEY
+from headrace.cli.training_data import LIBSVM_KEY, TABLE_KEY, class_bytes
 
 if TYPE_CHECKING:
     from headrace.io import Encoding, LibsvmEncoding, LibsvmRows, Table
+    from headrace.io.room import Work
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".pq")
 _NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls", ".gz", ".zip", ".json")
+_ROW_BYTES = 32  # a row's index, and the copies that standardize a column
 _MISSING_ADVICE = "fill it in or delete the row, since every row gets a prediction"
 
 
@@ -74,7 +77,8 @@ def predict(
                     raise ValueError(f"{model_path} names its own columns; leave out --features")
                 names = [variable.name for variable in encoding.features]
             names = names or list(getattr(model, "feature_names_in_", []))
-            source = read_table(path, format=file_format, decimal=decimal, expected=names)
+            preview, work = None if encoding is None else encoding.read, _work(model, encoding)
+            source = read_table(path, format=file_format, decimal=decimal, expected=names, preview=preview, work=work)
             x = _plain_matrix(source, names, model) if encoding is None else _encoded_matrix(source, encoding)
             compute = functools.partial(model.predict, x)
 
@@ -110,6 +114,16 @@ def _stored_encoding(model: Any, path: Path) -> Encoding | LibsvmEncoding | None
     if encoding.width != model.n_features_in_ or (encoding.target.kind == "text") != hasattr(model, "classes_"):
         raise ValueError(f"{path}: its encoding belongs to another model; fit the model again")
     return encoding
+
+
+def _work(model: Any, encoding: Encoding | None) -> Work:
+    """The columns' values, the matrix and the predictions."""
+    inputs = 16 * model.n_features_in_ if encoding is None else 8 * len(encoding.features) + 4 * encoding.width
+    if hasattr(model, "classes_"):
+        outputs = class_bytes([str(label) for label in model.classes_]) * (2 if encoding is None else 1)
+    else:
+        outputs = 8 * math.prod(model.coef_.shape[1:])
+    return lambda rows, _: rows * (_ROW_BYTES + inputs + outputs)
 
 
 def _encoded_matrix(table: Table, encoding: Encoding) -> NDArray[np.float32]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -26,6 +28,9 @@ _COLUMNS_SHOWN = 8
 _MOST_CLASSES = 1000  # as in a table's column
 _FEW_LABELS = 30  # whole numbers with no more values than this may well be classes
 
+_CELL_BYTES = 12  # a value, and its feature
+_ROW_BYTES = 48  # the indices of the split, the targets, and the copies that standardize a column
+
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -43,11 +48,36 @@ class TrainingData:
     notes: list[str]
 
 
-def check_header(names: list[str]) -> None:
+def class_bytes(labels: Sequence[str]) -> int:
+    """What a classifier holds for each row: a score for each class, and the label as NumPy stores text."""
+    return 4 * len(labels) + 4 * max(map(len, labels))
+
+
+def _check_header(names: list[str]) -> None:
     """For a fit to all columns: each but the target makes at least one feature."""
     from headrace.io.encoding import check_features
 
     check_features(sum(map(bool, names)) - 1)
+
+
+def read(
+    path: Path, target: str, features: list[str] | None, text: list[str], *, drop_missing: bool, **reading: Any
+) -> TrainingData:
+    """From a table, whose cells are freed before the fit. `reading` is for `read_table`."""
+    from headrace.io import read_table
+
+    def work(rows: int, width: int) -> int:
+        return rows * (_ROW_BYTES + _CELL_BYTES * (len(features) + 1 if features else width))
+
+    table = read_table(
+        path,
+        expected=[target, *(features or [])],
+        check_header=None if features else _check_header,
+        preview=lambda start: _read_columns(start, target, features, text),
+        work=work,
+        **reading,
+    )
+    return from_table(table, target, features, text, drop_missing=drop_missing)
 
 
 def from_table(
@@ -68,6 +98,10 @@ def from_table(
     needed = encoding.require_room(table, len(rows)) + scoring.least_squares_bytes(len(train), encoding.width)
     subject = f"{table.path}: the linear model of {encoding.width:,} features, which scores the fit, needs"
     require_memory(needed, subject, "choose fewer with --features")
+    if classify:
+        needed = encoding.require_room(table, len(rows)) + len(rows) * class_bytes(answers.labels)
+        subject = f"{table.path}: {len(rows):,} rows of {len(answers.labels):,} classes need"
+        require_memory(needed, subject, "use fewer rows, or merge some classes")
 
     summary = []
     for kind, heading in ("number", "Numbers"), ("date", "Dates"), ("text", "Categories"):

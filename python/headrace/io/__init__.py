@@ -3,13 +3,17 @@
 Importing this package imports pyarrow, so the rest of headrace imports it only where it reads or writes.
 """
 
+# ruff: noqa: E402
+from headrace.io.room import choose_allocator, require_disk, require_memory
+
+choose_allocator()
+
 from headrace.io.arrays import StoredArray
 from headrace.io.column import Column, Keys
 from headrace.io.encoding import Encoding, Variable
 from headrace.io.libsvm import LibsvmRows, has_libsvm_suffix, read_libsvm
 from headrace.io.libsvm_encoding import LibsvmEncoding, select_columns
 from headrace.io.output import append_csv, check_output, whole_file, write_csv
-from headrace.io.room import require_disk, require_memory
 from headrace.io.table import Table, read_parquet_keys, read_table
 
 __all__ = [

@@ -29,6 +29,10 @@ _QUOTED_LENGTH = 60
 _QUALIFIER = re.compile(r"[(\[].*[)\]]$|-? ?24\d{5}(\.\d*)?$")
 
 
+class LimitError(ValueError):
+    """The table is past a limit, whatever its further rows hold."""
+
+
 class CellError(ValueError):
     """The cell at `index` of a column cannot be read. The table adds the file, the row, the column and the cell."""
 

@@ -11,7 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from headrace.io.cells import NOT_AVAILABLE, PADDING, matches, refuse_errors, refuse_first, to_floats, to_mask
+from headrace.io.cells import (
+    NOT_AVAILABLE,
+    PADDING,
+    LimitError,
+    matches,
+    refuse_errors,
+    refuse_first,
+    to_floats,
+    to_mask,
+)
 from headrace.io.dates import DATE, parse_dates, to_days, to_seconds
 from headrace.io.numerals import NUMERAL, Notation, parse_numbers, parse_plain
 
@@ -31,6 +40,7 @@ _ROUNDED = "is an identifier that was rounded as a floating-point number; export
 # A number with a currency, a unit or an accountant's brackets: meant as a number, so never a category.
 _DECORATED = r"[^\pL\d]{0,3}\d[\d.,\pZ]*(\D{0,8}|\pZ\D{1,8}\d)"
 _SAMPLE_VALUES = 10_000
+_BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -154,8 +164,7 @@ def _as_text(cells: pa.Array) -> pa.Array:
 
 def _apparent_kind(cells: pa.Array, *, typed: bool) -> Kind:
     """Go by most of the cells, so that a typo is refused as a bad number and does not turn its column into text."""
-    counted = pc.value_counts(cells)
-    distinct, counts = counted.field("values")[:_SAMPLE_VALUES], np.asarray(counted.field("counts"))[:_SAMPLE_VALUES]
+    distinct, counts = _first_values(cells)
     if len(distinct) == 0:
         return "text"
     if 2 * counts[matches(distinct, DATE)].sum() >= counts.sum():
@@ -169,10 +178,20 @@ def _apparent_kind(cells: pa.Array, *, typed: bool) -> Kind:
     return "number" if words <= min(len(cells) / 2, max(3, len(cells) / 10)) else "text"
 
 
+def _first_values(cells: pa.Array) -> tuple[pa.Array, NDArray[np.intp]]:
+    """The first distinct values, and how many cells hold each. Hashing all would take several times their memory."""
+    distinct = cells[:0]
+    for start in range(0, len(cells), _BLOCK_CELLS):
+        distinct = pc.unique(pa.concat_arrays([distinct, cells[start : start + _BLOCK_CELLS]]))[:_SAMPLE_VALUES]
+        if len(distinct) == _SAMPLE_VALUES:
+            break
+    return distinct, np.bincount(np.asarray(pc.index_in(cells, distinct).drop_null()), minlength=len(distinct))
+
+
 def _text_column(name: str, cells: pa.Array, missing: Collection[str], known: Collection[str]) -> Column:
     distinct = pc.unique(cells).drop_null()
     if (count := int(to_mask(pc.not_equal(distinct, "")).sum())) > MAX_CATEGORIES:
-        raise ValueError(f"has {count:,} different texts, and the limit is {MAX_CATEGORIES:,} categories; merge some")
+        raise LimitError(f"has {count:,} different texts, and the limit is {MAX_CATEGORIES:,} categories; merge some")
     spellings = [unicodedata.normalize("NFC", text) for text in distinct.to_pylist()]
     kept = set(known)
     if "NA" in spellings and _are_codes([text for text in spellings if text not in ("", "NA")]):

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from headrace.io.cells import PADDING, fold, quote, to_mask
-from headrace.io.room import require_memory
+from headrace.io.cells import PADDING, LimitError, fold, quote, to_mask
+from headrace.io.room import Work, has_address_limit, require_memory, with_overhead
 
 MAX_COLUMNS = 100_000
 
@@ -24,6 +24,7 @@ _HEAD_BYTES = 1 << 18  # a few rows of a very wide table are evidence enough
 _HEAD_LINES = 100_000  # empty ones included
 _NUMERIC = re.compile(r"[-+]?[\d.,]+")
 _BLOCK_BYTES = 1 << 24  # Arrow parses blocks in parallel, and a row must fit in one
+_COLUMN_COPIES = 2  # while its cells become values
 
 
 class Header(NamedTuple):
@@ -59,7 +60,7 @@ def find_header(text: bytes, separators: str, expected: Collection[str]) -> Head
 def check_columns(count: int) -> None:
     """Refuse a table of any format that has more than `MAX_COLUMNS`."""
     if count > MAX_COLUMNS:
-        raise ValueError(f"the table has {count:,} columns, and the limit is {MAX_COLUMNS:,}; save fewer")
+        raise LimitError(f"the table has {count:,} columns, and the limit is {MAX_COLUMNS:,}; save fewer")
 
 
 def declared_separator(text: bytes) -> str:
@@ -68,24 +69,31 @@ def declared_separator(text: bytes) -> str:
     return declared[1].decode() if declared else ""
 
 
-def read_rows(text: bytes, header: Header) -> tuple[list[pa.Array], NDArray[np.int64]]:
+def bytes_beside(size: int, lines: int, width: int, work: Work) -> int:
+    """The most memory that `read_rows` and then the `work` hold, beyond the `size` of the text."""
+    cells = size + 8 * lines * width  # with their offsets
+    parsing = 2 * cells  # before and after trimming
+    converting = _COLUMN_COPIES * cells // width + 8 * lines * width
+    working = cells - size + max(converting, work(lines, width))  # by then the text is gone
+    return with_overhead(max(parsing, working) + 8 * lines)  # and the rows' numbers
+
+
+def read_rows(text: bytes, header: Header, work: Work) -> tuple[list[pa.Array], NDArray[np.int64]]:
     """The trimmed cells below the header, by column, and the number of each row. Empty rows are left out."""
     check_columns(width := len(header.names))
-    count = text.count(b"\n", header.end) + 1
-    # Two copies of the cells with their offsets, before and after trimming, and the text without its header.
-    needed = 3 * len(text) + 2 * 8 * count * width
+    count = text.count(b"\n", header.end) + (not text.endswith(b"\n"))
+    needed = bytes_beside(len(text), count, width, work)
     require_memory(needed, f"{count:,} lines of {width:,} cells need", "use fewer rows or columns")
-    body = text[header.end :]
-    table = _parse_regular(body, header)
-    if table is None:
-        table = _parse(_regularize(body, header), header, newlines_in_values=True)
-    columns = [pc.utf8_trim(column, PADDING).combine_chunks() for column in table.columns]
+    columns = _parse_regular(text, header, count) or _parse(_regularize(text, header), header, newlines_in_values=True)
+    for index in range(width):  # in place, so that each copy goes as the next is made
+        columns[index] = pc.utf8_trim(columns[index], PADDING)
+        columns[index] = columns[index].combine_chunks()
 
-    filled = np.zeros(table.num_rows, dtype=bool)
+    filled = np.zeros(len(columns[0]), dtype=bool)
     for column in columns:
         filled |= to_mask(pc.not_equal(column, ""))
         if filled.all():
-            return columns, np.arange(1, table.num_rows + 1)
+            return columns, np.arange(1, len(filled) + 1)
     if len(columns) == 1:  # here an empty row before the last value is a missing value
         filled = np.logical_or.accumulate(filled[::-1])[::-1]
     kept = np.flatnonzero(filled)
@@ -134,39 +142,44 @@ def used_width(cells: list[str]) -> int:
     return next(width for width in range(len(cells), 0, -1) if cells[width - 1])
 
 
-def _parse(body: bytes, header: Header, *, newlines_in_values: bool) -> pa.Table:
+def _parse(body: bytes | memoryview, header: Header, *, newlines_in_values: bool) -> list[pa.Array]:
     names = [str(index) for index in range(len(header.names))]
-    return pyarrow.csv.read_csv(
+    table = pyarrow.csv.read_csv(
         pa.BufferReader(body or b"\n"),
-        pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=not has_address_limit()),
         pyarrow.csv.ParseOptions(
             delimiter=header.separator, newlines_in_values=newlines_in_values, ignore_empty_lines=False
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
     )
+    return list(table.columns)
 
 
-def _parse_regular(body: bytes, header: Header) -> pa.Table | None:
+def _parse_regular(text: bytes, header: Header, lines: int) -> list[pa.Array] | None:
     """Parse at full speed if every line is one whole row.
 
     Arrow lets an open quote swallow the lines after it, and takes a quote after a space for text.
     """
-    if b'"' in body and (body.count(b'"') % 2 or f'{header.separator} "'.encode() in body):
+    if text.find(b'"', header.end) >= 0 and (
+        text.count(b'"', header.end) % 2 or text.find(f'{header.separator} "'.encode(), header.end) >= 0
+    ):
         return None
     try:
-        table = _parse(body, header, newlines_in_values=False)
+        columns = _parse(memoryview(text)[header.end :], header, newlines_in_values=False)
     except pa.ArrowInvalid:
         return None
-    return table if table.num_rows == body.count(b"\n") + (not body.endswith(b"\n")) else None
+    return columns if len(columns[0]) == lines else None
 
 
-def _regularize(body: bytes, header: Header) -> bytes:
+def _regularize(text: bytes, header: Header) -> bytes:
     """Write the rows again with the header's width and plain quoting, or name the first row that cannot be."""
     width = len(header.names)
     named = used_width(header.names)
-    lines = (line.decode() for line in io.BytesIO(body))
-    result = io.StringIO()
-    writer = csv.writer(result, delimiter=header.separator, lineterminator="\n")
+    body, result = io.BytesIO(text), io.BytesIO()
+    body.seek(header.end)
+    lines = (line.decode() for line in body)
+    encoder = io.TextIOWrapper(result, "utf-8", newline="")
+    writer = csv.writer(encoder, delimiter=header.separator, lineterminator="\n")
     row = 0
     try:
         for row, cells in enumerate(
@@ -181,7 +194,8 @@ def _regularize(body: bytes, header: Header) -> bytes:
         raise ValueError(
             f"row {row + 1} has a quote that is not closed where its cell ends ({error}); close it, or remove it"
         ) from None
-    return result.getvalue().encode()
+    encoder.flush()
+    return result.getvalue()
 
 
 def _ragged(row: int, cells: list[str], header: Header) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.io.cells import fold, quote
+from headrace.io.cells import LimitError, fold, quote
 from headrace.io.column import FEW_VALUES, Column, Kind, label_key
 from headrace.io.records import read_record, write_record
 from headrace.io.room import require_memory
@@ -165,7 +165,7 @@ class Encoding:
 def check_features(count: int, place: str = "") -> None:
     """Refuse more than `MAX_FEATURES`. The message starts with `place`."""
     if count > MAX_FEATURES:
-        raise ValueError(
+        raise LimitError(
             f"{place}the columns make {count:,} features, and the limit is {MAX_FEATURES:,}; "
             "choose fewer with --features"
         )

@@ -3,12 +3,18 @@
 import os
 import resource
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from headrace import _core
 
 # Each of `ulimit -v` and `ulimit -d`, with the field of /proc/self/statm that counts against it.
 _PROCESS_LIMITS = {resource.RLIMIT_AS: 0, resource.RLIMIT_DATA: 5}
+
+#: The most bytes that a caller's work on a table will hold beside its cells, by its numbers of rows and columns.
+Work = Callable[[int, int], int]
+
+_OVERHEAD = 1 << 28  # the stacks and heaps of threads, and the buffers of Arrow and BLAS
 
 
 def memory_room() -> int:
@@ -19,6 +25,22 @@ def memory_room() -> int:
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             limits.append(limit - page * int(Path("/proc/self/statm").read_bytes().split()[field]))
     return max(0, min(limits))
+
+
+def has_address_limit() -> bool:
+    """Whether memory counts as soon as it is mapped, as the heap of 64 MiB that each thread takes."""
+    return any(resource.getrlimit(kind)[0] != resource.RLIM_INFINITY for kind in _PROCESS_LIMITS)
+
+
+def choose_allocator() -> None:
+    """Call this before pyarrow is imported. Its own allocator maps a gigabyte at once, and keeps it from NumPy."""
+    if has_address_limit():
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def with_overhead(size: int) -> int:
+    """The memory that work on arrays of `size` bytes takes in all."""
+    return size + min(size, _OVERHEAD)
 
 
 def require_memory(needed: int, subject: str, advice: str, *, room: int | None = None) -> None:

@@ -2,9 +2,11 @@
 
 import difflib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,20 +15,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from headrace.io.astronomy import Columns, is_fits, read_astronomy, text_format
-from headrace.io.cells import PADDING, CellError, SpreadsheetError, fold, matches, quote, refuse_first
-from headrace.io.column import Column, Keys, Kind, holds_dates, read_column, read_keys
-from headrace.io.delimited import check_columns, find_header, read_rows
+from headrace.io.cells import PADDING, CellError, LimitError, SpreadsheetError, fold, matches, quote, refuse_first
+from headrace.io.column import MAX_CATEGORIES, Column, Keys, Kind, holds_dates, read_column, read_keys
+from headrace.io.delimited import HEADER_WITHIN, bytes_beside, check_columns, find_header, read_rows
 from headrace.io.listing import Listing, find_doubt, find_listing
 from headrace.io.numerals import Notation, find_notation
-from headrace.io.packing import read_unpacked
-from headrace.io.room import out_of_memory, require_memory
-from headrace.io.text import to_utf8
+from headrace.io.packing import Need, read_unpacked
+from headrace.io.room import Work, has_address_limit, out_of_memory, require_memory, with_overhead
+from headrace.io.text import first_lines, to_utf8
 from headrace.io.workbook import is_zip, read_workbook
 
 Format = Literal["csv", "tsv", "parquet"]
 Decimal = Literal["point", "comma"]
 
 _NAMES_SHOWN = 12
+_USUAL_COLUMNS = 4
+_START_BYTES = 1 << 22
 
 
 class Table:
@@ -191,7 +195,8 @@ class Table:
             raise ValueError(message) from None
         except ValueError as error:
             advice = "choose other columns with --features or --target" if choosing else "choose another column"
-            raise ValueError(f"{self.path}: column {quote(name)} {error}, or {advice}") from None
+            kind = LimitError if isinstance(error, LimitError) else ValueError
+            raise kind(f"{self.path}: column {quote(name)} {error}, or {advice}") from None
 
     def _index(self, name: str) -> int:
         similar = self._indices.get(fold(name), []) if name else []
@@ -209,6 +214,11 @@ class Table:
         raise ValueError(f"{self.path}: there is no column {quote(name)}; the header has {shown}.{guess}")
 
 
+def _usual_work(rows: int, width: int) -> int:
+    """Reading the columns, and choosing and sorting their rows, as for light curves."""
+    return rows * (16 * min(width, _USUAL_COLUMNS) + 48)
+
+
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -217,6 +227,8 @@ def read_table(
     expected: Collection[str] = (),
     listing: bool = False,
     check_header: Callable[[list[str]], None] | None = None,
+    preview: Callable[[Table], object] | None = None,
+    work: Work = _usual_work,
 ) -> Table:
     """Read CSV, TSV, .xlsx or Parquet as people and spreadsheets save it, or with astropy FITS, ECSV or VOTable.
 
@@ -234,6 +246,12 @@ def read_table(
         spaces between the cells, with a row of units, or with no header at all.
     check_header : callable, optional
         May refuse text by its names, with `ValueError`, before its rows are parsed.
+    preview : callable, optional
+        Reads the columns that the caller will. It gets the first rows of large text, so that too many categories
+        there are refused before the rest is read.
+    work : callable, optional
+        The bytes that the caller will need beside the table, by its numbers of rows and columns.
+        By default, enough to read and sort a few columns.
 
     Raises
     ------
@@ -259,19 +277,34 @@ def read_table(
     stated = None if decimal is None else Notation("." if decimal == "point" else ",", "user")
     notes: list[str] = []
     cautions: list[str] = []
+    separators = "\t" if format == "tsv" else "\t,;|" if format is None and ".tsv" in suffixes else ",;\t|"
+    if format is None and Path(path).suffix.lower() in (".parquet", ".pq"):
+        format = "parquet"
+
+    def lay_out(text: bytes) -> Listing:
+        layout = (
+            find_listing(text, separators, expected)
+            if listing
+            else Listing(text, find_header(text, separators, expected))
+        )
+        if check_header is not None:
+            check_header(layout.header.names)
+        return layout
+
     try:
-        data = read_unpacked(Path(path))
+        look = None if format == "parquet" else partial(_look_ahead, path, lay_out, preview, work)
+        data = read_unpacked(Path(path), look=look)
         declared: Columns | None = None
-        if format is None and (_is_parquet(data) or Path(path).suffix.lower() in (".parquet", ".pq")):
+        if format is None and _is_parquet(data):
             format = "parquet"
         if format == "parquet":
-            declared = _read_parquet(data)
+            declared = _read_parquet(data, work)
         elif _is_parquet(data):
             raise ValueError(f"the file is Parquet, not {format}; leave out --format")
         elif is_zip(data):
             if format is not None:
                 raise ValueError(f"the file is a workbook or a zip archive, not {format}; leave out --format")
-            (data, stated), format = read_workbook(data, expected, cautions, stated), "tsv"
+            (data, stated), separators = read_workbook(data, expected, cautions, stated), "\t"
         elif is_fits(data):
             declared = read_astronomy(data, "FITS", expected, cautions)
         else:
@@ -281,22 +314,18 @@ def read_table(
         if declared is not None:
             names, cells, ucds = declared
             check_columns(len(names))
+            if format != "parquet":  # which says its size before it is read
+                _require_room(len(cells[0]), len(names), work)
             rows, notation = np.arange(1, len(cells[0]) + 1), stated or Notation(".", "custom")
             return Table(
                 path, names, cells, rows, notation, typed=True, notes=notes + cautions, cautions=cautions, ucds=ucds
             )
 
-        separators = "\t" if format == "tsv" else "\t,;|" if format is None and ".tsv" in suffixes else ",;\t|"
-        if listing:
-            layout = find_listing(data, separators, expected)
-        else:
-            layout = Listing(data, find_header(data, separators, expected))
-        if check_header is not None:
-            check_header(layout.header.names)
-        cells, rows = read_rows(layout.text, layout.header)
+        layout = lay_out(data)
+        cells, rows = read_rows(layout.text, layout.header, work)
         doubt = find_doubt(layout) if listing else ""
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise ValueError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None  # a preview's has it already
     except ImportError as error:
         raise ImportError(f"{path}: {error}") from None
     except MemoryError as error:
@@ -323,6 +352,35 @@ def read_table(
     )
 
 
+def _look_ahead(
+    path: str,
+    lay_out: Callable[[bytes], Listing],
+    preview: Callable[[Table], object] | None,
+    work: Work,
+    start: bytes,
+) -> Need | None:
+    """Refuse a large file whose `start` is past a limit. If it is delimited text, tell what its lines will need."""
+    if start.startswith(b"PAR1") or is_zip(start) or is_fits(start):
+        return None
+    text = first_lines(start[:_START_BYTES])
+    if (count := text.count(b"\n")) <= HEADER_WITHIN or text_format(text):
+        return None
+    need: Need | None = None
+    try:
+        layout = lay_out(text)
+        names = layout.header.names
+        need = lambda size, lines: size + bytes_beside(size, lines, len(names), work)  # noqa: E731
+        if preview is not None and count > MAX_CATEGORIES:
+            cells, rows = read_rows(layout.text, layout.header, lambda *_: 0)
+            notation = find_notation(cells, "," if layout.header.separator == ";" else ".")
+            preview(Table(path, names, cells, rows, notation, typed=False, notes=[]))
+    except LimitError as error:
+        raise ValueError(re.sub(r"has (?=[\d,]+ different texts, and)", "has at least ", str(error))) from None
+    except ValueError:  # the whole file decides: the start may end inside quotes, or lack what settles a doubt
+        pass
+    return need
+
+
 def _skipped(layout: Listing, rows: NDArray[np.int64]) -> list[str]:
     counts = {
         f"above the {'header' if layout.has_header else 'numbers'}": layout.header.records_above,
@@ -341,13 +399,13 @@ def _is_parquet(data: bytes) -> bool:
     return data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\x00" in data[:1024])
 
 
-def _read_parquet(data: bytes) -> Columns:
+def _read_parquet(data: bytes, work: Work) -> Columns:
     import pyarrow.parquet
 
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-        _check_parquet(file.metadata)
-        table = file.read()
+        _check_parquet(file.metadata, work)
+        table = file.read(use_threads=not has_address_limit())
         table.validate(full=True)
     except MemoryError:
         raise
@@ -360,12 +418,17 @@ def _read_parquet(data: bytes) -> Columns:
     return Columns(_names_of(table), [column.combine_chunks() for column in table.columns], [""] * table.num_columns)
 
 
-def _check_parquet(metadata: Any) -> None:
+def _check_parquet(metadata: Any, work: Work) -> None:
     """A run of equal values takes a few bytes in the file, and eight each once it is read."""
     rows, width = metadata.num_rows, metadata.num_columns
     check_columns(width)
     stored = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
-    needed = max(stored, 8 * rows * width) + 8 * rows  # and the rows' numbers
+    _require_room(rows, width, work, cells=max(stored, 8 * rows * width))
+
+
+def _require_room(rows: int, width: int, work: Work, *, cells: int = 0) -> None:
+    """For a table of declared types. `cells` yet to be read are held twice, until their pieces are joined."""
+    needed = with_overhead(cells + max(cells, work(rows, width)) + 8 * rows)  # and the rows' numbers
     require_memory(needed, f"{rows:,} rows of {width:,} cells need", "use fewer rows or columns")
 
 

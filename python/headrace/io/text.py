@@ -28,6 +28,15 @@ def to_utf8(data: bytes, notes: list[str]) -> bytes:
     return data.removesuffix(b"\x1a")  # the end-of-file mark of DOS programs
 
 
+def first_lines(start: bytes) -> bytes:
+    """As `to_utf8`, for the whole lines at the start of a file. What this refuses, that would too."""
+    if charset := _evident_charset(start):
+        start = start.decode(charset, errors="ignore").encode()
+    end = max(start.rfind(b"\n"), start.rfind(b"\r")) + 1
+    text = to_utf8(start[:end] or start.decode("ascii", errors="ignore").encode(), [])
+    return text if end else b""
+
+
 def _evident_charset(data: bytes) -> str | None:
     for mark, charset in _BYTE_ORDER_MARKS.items():
         if data.startswith(mark):
