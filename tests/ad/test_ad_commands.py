@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from headrace import _processor
 from headrace.bench import _ad_cases as cases
-from headrace.bench import _processor
 from headrace.bench import ad as bench
 from headrace.cli import main
 from headrace.cli.demo_film import span_film

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.bench import _kernel_data, _kernel_sparse, _linalg_matrix, _processor, linalg
+from headrace import _processor
+from headrace.bench import _kernel_data, _kernel_sparse, _linalg_matrix, linalg
 from headrace.bench import kernel as bench
 from headrace.bench._kernel_oracle import exact_dmmv
 from oracle import Formula, relative_error

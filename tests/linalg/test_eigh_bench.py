@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.bench import _eigh_cusolver, _eigh_data, _processor
+from headrace import _processor
+from headrace.bench import _eigh_cusolver, _eigh_data
 from headrace.bench import eigh as bench
 from headrace.cli import main
 

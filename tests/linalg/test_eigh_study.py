@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.bench import _processor
+from headrace import _processor
 from headrace.cli import main
 from headrace.linalg import _study
 from headrace.plot import error_against_time, time_over_settings

@@ -5,10 +5,11 @@ import json
 import pytest
 
 import headrace as hr
+from headrace import _processor
 from headrace.bench import _moments_balance_cases as balance_cases
 from headrace.bench import _moments_flow_cases as flow_cases
 from headrace.bench import _moments_inversion_cases as inversion_cases
-from headrace.bench import _moments_trial, _processor
+from headrace.bench import _moments_trial
 from headrace.bench import moments as bench
 from headrace.cli import main
 

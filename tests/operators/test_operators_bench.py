@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 import headrace as hr
+from headrace import _processor
 from headrace.bench import _operators_cases as cases
 from headrace.bench import _operators_data as data
-from headrace.bench import _operators_trial, _processor
+from headrace.bench import _operators_trial
 from headrace.bench import operators as bench
 from headrace.cli import main
 

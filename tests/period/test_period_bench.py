@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from headrace.bench import _period_baselines, _processor
+from headrace import _processor
+from headrace.bench import _period_baselines
 from headrace.bench import period as bench
 from headrace.cli import main
 

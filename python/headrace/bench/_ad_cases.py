@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace._processor import SETTLE_SECONDS, Array, installed
 from headrace.bench._ad_coloured import coloured_jacobian
 from headrace.bench._ad_problems import PROBLEMS, Grid, Problem
 from headrace.bench._cases import Conditions
 from headrace.bench._measurement import Measurement
-from headrace.bench._processor import SETTLE_SECONDS, Array, installed
 
 GPU_ENTRIES, CPU_ENTRIES = 2**26, 2**22
 JACOBIAN_SIDE, SOLVE_SIDES = 2048, (511, 2047)

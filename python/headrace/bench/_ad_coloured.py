@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array
 from headrace.bench._ad_problems import Problem
-from headrace.bench._processor import Array
 
 
 def _offsets(problem: Problem) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.bench._processor import Array
+from headrace._processor import Array
 
 At = Callable[[int, int], Array]
 """The solution at each node plus an offset."""

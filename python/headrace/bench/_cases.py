@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+from headrace._processor import Processor, choose_processor
 from headrace.bench._arguments import check_arguments
 from headrace.bench._measurement import Measurement
-from headrace.bench._processor import Processor, choose_processor
 
 Trial = TypeVar("Trial")
 

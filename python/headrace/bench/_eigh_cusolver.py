@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from ctypes import byref, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
-from headrace.bench._processor import Array, Processor
+from headrace._processor import Array, Processor
 
 XSYEV = "XsyevBatched"
 SYEVJ = "syevjBatched"

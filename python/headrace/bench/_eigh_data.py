@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from headrace.bench._processor import Array, Processor
+from headrace._processor import Array, Processor
 
 # How much of a batch is checked: a few milliseconds' work on a GPU, and a few tens on a CPU.
 _GPU_SAMPLE_ENTRIES = 1 << 24

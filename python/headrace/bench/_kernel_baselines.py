@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array, Processor, installed
 from headrace.bench._kernel_data import Problem
-from headrace.bench._processor import Array, Processor, installed
 
 GPU_BLOCK_ENTRIES = 2**29  # Larger blocks are no faster.
 CPU_BLOCK_ENTRIES = (2**16, 2**18, 2**20, 2**22, 2**24)  # From one core's L2 cache to beyond the shared L3.

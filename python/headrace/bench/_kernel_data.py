@@ -5,7 +5,7 @@ from types import ModuleType
 
 import numpy as np
 
-from headrace.bench._processor import Array, Processor
+from headrace._processor import Array, Processor
 
 TEST_ROWS = 10_000
 WILD_FACTOR = 1e3  # Hundreds of sigmas out: beyond what distances from half-precision operands can serve.

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from headrace.bench._processor import Array, Processor
+from headrace._processor import Array, Processor
 
 # Entries of K in a block: 2 GB on a GPU, which hides the launches; 8 MB on a CPU, which stays in cache.
 GPU_BLOCK_ENTRIES = 2**28

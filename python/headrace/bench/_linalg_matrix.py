@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import headrace as hr
-from headrace.bench._processor import Array, Processor
+from headrace._processor import Array, Processor
 
 BLOCK_ROWS = 512  # A quarter of a gigabyte at order 60000: large enough to hide the launches.
 RANK = 256  # Of the random part: a hundredth of the factorisation's work, and it outweighs the identity.

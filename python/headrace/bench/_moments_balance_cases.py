@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array
 from headrace.bench import _moments_balance_oracle as oracle
 from headrace.bench import _moments_baselines as baselines
 from headrace.bench import _moments_data as data
 from headrace.bench._measurement import Measurement
 from headrace.bench._moments_oracle import Values
 from headrace.bench._moments_trial import Figure, Trial, sample
-from headrace.bench._processor import Array
 
 SYSTEMS = 100_000
 END = 6.0

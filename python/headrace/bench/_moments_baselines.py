@@ -4,8 +4,8 @@ import itertools
 import math
 from typing import Any
 
+from headrace._processor import Array
 from headrace.bench._moments_oracle import exponents, row_of
-from headrace.bench._processor import Array
 
 _EIGH_BATCH = 16_384  # cuSOLVER asks for a quarter of a megabyte of workspace for each matrix.
 _TINY = 1e-12

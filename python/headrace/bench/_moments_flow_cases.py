@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array
 from headrace.bench import _moments_baselines as baselines
 from headrace.bench import _moments_data as data
 from headrace.bench import _moments_flow_oracle as flow_oracle
@@ -15,7 +16,6 @@ from headrace.bench import _moments_oracle as oracle
 from headrace.bench._measurement import Measurement
 from headrace.bench._moments_oracle import Values
 from headrace.bench._moments_trial import Figure, Trial
-from headrace.bench._processor import Array
 
 CELLS = (1_000_000, 10_000_000)
 STEPS = 100

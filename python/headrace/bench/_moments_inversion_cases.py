@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array, Processor
 from headrace.bench import _moments_baselines as baselines
 from headrace.bench import _moments_data as data
 from headrace.bench import _moments_oracle as oracle
 from headrace.bench._measurement import Measurement
 from headrace.bench._moments_trial import Figure, Trial, in_threads, sample
-from headrace.bench._processor import Array, Processor
 
 CELLS = 10_000_000
 BLOCK = 250_007  # Distinct random cells, which are repeated to fill a batch.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array, Processor, installed
 from headrace.bench._measurement import Measurement
 from headrace.bench._moments_oracle import Values
-from headrace.bench._processor import Array, Processor, installed
 
 _QUEUED_CALLS = 10
 _SAMPLED_CELLS = 200

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import headrace as hr
-from headrace.bench._processor import Array, Processor
+from headrace._processor import Array, Processor
 
 _SKETCH_COLUMNS = 48  # Well above the rank of any input here.
 _RANK_TOLERANCE = 1e-10

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace.bench._processor import Array, Processor
+from headrace._processor import Array, Processor
 
 Values: TypeAlias = NDArray[np.float64]
 

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from headrace._processor import SETTLE_SECONDS, Array, Result
 from headrace.bench._cases import Conditions
 from headrace.bench._measurement import Measurement
 from headrace.bench._operators_baselines import Algebra, algebra_for
-from headrace.bench._processor import SETTLE_SECONDS, Array, Result
 
 QUERY_REPEATS = 51  # The median of a few calls of 0.1 ms would be noise.
 PATIENCE_SECONDS = 3.0

@@ -12,10 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from headrace._processor import Array, Processor
 from headrace.bench import _period_oracle as oracle
 from headrace.bench._period_data import Batch
 from headrace.bench._period_oracle import Vector
-from headrace.bench._processor import Array, Processor
 
 Spectra: TypeAlias = Callable[[], Sequence[Array]]
 Timed: TypeAlias = tuple[float, Sequence[Array]]

@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array, Processor, choose_processor, installed
 from headrace.bench import _eigh_cusolver as cusolver
 from headrace.bench._arguments import check_arguments
 from headrace.bench._eigh_data import gaussian, mixed, ratios
 from headrace.bench._measurement import Measurement
-from headrace.bench._processor import Array, Processor, choose_processor, installed
 
 __all__ = ["run"]
 

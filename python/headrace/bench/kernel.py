@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array, Processor, choose_processor, installed
 from headrace.bench._arguments import check_arguments
 from headrace.bench._kernel_baselines import blockwise_dmmv, nystroem_ridge
 from headrace.bench._kernel_data import SHAPES, Problem, Shape, draw_problem, make_problem
 from headrace.bench._kernel_oracle import exact_dmmv
 from headrace.bench._kernel_sparse import blockwise_sparse_dmmv, exact_sparse_dmmv, make_sparse_problem
 from headrace.bench._measurement import Measurement
-from headrace.bench._processor import Array, Processor, choose_processor, installed
 
 __all__ = ["run"]
 

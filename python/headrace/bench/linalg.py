@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array, Processor, choose_processor
 from headrace.bench._arguments import check_arguments
 from headrace.bench._linalg_matrix import Matrix
 from headrace.bench._measurement import Measurement
-from headrace.bench._processor import Array, Processor, choose_processor
 
 __all__ = ["run"]
 

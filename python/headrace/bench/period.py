@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
+from headrace._processor import Array, Processor
 from headrace.bench import _period_baselines as baselines
 from headrace.bench import _period_oracle as oracle
 from headrace.bench._cases import Cases
@@ -17,7 +18,6 @@ from headrace.bench._measurement import Measurement
 from headrace.bench._period_baselines import Baseline, Frequencies
 from headrace.bench._period_data import Batch, Workload
 from headrace.bench._period_oracle import Curve, Vector
-from headrace.bench._processor import Array, Processor
 
 __all__ = ["run"]
 

@@ -96,7 +96,7 @@ def _matrices(batch: int, size: int, dtype: str) -> AnyArray:
 
 def _placed(a: AnyArray, device: str | None) -> tuple[AnyArray, str | None]:
     """On the GPU if that is the device, so that the solver is timed and not the link. Or a note on why not."""
-    from headrace.bench._processor import choose_processor
+    from headrace._processor import choose_processor
 
     try:
         processor = choose_processor(device or "auto")

@@ -25,7 +25,7 @@ from headrace._config import DeviceLike, MemoryLike
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from headrace.bench._processor import Processor
+    from headrace._processor import Processor
 
 _DISTINCT_CELLS = 4099  # They repeat. A prime, so that a chunk in the wrong place does not pass for the right one.
 _BLOCK_CELLS = 8 * _DISTINCT_CELLS  # Filled or verified at a time.
@@ -318,7 +318,7 @@ class _Timer:
 
 def _holder(device: str) -> Processor | None:
     """The library that keeps arrays on this GPU."""
-    from headrace.bench._processor import choose_processor
+    from headrace._processor import choose_processor
 
     try:
         return choose_processor(device)

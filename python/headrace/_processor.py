@@ -1,4 +1,4 @@
-"""Where a benchmark's arrays live, and how a call on them is timed."""
+"""Where the arrays of a benchmark, a sweep or a study live, and how a call on them is timed."""
 
 import importlib
 import os
@@ -14,7 +14,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-import headrace as hr
+from headrace._info import info
+from headrace._memory import empty_cache
 
 # A NumPy, torch or CuPy array. The benchmarks keep to operations that the three spell alike.
 Array: TypeAlias = Any
@@ -51,11 +52,11 @@ class Processor:
     @property
     def hardware(self) -> str:
         """The name to print beside a time."""
-        info = hr.info()
+        found = info()
         name = (
-            info.gpus[_gpu_index(self.device)].name
+            found.gpus[_gpu_index(self.device)].name
             if self.on_gpu
-            else f"{_cpu_name()}, {info.threads} threads, {info.simd}"
+            else f"{_cpu_name()}, {found.threads} threads, {found.simd}"
         )
         return name + (f" (on {', '.join(self.workers)})" if len(self.workers) > 1 else "")
 
@@ -101,7 +102,7 @@ class Processor:
 
     def release(self) -> None:
         """Give cached memory back, so that one case does not crowd the next."""
-        hr.empty_cache()
+        empty_cache()
 
     def time(self, call: Callable[[], Result], repeats: int) -> tuple[float, Result]:
         """Return the median time of `repeats` calls that follow a warm-up, and the last result."""
@@ -234,12 +235,12 @@ def choose_processor(device: str) -> Processor:
 
 
 def _holder(device: str) -> Processor:
-    if device == "cpu" or (device == "auto" and not hr.info().gpus):
+    if device == "cpu" or (device == "auto" and not info().gpus):
         return Processor()
     device = "cuda:0" if device in ("auto", "cuda") else device
-    info = hr.info()
-    if _gpu_index(device) >= len(info.gpus):
-        raise RuntimeError(f'bench: there is no {device} ({info.gpu_status}). Pass device "cpu".')
+    found = info()
+    if _gpu_index(device) >= len(found.gpus):
+        raise RuntimeError(f'bench: there is no {device} ({found.gpu_status}). Pass device "cpu".')
     if (torch := installed("torch")) and torch.cuda.is_available():
         return _TorchGpu(torch, device)
     if cupy := installed("cupy"):
