@@ -1,4 +1,4 @@
-"""The examples, the demo's film, and the logic of the benchmark on problems that take no time."""
+"""The examples, and the logic of the benchmark on problems that take no time."""
 
 import runpy
 from pathlib import Path
@@ -9,7 +9,6 @@ from headrace import _processor
 from headrace.bench import _ad_cases as cases
 from headrace.bench import ad as bench
 from headrace.cli import main
-from headrace.cli.demo_film import span_film
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "ad"
 ROWS = {
@@ -30,12 +29,6 @@ ROWS = {
 def test_the_examples(here, capsys, name, error):
     runpy.run_path(str(EXAMPLES / f"{name}.py"))
     assert capsys.readouterr().out.endswith(f"largest error {error}\n")
-
-
-def test_the_demo_spans_a_film(here, tmp_path):
-    film = span_film(tmp_path / "film.png", lambda *_: None)
-    assert film.residual < 1e-8 and film.steps <= 8
-    assert Path(film.plot).read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
-"""`headrace moments`, the pictures, and the parts of the demo and the examples that are programs."""
+"""`headrace moments`, the pictures, and the examples that are programs."""
 
 import csv
-import importlib.util
 import json
 import runpy
 import shutil
@@ -114,12 +113,6 @@ def test_the_options_of_a_sweep(cli, options, expected):
 def test_sweep_refuses(cli, options, message):
     Path("sweep.csv").write_text("earlier")
     assert message in cli.refuses(f"{SWEEP} {options}")
-
-
-@pytest.mark.skipif(importlib.util.find_spec("plotnine") is None, reason="the diamonds come with plotnine")
-def test_the_demo_crosses_the_jets(cli):
-    jets = cli.json("demo")["jets"]
-    assert jets["mass_change"] < 1e-12 and jets["steps"] == 3000 and is_png("demo-output/jets.png")
 
 
 def test_the_bubble_example(cli, main_device, monkeypatch):

@@ -39,11 +39,21 @@ def surface_and_residuals(
     figure.suptitle(title, parse_math=False)
     places = figure.add_gridspec(1, 2, width_ratios=(3, 2))
     surface: Any = figure.add_subplot(places[0], projection="3d")
-    surface.plot_surface(*np.meshgrid(xs, ys, indexing="ij"), heights, cmap="viridis", rcount=128, ccount=128)
+    surface.plot_surface(
+        *np.meshgrid(xs, ys, indexing="ij"),
+        heights,
+        cmap="viridis",
+        rcount=128,
+        ccount=128,
+        linewidth=0,
+        antialiased=False,
+    )
+    surface.view_init(elev=42, azim=-50)
+    surface.locator_params(nbins=4)
     surface.set(title="Solution", xlabel="x", ylabel="y", zlabel="u")
     history = figure.add_subplot(places[1])
     history.semilogy(residuals, "o-")
-    history.set(title="Newton's method", xlabel="Step", ylabel="max |F|")
+    history.set(title="Newton's method", xlabel="Step", ylabel="Largest residual, max |F|")
     history.locator_params(axis="x", integer=True)
     history.grid(alpha=0.3)
     return figure

@@ -1,14 +1,12 @@
-"""The part of `headrace demo` that learns a flow: a street of vortices in a sheared stream."""
+"""A flow learned from its inflow: a street of vortices in a sheared stream."""
 
 import time
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import headrace as hr
-from headrace.cli.terminal import Progress
+from headrace.cli.demo.shared import Outcome, duration
 
 Array = NDArray[np.float64]
 
@@ -18,16 +16,6 @@ _SIZE = 2.0, 1.0
 _PICTURE = 120, 60
 _VORTICES = 4
 _CORE = 0.2
-
-
-class LearnedFlow(NamedTuple):
-    runs: int
-    nodes: int
-    test_error: float
-    error_between_nodes: float
-    divergence: float
-    seconds: float
-    plot: str
 
 
 def _velocity(speed: Array, shear: Array, points: Array) -> Array:
@@ -43,12 +31,10 @@ def _velocity(speed: Array, shear: Array, points: Array) -> Array:
     return np.stack([u, v], axis=-1)
 
 
-def learn_flow(picture: Path, progress: Progress) -> LearnedFlow:
+def learn_flow() -> Outcome:
     """Learn the field at scattered nodes from the inflow, and draw a new run's on a grid between them."""
-    from headrace.io import check_output, whole_file
     from headrace.plot import truth_prediction_error
 
-    check_output(picture)
     random = np.random.default_rng(0)
     nodes = random.uniform(-0.05, np.add(_SIZE, 0.05), (_NODES, 2))
     speed, shear = random.uniform([0.5, -1], [1.5, 1], (_RUNS + _TEST_RUNS, 2)).T
@@ -59,7 +45,7 @@ def learn_flow(picture: Path, progress: Progress) -> LearnedFlow:
     geometry = hr.operators.DivergenceFree(nodes)
     model = hr.operators.KernelOperator(shape="fixed").fit(inflow[:_RUNS], fields[:_RUNS], nodes=geometry)
     seconds = time.perf_counter() - start
-    test_error = model.error(inflow[_RUNS:], fields[_RUNS:])
+    error = model.error(inflow[_RUNS:], fields[_RUNS:])
 
     x, y = (np.linspace(0, length, count) for length, count in zip(_SIZE, _PICTURE, strict=True))
     grid = np.stack(np.meshgrid(x, y), axis=-1)
@@ -67,12 +53,15 @@ def learn_flow(picture: Path, progress: Progress) -> LearnedFlow:
     between, at_nodes = geometry.at(points), model.predict(inflow[-1:])[0]
     predicted, gradient = between(at_nodes), between.jacobian(at_nodes)
     truth = _velocity(speed[-1:], shear[-1:], points)[0]
-    error = float(np.linalg.norm(predicted - truth) / np.linalg.norm(truth))
+    between_error = float(np.linalg.norm(predicted - truth) / np.linalg.norm(truth))
     divergence = float(np.abs(np.trace(gradient, axis1=1, axis2=2)).max() / np.abs(gradient).max())
 
-    progress("drawing", 0, 0)
-    title = f"The flow of a new inflow, learned from {_RUNS:,} runs on {_NODES:,} scattered nodes"
-    figure = truth_prediction_error(x, y, truth.reshape(grid.shape), predicted.reshape(grid.shape), title=title)
-    with whole_file(picture) as file:
-        figure.savefig(file, format="png")
-    return LearnedFlow(_RUNS, _NODES, test_error, error, divergence, seconds, str(picture))
+    title = f"The flow for a new inflow, learned from {_RUNS:,} generated runs on {_NODES:,} nodes"
+    return Outcome(
+        problem=f"a vortex street from its inflow, learned from {_RUNS:,} generated runs on {_NODES:,} nodes",
+        time=f"{duration(seconds)} to search and fit",
+        check=f"{error:.1e} relative on {_TEST_RUNS} new runs; "
+        f"{between_error:.1e} between the nodes, with divergence {divergence:.1e}",
+        numbers={"seconds": seconds, "error": error, "error_between_nodes": between_error, "divergence": divergence},
+        figure=truth_prediction_error(x, y, truth.reshape(grid.shape), predicted.reshape(grid.shape), title=title),
+    )

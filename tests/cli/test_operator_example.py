@@ -1,4 +1,4 @@
-"""The learned flow of the demo, its picture, and the example of operator learning."""
+"""The picture of a learned flow, and the example of operator learning."""
 
 import runpy
 import sys
@@ -7,19 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import headrace as hr
-from headrace.cli.demo_flow import learn_flow
 from headrace.plot import truth_prediction_error
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "operators" / "traveling_waves.py"
-
-
-@pytest.mark.filterwarnings("error::UserWarning")
-def test_the_demo_learns_a_flow(tmp_path, main_device):
-    with hr.config(device=main_device):
-        flow = learn_flow(tmp_path / "flow.png", lambda *_: None)
-    assert flow.test_error < 1e-4 and flow.error_between_nodes < 1e-3 and flow.divergence < 1e-9
-    assert Path(flow.plot).read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_picture_of_an_exact_prediction(tmp_path):
