@@ -72,6 +72,7 @@ class Dual {
   Dual(double value, DType dtype);
   /// A constant, from a copy of `values`. Integers become float64.
   Dual(const ArrayView& values);  // NOLINT(google-explicit-constructor)
+  /// For the library's own use.
   explicit Dual(State state);
 
   const Shape& shape() const;
@@ -118,6 +119,7 @@ class Dual {
   /// For a form in (u, v) of n unknowns each that is linear in v: the d with H[n:, :n] d = -g[n:].
   Array solve_weak_form(const Context& context = {}) const;
 
+  /// For the library's own use.
   const State& state() const { return *state_; }
 
  private:

@@ -22,6 +22,7 @@ class Dirichlet {
   /// A mask on the host. Nodes within 1e-8 h of the boundary are outside.
   Array inside() const;
 
+  // For the library's own use.
   class Geometry;
   Geometry& geometry() const { return *geometry_; }
 

@@ -36,6 +36,7 @@ class Plan {
   /// None if it is fused. Otherwise it works operation by operation, for this reason.
   const std::optional<std::string>& why_not_fused() const;
 
+  // For the library's own use.
   class Parts;
   explicit Plan(std::shared_ptr<Parts> parts) : parts_(std::move(parts)) {}
 

@@ -41,7 +41,7 @@ class Reconstruction {
   Array indices() const;
   /// How many polynomials each point's stencil can tell apart, int64 on the host. Grids lose some.
   Array rank(const Context& context = {}) const;
-  Index polynomials() const;
+  Index n_polynomials() const;
 
   static constexpr double kLargeWeight = 100;
   /// The points at which a weight passes that, and so magnifies the values' errors: those outside the nodes, and those

@@ -21,7 +21,7 @@ enum class EighMethod : std::uint8_t {
   basis_kept,  ///< Only in a report.
 };
 
-enum class EighStatus : std::uint8_t { fine, not_converged, not_finite, overflow, outside_domain };
+enum class EighStatus : std::uint8_t { ok, not_converged, not_finite, overflow, outside_domain };
 
 struct EighOptions {
   /// Read the upper triangle.

@@ -1,4 +1,4 @@
-// The whole public API, but for headrace/mpi.h, which needs MPI.
+// The whole public API, but for headrace/mpi.h, which needs MPI, and headrace/moments_cell.h, which stands alone.
 #pragma once
 
 #include "headrace/ad.h"

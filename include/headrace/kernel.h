@@ -22,6 +22,7 @@ enum class Family : std::uint8_t {
   precomputed
 };
 
+// These two are for the library's own use, and the order of `Family` is no part of the API.
 constexpr bool is_distance(Family family) { return family < Family::linear; }
 /// Whether the entries of K come from the caller.
 constexpr bool is_given(Family family) { return family >= Family::custom; }
@@ -50,8 +51,8 @@ struct DmmvTerms {
 
 /// Of a sum over K, with respect to the kernel's settings.
 struct Gradient {
-  Array log_sigma;  ///< Shaped as sigma, in float64 on the host. Absent for a dot-product kernel.
-  Array z;          ///< (m, d).
+  Array grad_log_sigma;  ///< Shaped as sigma, in float64 on the host. Absent for a dot-product kernel.
+  Array grad_z;          ///< (m, d).
 };
 
 /// Returns k(rows, centers) in either precision, on the host or where X lies. So do its arguments, which are valid

@@ -27,7 +27,7 @@ Index host_memory_size();
 void empty_cache();
 
 /// As `Array::empty` on the host, but its memory waits for reuse when it is let go, until `empty_cache`. A loop of
-/// calls then does not pay for the first touch of fresh pages.
+/// calls then does not pay for the first touch of fresh pages. For the library's own use.
 Array recycled_empty(const Shape& shape, DType dtype);
 
 }  // namespace hr

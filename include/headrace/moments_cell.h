@@ -6,6 +6,7 @@
 
 namespace hr::moments {
 
+// `cell` and `scalars` are for the library's own use.
 namespace cell {
 using namespace scalars;
 #include "headrace/detail/moments_math-inl.h"

@@ -54,7 +54,7 @@ struct EvolveOptions {
   std::optional<double> atol;
   double first_step = 1e-5;
   Index max_steps = 1'000'000;
-  double start = 0;
+  double t_start = 0;
 };
 
 /// All but the first two have one element for each system.

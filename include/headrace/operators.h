@@ -93,7 +93,7 @@ struct Candidate : Parameters {
 
 /// What a fit found.
 struct Summary : Parameters {
-  Index runs = 0;
+  Index n_runs = 0;
   Shape input_shape;  ///< Of one run.
   Shape output_shape;
   std::vector<double> singular_values;  ///< As many as the inputs' rank.
@@ -108,7 +108,8 @@ struct Summary : Parameters {
   /// The candidates that the search left out because they did not fit the budget.
   Index skipped = 0;
 
-  double density() const { return static_cast<double>(kernel_nnz) / static_cast<double>(runs * runs); }
+  double density() const { return static_cast<double>(kernel_nnz) / static_cast<double>(n_runs * n_runs); }
+  Index rank() const { return std::ssize(singular_values); }
 };
 
 /// How like the training inputs each query is. With a gate below 1 or no neighbor, a prediction fades to the mean.
@@ -128,7 +129,7 @@ struct Prediction {
 };
 
 /// The gradient is over (log radius, log(nugget - 1e-12), the encoded log-scales, log residual_ratio).
-struct Objective {
+struct ObjectiveValue {
   double value = 0;
   std::vector<double> gradient;
 };
@@ -160,8 +161,8 @@ class KernelOperator {
   double error(const Runs& test, const Context& context = {}, QueryInfo* info = nullptr) const;
 
   /// The restricted likelihood, and the error on validation runs, at the fitted parameters. `y` is as `fit` had it.
-  Objective objective(const ArrayView& y, double density_penalty = 0, const Context& context = {}) const;
-  Objective validation_objective(const ArrayView& y, const Runs& validation, const Context& context = {}) const;
+  ObjectiveValue objective(const ArrayView& y, double density_penalty = 0, const Context& context = {}) const;
+  ObjectiveValue validation_objective(const ArrayView& y, const Runs& validation, const Context& context = {}) const;
 
   bool is_fitted() const { return fitted_ != nullptr; }
   const Summary& summary() const;
@@ -189,7 +190,7 @@ struct CostOptions {
 };
 
 struct CostRow {
-  Index runs = 0;
+  Index N = 0;        // NOLINT(readability-identifier-naming): the number of runs, under its column's name
   std::string model;  ///< fixed_no_poly, trainable_no_poly, fixed_affine or trainable_affine.
   int n_z = 0;
   std::string ordering;

@@ -45,7 +45,7 @@ Grid autofrequency(std::span<const double> t, const AutofrequencyOptions& option
 struct AutoperiodOptions {
   double frequency_factor = 1;
   Index minimum_n_transit = 3;
-  Bounds bounds;
+  std::optional<double> minimum_period, maximum_period;
 };
 
 /// astropy's grid for box least squares. It runs from short periods to long ones, so `df` is negative.

@@ -1,7 +1,8 @@
-// What follows a period search, for one curve on the host: false alarms, fitted models and a transit's statistics.
+// What follows a period search, on the host: false alarms, fitted models, refined peaks and a transit's statistics.
 #pragma once
 
 #include <array>
+#include <variant>
 
 #include "headrace/period.h"
 
@@ -20,13 +21,31 @@ enum class FalseAlarm : std::uint8_t { baluev, davies, naive, single };
 /// The logarithm of the chance that noise gives a Lomb-Scargle peak of `z`, for one term and a fitted mean.
 double log10_fap(const CurveReport& curve, double z, Normalization normalization = Normalization::standard,
                  FalseAlarm method = FalseAlarm::baluev);
+/// That chance itself.
+double false_alarm_probability(const CurveReport& curve, double z,
+                               Normalization normalization = Normalization::standard,
+                               FalseAlarm method = FalseAlarm::baluev);
 /// The peak that has this chance.
 double false_alarm_level(const CurveReport& curve, double probability,
                          Normalization normalization = Normalization::standard, FalseAlarm method = FalseAlarm::baluev);
 
-/// For a bootstrap: (y, dy) pairs drawn with replacement, as matrices with a row for each trial from `first` on. With
-/// the curve's times they make one batch.
-std::pair<Array, Array> resample(const Series& curve, Index first, Index trials, std::uint64_t random_state);
+/// A search, named by its options.
+using AnySearch = std::variant<LombScargleOptions, BlsOptions, EntropyOptions, PdmOptions>;
+
+struct BootstrapOptions {
+  Index n_bootstraps = 1000;
+  std::optional<std::uint64_t> random_state;
+};
+
+/// For any search, by a bootstrap that keeps the times and draws (y, dy) pairs with replacement: the share of the drawn
+/// curves whose best peak is as good as each `z`. The curve's numbers must all be finite.
+std::vector<double> false_alarm_probability(const Series& curve, std::span<const double> z, const AnySearch& options,
+                                            const SearchOptions& search = {}, const BootstrapOptions& bootstrap = {},
+                                            const Context& context = {});
+/// The peaks that have these chances.
+std::vector<double> false_alarm_level(const Series& curve, std::span<const double> probability,
+                                      const AnySearch& options, const SearchOptions& search = {},
+                                      const BootstrapOptions& bootstrap = {}, const Context& context = {});
 
 /// c + sum over h of a_h sin(2 pi h phase) + b_h cos(2 pi h phase).
 struct Harmonics {
@@ -64,15 +83,10 @@ std::vector<std::uint8_t> transit_mask(std::span<const double> t, const Transit&
 /// The curve's mean in or out of transit, at each of the times `at`.
 std::vector<double> box_model(const Series& curve, const Transit& transit, std::span<const double> at);
 
-/// One of the `Peaks` of `bls`.
-struct BoxPeak {
-  double frequency = 0, step = 0, value = 0;
-  double q = 0, phi0 = 0, depth = 0, depth_err = 0, duration = 0, transit_time = 0;
-};
-
-/// Moves a peak off its grids of frequency, width and phase, to where the fit is best. It never makes the fit worse.
-/// `options` are the search's, for its objective and sign.
-BoxPeak refine(const Series& curve, const BoxPeak& peak, double t_ref, double fdot = 0, const BlsOptions& options = {},
-               const Context& context = {});
+/// The peaks that `bls` was asked for, moved off their grids of frequency, width and phase to where the fit is best. No
+/// fit gets worse, and they keep their order, `index` and `significance`. The other arguments are as `bls` had them,
+/// but the curves must be on the host. It runs on the CPU.
+Peaks refine(const Periodogram& top, const Curves& curves, const BlsOptions& options = {},
+             const SearchOptions& search = {}, const Context& context = {});
 
 }  // namespace hr::period

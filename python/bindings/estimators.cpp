@@ -102,8 +102,6 @@ void bind_model(nb::module_& module) {
       .def_ro("kernel", &Model::kernel)
       .def_prop_ro(
           "centers", [](const Model& model) { return parts_of(model.centers, to_numpy); }, shared)
-      .def_prop_ro(
-          "center_rows", [](const Model& model) { return to_numpy_or_none(model.center_rows); }, shared)
       .def_prop_ro("features", [](const Model& model) { return model.centers.cols(); })
       .def_prop_ro(
           "coef", [](const Model& model) { return to_numpy(model.coef); }, shared)
@@ -216,7 +214,6 @@ void bind_tuning(nb::module_& module) {
   nb::class_<Tuning>(module, "Tuning")
       .def_ro("options", &Tuning::options)
       .def_ro("value", &Tuning::value)
-      .def_ro("n_iter", &Tuning::n_iter)
       .def_ro("converged", &Tuning::converged);
   bind_tuning_of<KernelRidge>(module);
   bind_tuning_of<KernelRidgeClassifier>(module);

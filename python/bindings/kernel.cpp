@@ -72,7 +72,7 @@ void bind_kernel(nb::module_& module) {
              const Context& context) {
             const Array log_sigma = [&] {
               const GilRelease release;
-              return kernel.mmv_grad(share(x), share(z), view(w), view(v), context).log_sigma;
+              return kernel.mmv_grad(share(x), share(z), view(w), view(v), context).grad_log_sigma;
             }();
             return to_numpy_or_none(log_sigma);
           },

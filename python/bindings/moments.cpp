@@ -163,12 +163,12 @@ void bind_balances(nb::module_& module) {
       "evolve",
       [](const HeldBalance& held, const AnyArray& m, const std::vector<double>& times, int scheme,
          std::optional<double> dt, bool projects, double rtol, std::optional<double> atol, double first_step,
-         Index max_steps, double start, const Context& context) {
+         Index max_steps, double t_start, const Context& context) {
         evolve(held.balance, view(m), times,
-               {static_cast<Scheme>(scheme), dt, projects, rtol, atol, first_step, max_steps, start}, context);
+               {static_cast<Scheme>(scheme), dt, projects, rtol, atol, first_step, max_steps, t_start}, context);
       },
       "balance"_a, "m"_a, "times"_a, "scheme"_a, "dt"_a.none(), "projects"_a, "rtol"_a, "atol"_a.none(), "first_step"_a,
-      "max_steps"_a, "start"_a, "context"_a, WithoutGil());
+      "max_steps"_a, "t_start"_a, "context"_a, WithoutGil());
 }
 
 }  // namespace

@@ -79,7 +79,8 @@ void bind_results(nb::module_& module) {
       .def_ro("density", &Candidate::density)
       .def_ro("validation_error", &Candidate::validation_error);
   nb::class_<Summary, Parameters>(module, "OperatorSummary")
-      .def_ro("runs", &Summary::runs)
+      .def_ro("n_runs", &Summary::n_runs)
+      .def_prop_ro("rank", &Summary::rank)
       .def_prop_ro("input_shape", [](const Summary& summary) { return listed(summary.input_shape); })
       .def_prop_ro("output_shape", [](const Summary& summary) { return listed(summary.output_shape); })
       .def_ro("singular_values", &Summary::singular_values)
@@ -99,7 +100,7 @@ void bind_results(nb::module_& module) {
       .def_ro("sensitive_points", &QueryInfo::sensitive_points)
       .def("unlike", &QueryInfo::unlike);
   nb::class_<CostRow>(module, "CostRow")
-      .def_ro("N", &CostRow::runs)
+      .def_ro("N", &CostRow::N)
       .def_ro("model", &CostRow::model)
       .def_ro("n_z", &CostRow::n_z)
       .def_ro("ordering", &CostRow::ordering)
@@ -157,7 +158,7 @@ void bind_field(nb::module_& module) {
           },
           "context"_a)
       .def_prop_ro("sensitive", &Reconstruction::sensitive)
-      .def_prop_ro("polynomials", &Reconstruction::polynomials);
+      .def_prop_ro("n_polynomials", &Reconstruction::n_polynomials);
   nb::class_<DivergenceFree>(module, "DivergenceFree")
       .def_static(
           "make",
@@ -176,7 +177,7 @@ void bind_field(nb::module_& module) {
       .def("nodes", [](const DivergenceFree& self) { return to_numpy(self.nodes()); });
 }
 
-std::pair<double, std::vector<double>> as_pair(Objective objective) {
+std::pair<double, std::vector<double>> as_pair(ObjectiveValue objective) {
   return {objective.value, std::move(objective.gradient)};
 }
 

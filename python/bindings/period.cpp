@@ -1,4 +1,5 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -130,23 +131,26 @@ void bind_options(nb::module_& module) {
            "kind"_a, "nbins"_a.none(), "dphi"_a.none(), "statistic"_a);
 }
 
-nb::dict fields_of(const Peaks& peaks) {
-  const Boxes& boxes = peaks.boxes;
+std::vector<std::pair<const char*, Array*>> named_fields(Peaks& peaks) {
+  Boxes& boxes = peaks.boxes;
+  return {{"frequency", &peaks.frequency},
+          {"period", &peaks.period},
+          {"value", &peaks.value},
+          {"index", &peaks.index},
+          {"significance", &peaks.significance},
+          {"step", &peaks.step},
+          {"q", &boxes.q},
+          {"phi0", &boxes.phi0},
+          {"depth", &boxes.depth},
+          {"depth_err", &boxes.depth_err},
+          {"duration", &boxes.duration},
+          {"transit_time", &boxes.transit_time}};
+}
+
+nb::dict fields_of(Peaks peaks) {
   nb::dict fields;
-  for (const auto& [name, array] :
-       std::initializer_list<std::pair<const char*, const Array&>>{{"frequency", peaks.frequency},
-                                                                   {"period", peaks.period},
-                                                                   {"value", peaks.value},
-                                                                   {"index", peaks.index},
-                                                                   {"significance", peaks.significance},
-                                                                   {"step", peaks.step},
-                                                                   {"q", boxes.q},
-                                                                   {"phi0", boxes.phi0},
-                                                                   {"depth", boxes.depth},
-                                                                   {"depth_err", boxes.depth_err},
-                                                                   {"duration", boxes.duration},
-                                                                   {"transit_time", boxes.transit_time}}) {
-    if (array) fields[name] = nb::cast(to_numpy(array));
+  for (const auto& [name, array] : named_fields(peaks)) {
+    if (*array) fields[name] = nb::cast(to_numpy(*array));
   }
   return fields;
 }
@@ -248,6 +252,19 @@ void bind_search(nb::module_& module, const char* name) {
       },
       "t"_a, "y"_a, "dy"_a.none(), "out"_a.none(), "offsets"_a.none(), "options"_a, "search"_a, "context"_a,
       WithoutGil());
+  module.def(
+      "bootstrap_false_alarms",
+      [](const SeriesParts& curve, const Vector& values, bool finds_levels, const Options& options,
+         const HeldSearch& held, Index n_bootstraps, std::optional<std::uint64_t> random_state,
+         const Context& context) {
+        const BootstrapOptions bootstrap{n_bootstraps, random_state};
+        return finds_levels ? false_alarm_level(series(curve), span(values), options_of(options), held.options,
+                                                bootstrap, context)
+                            : false_alarm_probability(series(curve), span(values), options_of(options), held.options,
+                                                      bootstrap, context);
+      },
+      "curve"_a, "values"_a, "finds_levels"_a, "options"_a, "search"_a, "n_bootstraps"_a, "random_state"_a.none(),
+      "context"_a, WithoutGil());
 }
 
 void bind_grids(nb::module_& module) {
@@ -261,9 +278,10 @@ void bind_grids(nb::module_& module) {
       "autoperiod",
       [](const Vector& t, const Vector& duration, double frequency_factor, Index minimum_n_transit, Maybe least,
          Maybe most) {
-        return parts_of(autoperiod(span(t), span(duration), {frequency_factor, minimum_n_transit, {least, most}}));
+        return parts_of(autoperiod(span(t), span(duration), {frequency_factor, minimum_n_transit, least, most}));
       },
-      "t"_a, "duration"_a, "frequency_factor"_a, "minimum_n_transit"_a, "least"_a.none(), "most"_a.none());
+      "t"_a, "duration"_a, "frequency_factor"_a, "minimum_n_transit"_a, "minimum_period"_a.none(),
+      "maximum_period"_a.none());
   module.def(
       "transit_grid",
       [](const Vector& t, double rho, double samples_per_peak, double qmin_fac, double qmax_fac, double min_obs,
@@ -278,10 +296,6 @@ void bind_grids(nb::module_& module) {
 void bind_models(nb::module_& module) {
   using TransitParts = std::tuple<double, double, double>;
   module.def("fold", [](const Vector& t, double period, double t0) { return to_vector(fold(span(t), period, t0)); });
-  module.def("resample", [](const SeriesParts& curve, Index first, Index trials, std::uint64_t random_state) {
-    const auto [y, dy] = resample(series(curve), first, trials, random_state);
-    return std::pair(to_numpy(y), to_numpy_or_none(dy));
-  });
   module.def("fit_harmonics",
              [](const SeriesParts& curve, double frequency, const LombScargleOptions& options, double t_ref,
                 double fdot) { return to_vector(fit(series(curve), frequency, options, t_ref, fdot).coefficients); });
@@ -302,16 +316,18 @@ void bind_models(nb::module_& module) {
   module.def("box_model", [](const SeriesParts& curve, const TransitParts& transit, const Vector& at) {
     return to_vector(box_model(series(curve), std::make_from_tuple<Transit>(transit), span(at)));
   });
-  using PeakParts = std::array<double, 9>;
+  // Python holds the peaks, even of a result that was pickled.
   module.def(
-      "refine_box",
-      [](const SeriesParts& curve, const PeakParts& peak, double t_ref, double fdot, const HeldBoxes& held,
-         const Context& context) {
-        const BoxPeak best =
-            refine(series(curve), std::make_from_tuple<BoxPeak>(peak), t_ref, fdot, held.options, context);
-        return PeakParts{best.frequency, best.step,      best.value,    best.q,           best.phi0,
-                         best.depth,     best.depth_err, best.duration, best.transit_time};
+      "refine",
+      [](const AnyArray& t, const AnyArray& y, const OptionalArray& dy, const std::optional<VectorOf<Index>>& offsets,
+         const std::map<std::string, AnyArray>& fields, const Outcome& outcome, const HeldBoxes& boxes,
+         const HeldSearch& held, const Context& context) {
+        Periodogram top{.curves = outcome.curves};
+        for (const auto& [name, array] : named_fields(top.peaks)) *array = Array(view(fields.at(name)), nullptr);
+        return Outcome{refine(top, {view(t), view(y), view(dy), span(offsets)}, boxes.options, held.options, context),
+                       outcome.curves};
       },
+      "t"_a, "y"_a, "dy"_a.none(), "offsets"_a.none(), "fields"_a, "outcome"_a, "options"_a, "search"_a, "context"_a,
       WithoutGil());
 }
 

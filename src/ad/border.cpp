@@ -73,20 +73,14 @@ Tensor receive_mask(std::string_view name, const ArrayView& view, const Place& p
   return differs(receive(name, view, place, view.dtype == DType::uint8 ? dtype : own), 0).as_type(dtype);
 }
 
-std::string subscript(Index place, const Shape& shape) {
-  Extents places = extents_of(shape);
-  for (int axis = shape.size() - 1; axis >= 0; place /= shape[axis--]) places[axis] = place % shape[axis];
-  return fmt::format("[{}]", fmt::join(places, ", "));
-}
-
 template <class Failure>
 void require_within(std::string_view name, std::string_view argument, const Tensor& integers, Index least,
                     Index bound) {
   if (integers.size() == 0 || (least_of(integers) >= least && greatest_of(integers) < bound)) return;
   const Tensor list = integers.flat();
   const Index first = least_of(nonzero((list < least) + (integer(list, bound) <= list)));
-  fail<Failure>(name, "{}{} is {}; it must be at least {} and less than {}.", argument,
-                subscript(first, integers.shape), download<Index>(list.picked(0, first))[0], least, bound);
+  fail<Failure>(name, "{}[{}] is {}; it must be at least {} and less than {}.", argument,
+                subscripts(first, integers.shape), download<Index>(list.picked(0, first))[0], least, bound);
 }
 template void require_within<InputError>(std::string_view, std::string_view, const Tensor&, Index, Index);
 template void require_within<IndexError>(std::string_view, std::string_view, const Tensor&, Index, Index);

@@ -31,8 +31,6 @@ Tensor receive_mask(std::string_view name, const ArrayView& view, const Place& p
 /// Throws `Failure` unless all integers are from `least` up to `bound`, naming the first that is not.
 template <class Failure>
 void require_within(std::string_view name, std::string_view argument, const Tensor& integers, Index least, Index bound);
-/// "[1, 2]" for a flat place in an array.
-std::string subscript(Index place, const Shape& shape);
 
 /// From the context's allocator, at the tensor's home.
 Array deliver(const Tensor& tensor, DType dtype, const Context& context);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ad/lists.h"
+#include "runtime/dtypes.h"
 
 namespace hr::ad {
 
@@ -16,8 +17,6 @@ struct Block {
 
 /// Whether rows with so many entries in all are even enough to be filled up to one width.
 inline bool is_worth_padding(Index rows, Index width, Index entries) { return rows * width <= 4 * entries; }
-
-inline double epsilon_of(DType dtype) { return dtype == DType::float32 ? 0x1p-23 : 0x1p-52; }
 
 struct Entries {
   Tensor starts;

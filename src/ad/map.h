@@ -2,6 +2,7 @@
 #pragma once
 
 #include "expr/operations.h"
+#include "runtime/dtypes.h"
 
 namespace hr::ad {
 
@@ -39,20 +40,5 @@ struct MapJob {
 
   HR_PORTABLE Index size() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
 };
-
-/// Calls `use` with a number of that type: a float, an integer or a byte.
-template <class Use>
-void with_element(DType dtype, const Use& use) {
-  if (dtype == DType::float32) return use(float{});
-  if (dtype == DType::float64) return use(double{});
-  if (dtype == DType::int32) return use(std::int32_t{});
-  if (dtype == DType::int64) return use(Index{});
-  use(std::uint8_t{});
-}
-
-template <class Use>
-void with_float(DType dtype, const Use& use) {
-  dtype == DType::float32 ? use(float{}) : use(double{});
-}
 
 }  // namespace hr::ad

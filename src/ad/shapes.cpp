@@ -5,36 +5,13 @@
 
 namespace hr::ad {
 
-Index size_of(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies()); }
-
 Shape strides_of(const Shape& shape) { return ArrayView(nullptr, DType::float64, shape).strides; }
-
-Shape part_of(const Shape& shape, int first, int last) {
-  return Shape(std::span(shape.begin() + first, shape.begin() + std::min(last, shape.size())));
-}
-
-Shape joined(const Shape& front, const Shape& back) {
-  Extents all = extents_of(front);
-  all.insert(all.end(), back.begin(), back.end());
-  return Shape(all);
-}
 
 Shape filled(int axes, Index value) { return Shape(Extents(axes, value)); }
 
 Shape with_extent(Shape shape, int axis, Index extent) {
   shape[axis] = extent;
   return shape;
-}
-
-std::optional<Shape> common_shape(const Shape& a, const Shape& b) {
-  Shape common = a.size() > b.size() ? a : b;
-  const Shape& shorter = a.size() > b.size() ? b : a;
-  for (int axis = 0; axis < shorter.size(); ++axis) {
-    Index& extent = common[common.size() - shorter.size() + axis];
-    if (extent == 1) extent = shorter[axis];
-    if (shorter[axis] != 1 && shorter[axis] != extent) return std::nullopt;
-  }
-  return common;
 }
 
 Shape common_shape(std::string_view name, const Shape& a, const Shape& b) {

@@ -7,6 +7,7 @@
 
 #include "headrace/ad.h"
 #include "headrace/error.h"
+#include "runtime/shapes.h"
 
 namespace hr::ad {
 
@@ -18,16 +19,11 @@ template <class Failure = InputError, class... Arguments>
 using Extents = std::vector<Index>;
 
 inline Extents extents_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
-Index size_of(const Shape& shape);
 /// Of an array in C order.
 Shape strides_of(const Shape& shape);
-/// The axes from `first` up to `last`.
-Shape part_of(const Shape& shape, int first, int last = Shape::kMaxAxes);
-Shape joined(const Shape& front, const Shape& back);
 Shape filled(int axes, Index value);
 Shape with_extent(Shape shape, int axis, Index extent);
 
-std::optional<Shape> common_shape(const Shape& a, const Shape& b);
 Shape common_shape(std::string_view name, const Shape& a, const Shape& b);
 bool broadcasts_to(const Shape& from, const Shape& to);
 

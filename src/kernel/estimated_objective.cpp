@@ -146,8 +146,8 @@ class EstimatedObjective final : public ObjectiveFunction {
   /// `sides` counts the arguments of the kernel in which the centers stand.
   void add_scaled(double factor, const Gradient& gradient, double sides, const Evaluation& out) {
     const ArrayView by_sigma = out.grad_log_sigma.flat();
-    host_.assign(by_sigma, multiply_add(factor, gradient.log_sigma.flat(), by_sigma));
-    host_.assign(out.grad_centers, multiply_add(sides * factor, gradient.z, out.grad_centers));
+    host_.assign(by_sigma, multiply_add(factor, gradient.grad_log_sigma.flat(), by_sigma));
+    host_.assign(out.grad_centers, multiply_add(sides * factor, gradient.grad_z, out.grad_centers));
   }
 
   void add_product(const Setting& setting, const Rows& x, double factor, const ArrayView& w, const ArrayView& v,

@@ -8,84 +8,84 @@
 #include "runtime/rows.h"
 
 namespace hr::kernel {
-namespace {
 
 // Each in the order of its enumeration.
-constexpr std::array kFamilies{"gaussian",   "laplacian", "matern32", "matern52",   "linear",
-                               "polynomial", "sigmoid",   "custom",   "precomputed"};
-constexpr std::array kPreconditioners{"auto", "centers", "sketch"};
-constexpr std::array kPrecisions{"float32", "float64"};
-constexpr std::array kOutcomes{"converged", "stopped", "max_iter", "stalled"};
+constexpr auto names_of(Family /*any*/) {
+  return std::array{"gaussian",   "laplacian", "matern32", "matern52",   "linear",
+                    "polynomial", "sigmoid",   "custom",   "precomputed"};
+}
+constexpr auto names_of(Preconditioner /*any*/) { return std::array{"auto", "centers", "sketch"}; }
+constexpr auto names_of(Model::Outcome /*any*/) { return std::array{"converged", "stopped", "max_iter", "stalled"}; }
 
-json write_kernel(const Kernel& kernel) {
-  return {{"family", write_enum(kernel.family, kFamilies)},
-          {"sigma", kernel.sigma.values},
-          {"sigma_shape", std::vector(kernel.sigma.shape.begin(), kernel.sigma.shape.end())},
-          {"gamma", kernel.gamma},
-          {"beta", kernel.beta},
-          {"degree", kernel.degree}};
+namespace {
+
+constexpr std::array kPrecisions{"float32", "float64"};
+
+/// Each of these lists a record's plain fields once, for writing and for reading.
+template <class Record, class Visit>
+void visit_kernel(Record& kernel, const Visit& visit) {
+  visit("family", kernel.family);
+  visit("sigma", kernel.sigma.values);
+  visit("sigma_shape", kernel.sigma.shape);
+  visit("gamma", kernel.gamma);
+  visit("beta", kernel.beta);
+  visit("degree", kernel.degree);
 }
 
-Kernel read_kernel(const json& fields) {
-  Kernel kernel{read_enum<Family>(fields.at("family"), kFamilies),
-                {},
-                fields.at("gamma"),
-                fields.at("beta"),
-                fields.at("degree")};
-  fields.at("sigma").get_to(kernel.sigma.values);
-  kernel.sigma.shape = Shape(fields.at("sigma_shape").get<std::vector<Index>>());
-  return kernel;
+template <class Record, class Visit>
+void visit_options(Record& options, const Visit& visit) {
+  visit("jitter", options.jitter);
+  visit("tol", options.tol);
+  visit("max_iter", options.max_iter);
+  visit("preconditioner", options.preconditioner);
+  visit("fit_intercept", options.fit_intercept);
+  visit("warm_start", options.warm_start);
+  visit("random_state", options.random_state);
+  visit("store_kernel", options.store_kernel);
+}
+
+template <class Record, class Visit>
+void visit_model(Record& model, const Visit& visit) {
+  visit("intercept", model.intercept);
+  visit("classes", model.classes);
+  visit("seed", model.seed);
+  visit("is_path", model.is_path);
+  visit("objective", model.objective);
+  visit("outcome", model.outcome);
+  visit("n_iter", model.n_iter);
+  visit("residual", model.residual);
+  visit("preconditioner", model.preconditioner);
+  visit("shift", model.shift);
 }
 
 json write_options(const FitOptions& options) {
   json centers;  // An array that was given is not read: it may be gone, and the model holds the same.
   if (const auto* count = std::get_if<Index>(&options.centers)) centers = *count;
   if (std::holds_alternative<Matrix>(options.centers)) centers = "given";
-  return {{"kernel", write_kernel(options.kernel)},
-          {"penalty", options.penalty.is_path ? json(options.penalty.values) : json(options.penalty.values.at(0))},
-          {"centers", centers},
-          {"jitter", write_optional(options.jitter)},
-          {"tol", options.tol},
-          {"max_iter", options.max_iter},
-          {"preconditioner", write_enum(options.preconditioner, kPreconditioners)},
-          {"fit_intercept", options.fit_intercept},
-          {"warm_start", options.warm_start},
-          {"random_state", write_optional(options.random_state)},
-          {"store_kernel", write_optional(options.store_kernel)}};
+  json fields{{"penalty", options.penalty.is_path ? json(options.penalty.values) : json(options.penalty.values.at(0))},
+              {"centers", centers}};
+  visit_kernel(options.kernel, Writer{fields["kernel"]});
+  visit_options(options, Writer{fields});
+  return fields;
 }
 
 FitOptions read_options(const json& fields) {
   FitOptions options;
-  options.kernel = read_kernel(fields.at("kernel"));
   const json& penalty = fields.at("penalty");
   options.penalty = penalty.is_array() ? Penalty(penalty.get<std::vector<double>>()) : Penalty(penalty.get<double>());
   if (fields.at("centers").is_number()) options.centers = fields.at("centers").get<Index>();
   if (fields.at("centers") == "given") options.centers = Matrix();
-  options.jitter = read_optional<double>(fields.at("jitter"));
-  options.tol = fields.at("tol");
-  options.max_iter = fields.at("max_iter");
-  options.preconditioner = read_enum<Preconditioner>(fields.at("preconditioner"), kPreconditioners);
-  options.fit_intercept = fields.at("fit_intercept");
-  options.warm_start = fields.at("warm_start");
-  options.random_state = read_optional<std::uint64_t>(fields.at("random_state"));
-  options.store_kernel = read_optional<bool>(fields.at("store_kernel"));
+  visit_kernel(options.kernel, Reader{fields.at("kernel")});
+  visit_options(options, Reader{fields});
   return options;
 }
 
 json write_model(const Model& model) {
-  return {{"kernel", write_kernel(model.kernel)},
-          {"precision", write_enum(model.precision, kPrecisions)},
-          {"intercept", model.intercept},
-          {"classes", model.classes},
-          {"seed", model.seed},
-          {"features", model.centers.cols()},
-          {"is_path", model.is_path},
-          {"objective", model.objective},
-          {"outcome", write_enum(model.outcome, kOutcomes)},
-          {"n_iter", model.n_iter},
-          {"residual", model.residual},
-          {"preconditioner", write_enum(model.preconditioner, kPreconditioners)},
-          {"shift", model.shift}};
+  json fields{{"precision", kPrecisions.at(static_cast<std::size_t>(model.precision))},
+              {"features", model.centers.cols()}};
+  visit_kernel(model.kernel, Writer{fields["kernel"]});
+  visit_model(model, Writer{fields});
+  return fields;
 }
 
 Matrix read_centers(const json& fields, const ModelFile& file) {
@@ -99,21 +99,13 @@ Matrix read_centers(const json& fields, const ModelFile& file) {
 }
 
 Model read_model(const json& fields, const ModelFile& file) {
-  return {.kernel = read_kernel(fields.at("kernel")),
-          .centers = read_centers(fields, file),
-          .center_rows = file.arrays.contains("center_rows") ? file.arrays.at("center_rows") : Array(),
-          .coef = file.arrays.at("coef"),
-          .is_path = fields.at("is_path"),
-          .precision = read_enum<DType>(fields.at("precision"), kPrecisions),
-          .intercept = fields.at("intercept"),
-          .classes = fields.at("classes"),
-          .seed = fields.at("seed"),
-          .objective = fields.at("objective"),
-          .outcome = read_enum<Model::Outcome>(fields.at("outcome"), kOutcomes),
-          .n_iter = fields.at("n_iter"),
-          .residual = fields.at("residual"),
-          .preconditioner = read_enum<Preconditioner>(fields.at("preconditioner"), kPreconditioners),
-          .shift = fields.at("shift")};
+  Model model{.centers = read_centers(fields, file),
+              .center_rows = file.arrays.contains("center_rows") ? file.arrays.at("center_rows") : Array(),
+              .coef = file.arrays.at("coef"),
+              .precision = read_enum<DType>(fields.at("precision"), kPrecisions)};
+  visit_kernel(model.kernel, Reader{fields.at("kernel")});
+  visit_model(model, Reader{fields});
+  return model;
 }
 
 void require_consistent(Call& call, const Model& model, std::string_view kind) {
@@ -163,8 +155,7 @@ ModelFile Estimator::store(std::string_view kind) const {
 void Estimator::restore(const ModelFile& file, std::string_view kind) {
   const Context context{.devices = {Device::cpu()}};
   Call call("load", context);
-  if (file.kind != kind) call.fail("the file holds a {:.60}, not a {}.", file.kind, kind);
-  read_settings(file, [&](const json& settings) {
+  read_settings(file, kind, [&](const json& settings) {
     options = read_options(settings.at("options"));
     model_ = read_model(settings.at("model"), file);
   });
@@ -192,7 +183,7 @@ ModelFile Classifier::store(std::string_view kind) const {
 
 void Classifier::restore(const ModelFile& file, std::string_view kind) {
   Estimator::restore(file, kind);
-  read_settings(file, [&](const json& settings) {
+  read_settings(file, kind, [&](const json& settings) {
     if (settings.at("class_weight") == "balanced") {
       class_weight = Balanced();
     } else {
@@ -218,7 +209,7 @@ ModelFile KernelLogistic::to_file() const {
 KernelLogistic KernelLogistic::from_file(const ModelFile& file) {
   KernelLogistic estimator;
   estimator.restore(file, kKind);
-  read_settings(file, [&](const json& settings) {
+  read_settings(file, kKind, [&](const json& settings) {
     for (const json& step : settings.at("schedule"))
       estimator.schedule.push_back({step.at("penalty"), step.at("steps")});
   });

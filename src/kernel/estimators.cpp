@@ -42,8 +42,8 @@ void require_schedule(const Call& call, Ranks& ranks, const NewtonSchedule& sche
     call.fail("penalty is a path and penalty_list is given; choose one.");
   std::string text;
   for (std::size_t k = 0; k < schedule.size(); ++k) {
-    require_penalty(call, fmt::format("penalty_list[{}]", k), schedule[k].penalty);
-    if (schedule[k].steps < 1) call.fail("iter_list[{}] is {}; it must be at least 1.", k, schedule[k].steps);
+    require_positive(call, fmt::format("penalty_list[{}]", k), schedule[k].penalty);
+    require_at_least(call, fmt::format("iter_list[{}]", k), schedule[k].steps, 1);
     text += fmt::format("{} {},", schedule[k].penalty, schedule[k].steps);
   }
   ranks.require_same({{"penalty_list or iter_list", text}});

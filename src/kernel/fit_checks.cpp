@@ -14,13 +14,11 @@ void require_valid_options(const Call& call, const FitOptions& options) {
   const std::vector<double>& penalties = options.penalty.values;
   if (penalties.empty()) call.fail("penalty is an empty list; give at least one.");
   for (std::size_t k = 0; k < penalties.size(); ++k) {
-    require_penalty(call, options.penalty.is_path ? fmt::format("penalty[{}]", k) : "penalty", penalties[k]);
+    require_positive(call, options.penalty.is_path ? fmt::format("penalty[{}]", k) : "penalty", penalties[k]);
   }
-  if (const double jitter = options.jitter.value_or(0); !(jitter >= 0) || std::isinf(jitter)) {
-    call.fail("jitter is {}; it must be finite and not negative.", jitter);
-  }
+  require_not_negative(call, "jitter", options.jitter.value_or(0));
   if (!(options.tol >= 0 && options.tol < 1)) call.fail("tol is {}; it must be at least 0 and below 1.", options.tol);
-  if (options.max_iter < 1) call.fail("max_iter is {}; it must be at least 1.", options.max_iter);
+  require_at_least(call, "max_iter", options.max_iter, 1);
 }
 
 void require_same_fit(Ranks& ranks, const FitOptions& options, const Matrix& x, const ArrayView& y,
@@ -85,10 +83,6 @@ Array weigh_classes(Call& call, const std::map<Index, double>& factors, const Ar
 
 }  // namespace
 
-void require_penalty(const Call& call, std::string_view name, double penalty) {
-  if (!(penalty > 0) || std::isinf(penalty)) call.fail("{} is {}; it must be positive and finite.", name, penalty);
-}
-
 Shard begin_fit(Call& call, const FitOptions& options, const Matrix& x, const ArrayView& y, const ArrayView& weight,
                 Ranks& ranks) {
   constexpr double kTypicalPasses = 15;
@@ -133,8 +127,7 @@ Labels::Labels(Call& call, const Classifier& classifier, const ArrayView& labels
   }
   for (const auto& [label, factor] : factors) {
     if (!totals.contains(label)) call.fail("class_weight names the label {}, which y lacks.", label);
-    if (!(factor >= 0) || std::isinf(factor))
-      call.fail("class_weight holds {}; it must be finite and not negative.", factor);
+    require_not_negative(call, fmt::format("class_weight[{}]", label), factor);
   }
   ranks.require_same({{"class_weight", fmt::format("{}", factors)}});
   weight = factors.empty() ? Array(sample_weight, nullptr) : weigh_classes(call, factors, labels, sample_weight);

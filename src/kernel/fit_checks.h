@@ -10,9 +10,6 @@ namespace hr::kernel {
 Shard begin_fit(Call& call, const FitOptions& options, const Matrix& x, const ArrayView& y, const ArrayView& weight,
                 Ranks& ranks = Ranks::alone());
 
-/// `name` may hold a place, as in "penalty[2]".
-void require_penalty(const Call& call, std::string_view name, double penalty);
-
 /// A classifier's labels, after `begin_fit`.
 struct Labels {
   Labels(Call& call, const Classifier& classifier, const ArrayView& labels, const ArrayView& sample_weight,

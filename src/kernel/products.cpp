@@ -306,7 +306,7 @@ Gradient Kernel::mmv_grad(const Matrix& x, const Matrix& z, const ArrayView& w, 
   require_finite(call, "v", v);
   require_finite(call, "w", w);
   Gradient result{zero_log_sigma(*this), call.result(z.shape(), x.dtype(), x.device())};
-  compute(call, *this, x, z, result.z, [&](const Rows& rows, const Rows& centers) {
+  compute(call, *this, x, z, result.grad_z, [&](const Rows& rows, const Rows& centers) {
     differentiate_product(call, *this, rows, centers, w, v, result);
   });
   return result;

@@ -45,7 +45,7 @@ void differentiate_alone(Call& call, const Kernel& kernel, const Rows& x, const 
                       weights.slice_cols(0, factors.rows()));
       pull_back.add(rows, weights);
     }
-    pull_back.drain(sums.log_sigma, 1, sums.z.slice_rows(left, strip), 1);
+    pull_back.drain(sums.grad_log_sigma, 1, sums.grad_z.slice_rows(left, strip), 1);
   }
 }
 
@@ -141,9 +141,9 @@ void differentiate_product(Call& call, const Kernel& kernel, const Rows& x, cons
     differentiate_alone(own, kernel, x.slice(first, count), z, w.slice_rows(first, count), v,
                         {by_sigma[worker], by_z[worker]});
   });
-  call.copy(sum_of(call, by_z), out.z);
-  call.watch(out.z);
-  const ArrayView total = out.log_sigma.flat();
+  call.copy(sum_of(call, by_z), out.grad_z);
+  call.watch(out.grad_z);
+  const ArrayView total = out.grad_log_sigma.flat();
   for (const Array& part : by_sigma) {
     if (part) call.host().assign(total, multiply_add(1.0, part.flat(), total));
   }

@@ -43,7 +43,7 @@ Array zero_log_sigma(const Kernel& kernel);
 /// Throws unless every worker has the memory for `differentiate_product`.
 void plan_product_gradient(Call& call, const Rows& x, const Outline& z, Index targets);
 
-/// `Kernel::mmv_grad` on checked arguments. `out.log_sigma` starts at zero.
+/// `Kernel::mmv_grad` on checked arguments. `out.grad_log_sigma` starts at zero.
 void differentiate_product(Call& call, const Kernel& kernel, const Rows& x, const Rows& z, const ArrayView& w,
                            const ArrayView& v, const Gradient& out);
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "runtime/checks.h"
 #include "runtime/rows.h"
 
 namespace hr::kernel {
@@ -92,11 +93,9 @@ void require_valid(const Call& call, const Kernel& kernel, const Matrix& x, bool
     if (!in_estimator) call.fail("a precomputed kernel is only for estimators.");
     if (x.is_sparse()) call.fail("X is sparse, but a precomputed kernel must be a dense array.");
   } else if (!is_distance(kernel.family)) {
-    if (!std::isfinite(kernel.gamma)) call.fail("gamma is {}; it must be finite.", kernel.gamma);
-    if (!std::isfinite(kernel.beta)) call.fail("beta is {}; it must be finite.", kernel.beta);
-    if (kernel.family == Family::polynomial && !(kernel.degree > 0 && std::isfinite(kernel.degree))) {
-      call.fail("degree is {}; it must be positive and finite.", kernel.degree);
-    }
+    require_finite(call, "gamma", kernel.gamma);
+    require_finite(call, "beta", kernel.beta);
+    if (kernel.family == Family::polynomial) require_positive(call, "degree", kernel.degree);
   } else if (!kernel.sigma.is_auto()) {
     require_valid_sigma(call, kernel.sigma, x.cols());
     if (x.is_sparse() && kernel.sigma.shape.size() == 2) {

@@ -203,7 +203,7 @@ Tuning choose_any(const Estimator& model, const Classifier* classifier, const Ma
   Study study("kernel.tune", model, classifier, x, y, {options.objective, options.holdout, options.traces}, true,
               context);
   Call& call = study.call();
-  if (options.max_iter < 1) call.fail("max_iter is {}; it must be at least 1.", options.max_iter);
+  require_at_least(call, "max_iter", options.max_iter, 1);
   const Space space(study, options.over);
   if (space.size() == 0) call.fail("over names nothing that this model has; name the penalty, the centers or a sigma.");
 

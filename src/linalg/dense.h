@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/call.h"
+#include "runtime/dtypes.h"
 
 namespace hr::linalg {
 
@@ -102,16 +103,6 @@ struct BlasMatrix {
   /// Of a single column.
   int step() const { return transposed ? leading : 1; }
 };
-
-/// `function(T())`, with the element type of a float matrix.
-template <class Function>
-void with_precision(const ArrayView& matrix, const Function& function) {
-  if (matrix.dtype == DType::float32) {
-    function(float{});
-  } else {
-    function(double{});
-  }
-}
 
 /// Of two routines, the one for T.
 template <class T>

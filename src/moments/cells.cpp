@@ -1,11 +1,8 @@
 #include "moments/cells.h"
 
-#include <fmt/ranges.h>
-
 #include <atomic>
 #include <numeric>
 
-#include "moments/cpu/engine.h"
 #include "runtime/gpu.h"
 #include "runtime/pipeline.h"
 #include "runtime/team.h"
@@ -13,47 +10,7 @@
 namespace hr::moments {
 namespace {
 
-/// (cells, rows), for a field whose cells have one stride.
-ArrayView matrix_of(const Field& field, Index first, Index count) {
-  ArrayView matrix = field.first_row;
-  matrix.shape = {field.cells(), field.rows};
-  matrix.strides = {field.axes().stride[0], field.rows > 1 ? field.pitch : field.cells()};
-  return matrix.slice_rows(first, count);
-}
-
 Table table_of(const ArrayView& matrix) { return matrix ? Table{matrix.data, matrix.strides[1]} : Table(); }
-
-/// Between a field and a matrix (rows, cells) beside it.
-void regroup(Call& call, const Field& field, Index first, const ArrayView& matrix, bool gathers) {
-  make_engine(call, call.at(field.first_row))
-      ->regroup({field.axes(),
-                 {field.first_row.data, field.pitch},
-                 {matrix.data, matrix.strides[0]},
-                 field.rows,
-                 first,
-                 matrix.cols(),
-                 size_of(matrix.dtype),
-                 gathers});
-}
-
-void move_cells(Call& call, const Field& field, Index first, const ArrayView& matrix, bool reads) {
-  if (matrix.size() == 0) return;
-  if (field.device() == matrix.device) return regroup(call, field, first, matrix, reads);
-  constexpr Index kPieceBytes = Index{8} << 20;
-  const Index room = std::min(kPieceBytes, call.device().available() / 2);
-  const Index most = std::clamp<Index>(room / field.cell_bytes(), 1, matrix.cols());
-  const bool direct = field.axes().count == 1;
-  const Array buffer = direct ? Array() : call.at(field.first_row).allocate({field.rows, most}, matrix.dtype);
-  for (Index done = 0; done < matrix.cols(); done += most) {
-    call.poll();
-    const ArrayView far = matrix.slice_cols(done, most);
-    const ArrayView near =
-        direct ? matrix_of(field, first + done, far.cols()).transposed() : buffer.slice_cols(0, far.cols());
-    if (reads && !direct) regroup(call, field, first + done, near, true);
-    call.copy(reads ? near : far, reads ? far : near);
-    if (!reads && !direct) regroup(call, field, first + done, near, false);
-  }
-}
 
 /// One worker's way through its cells. A field that neither the pipeline nor a loop can address is regrouped beside
 /// itself, a block at a time.
@@ -220,68 +177,9 @@ class Share {
 }  // namespace
 
 std::unique_ptr<Engine> make_engine(Call& call, Executor& device) {
-  if (!device.device().is_gpu()) return std::make_unique<CpuEngine>(call);
+  if (!device.device().is_gpu()) return make_cpu_engine(call);
   static auto* const open = gpu_function<decltype(headrace_cuda_moments)>("headrace_cuda_moments");
   return std::unique_ptr<Engine>(open(call, device));
-}
-
-Shape joined(std::initializer_list<Index> lead, const Shape& shape, int first) {
-  std::vector<Index> extents(lead);
-  extents.insert(extents.end(), shape.begin() + first, shape.end());
-  return Shape(extents);
-}
-
-ArrayView part_of(const ArrayView& array, Index index) {
-  ArrayView part = array;
-  part.data = array.as<char>() + index * array.strides[0] * size_of(array.dtype);
-  part.shape = joined({}, array.shape, 1);
-  part.strides = joined({}, array.strides, 1);
-  return part;
-}
-
-Field Field::of_rows(const ArrayView& array) {
-  return array ? Field{part_of(array, 0), array.shape[0], array.strides[0]} : Field();
-}
-
-Index Field::cells() const {
-  return std::accumulate(first_row.shape.begin(), first_row.shape.end(), Index{1}, std::multiplies());
-}
-
-Axes Field::axes() const {
-  Axes axes;
-  for (int axis = 0; axis < first_row.ndim(); ++axis) {
-    const Index extent = first_row.shape[axis];
-    if (extent == 1) continue;
-    const bool merges = axes.count > 0 && axes.stride[axes.count - 1] == extent * first_row.strides[axis];
-    if (!merges) axes.extent[axes.count++] = 1;
-    axes.extent[axes.count - 1] *= extent;
-    axes.stride[axes.count - 1] = first_row.strides[axis];
-  }
-  return axes.count > 0 ? axes : Axes{1, {1}, {1}};
-}
-
-bool Field::is_table_on(Device device) const {
-  const Axes merged = axes();
-  return first_row.device == device && merged.count == 1 && merged.stride[0] == 1;
-}
-
-Table Field::table(Index first) const { return {first_row.as<char>() + first * size_of(first_row.dtype), pitch}; }
-
-std::string Field::name_of_cell(std::string_view name, Index cell) const {
-  std::vector<Index> place(first_row.ndim());
-  for (int axis = first_row.ndim() - 1; axis >= 0; cell /= first_row.shape[axis--]) {
-    place[axis] = cell % first_row.shape[axis];
-  }
-  if (place.empty()) return std::string(name);
-  return fmt::format("{}[{}{}]", name, rows > 1 ? ":, " : "", fmt::join(place, ", "));
-}
-
-void read_cells(Call& call, const Field& field, Index first, const ArrayView& out) {
-  move_cells(call, field, first, out, true);
-}
-
-void write_cells(Call& call, const ArrayView& from, const Field& field, Index first) {
-  move_cells(call, field, first, from, false);
 }
 
 Index block_bytes(Call& call, const Executor& device) {

@@ -5,41 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "moments/engine.h"
+#include "moments/field.h"
 #include "runtime/call.h"
 
 namespace hr::moments {
-
-/// `lead`, and then the axes of `shape` from `first` on.
-Shape joined(std::initializer_list<Index> lead, const Shape& shape, int first = 0);
-/// array[index].
-ArrayView part_of(const ArrayView& array, Index index);
-
-/// An array as some numbers for each cell. One without rows is absent.
-struct Field {
-  ArrayView first_row;
-  Index rows = 0;
-  Index pitch = 0;
-
-  /// For (rows, cells...), and for (cells...).
-  static Field of_rows(const ArrayView& array);
-  static Field of_cells(const ArrayView& array) { return {array, array ? 1 : 0}; }
-
-  Index cells() const;
-  Index cell_bytes() const { return rows * size_of(first_row.dtype); }
-  Device device() const { return first_row.device; }
-  Axes axes() const;
-  /// Whether a loop on `device` can use it where it lies.
-  bool is_table_on(Device device) const;
-  /// For such a field, from a cell on.
-  Table table(Index first = 0) const;
-  /// As in "m[:, 4, 8]".
-  std::string name_of_cell(std::string_view name, Index cell) const;
-};
-
-/// Cells `first` and on of a field, into a matrix (rows, cells) whose rows are contiguous, or back. Any devices.
-void read_cells(Call& call, const Field& field, Index first, const ArrayView& out);
-void write_cells(Call& call, const ArrayView& from, const Field& field, Index first);
 
 /// Some cells of a pass's fields, on the device.
 struct Block {

@@ -34,6 +34,7 @@ constexpr Index kSweepBytes = Index{160} << 10;
 constexpr Index course_bytes(const Closure& closure) { return 8 * (Course::kState + closure.moments); }
 
 std::unique_ptr<Engine> make_engine(Call& call, Executor& device);
+std::unique_ptr<Engine> make_cpu_engine(Call& call);
 extern "C" Engine* headrace_cuda_moments(Call& call, Executor& device);
 /// The bytes of machine code for a balance on cards of a capability such as 90. It needs no card.
 extern "C" Index headrace_cuda_compile_balance(const Integration& job, const expr::Program& program, int capability);

@@ -22,23 +22,12 @@ Field broadcast(Field field, const Shape& cells) {
   return field;
 }
 
-std::optional<Shape> broadcast(const Shape& a, const Shape& b) {
-  Shape both = a.size() > b.size() ? a : b;
-  const Shape& shorter = a.size() > b.size() ? b : a;
-  for (int axis = 0; axis < shorter.size(); ++axis) {
-    Index& extent = both[axis + both.size() - shorter.size()];
-    if (extent == 1) extent = shorter[axis];
-    if (shorter[axis] != extent && shorter[axis] != 1) return {};
-  }
-  return both;
-}
-
 void require_in_range(Call& call, const Model::Input& input) {
   const auto check = [&](double value, const auto& name) {
     if (input.range == Model::Range::positive && !(value > 0 && std::isfinite(value)))
       require_positive(call, name(), value);
     if (input.range == Model::Range::not_negative && value < 0) require_not_negative(call, name(), value);
-    if (!std::isfinite(value)) call.fail("{} is {}; it must be finite.", name(), value);
+    if (!std::isfinite(value)) require_finite(call, name(), value);
   };
   const auto* array = std::get_if<ArrayView>(&input.value);
   if (array == nullptr) return check(std::get<double>(input.value), [&] { return input.name; });
@@ -59,13 +48,13 @@ class Systems {
         closure_(closure_for(call, m, balance.method, balance.inversion)),
         model_(call, balance, closure_),
         m_(m),
-        shape_(joined({}, m.shape, 1)),
+        shape_(part_of(m.shape, 1)),
         raises_(balance.inversion.errors == Errors::raise) {
     for (const Model::Input& input : model_.inputs) {
       const auto* array = std::get_if<ArrayView>(&input.value);
       if (array == nullptr) continue;
       require_floats(call, input.name, *array, 0, Shape::kMaxAxes - 2, "a number, or one for each system");
-      const std::optional<Shape> both = broadcast(shape_, array->shape);
+      const std::optional<Shape> both = common_shape(shape_, array->shape);
       if (!both) {
         call.fail("{} has shape {}, but the systems have {}; give a number, or one for each.", input.name,
                   array->shape.text(), shape_.text());
@@ -143,7 +132,7 @@ class Systems {
 };
 
 void require_options(const Call& call, const EvolveOptions& options) {
-  if (!std::isfinite(options.start)) call.fail("start is {}; it must be finite.", options.start);
+  require_finite(call, "t_start", options.t_start);
   if (options.dt.has_value() == (options.scheme == Scheme::rk23)) {
     call.fail("dt is {}", options.dt
                               ? "given, but rk23 chooses its steps; pass first_step, or a scheme with fixed ones."
@@ -197,7 +186,7 @@ void require_options(const Call& call, const EvolveOptions& options) {
 Array evolve_rhs(const Balance& balance, const ArrayView& m, double t, const Context& context) {
   Call call("moments.evolve_rhs", context);
   Systems systems(call, balance, m);
-  if (!std::isfinite(t)) call.fail("t is {}; it must be finite.", t);
+  require_finite(call, "t", t);
   systems.place(1);
   Integration plan = systems.plan();
   plan.rate_only = true;
@@ -216,21 +205,21 @@ Evolution evolve(const Balance& balance, const ArrayView& m, std::span<const dou
   Call call("moments.evolve", context);
   Systems systems(call, balance, m);
   require_options(call, options);
-  require_times(call, times, options.start);
+  require_times(call, times, options.t_start);
 
   Integration plan = systems.plan();
   plan.closure.single = false;
   plan.adapts = options.scheme == Scheme::rk23;
   plan.projects = options.project;
   plan.stages = stages_of(options.scheme);
-  plan.start = options.start;
-  plan.first_step = options.dt.value_or(std::max(options.first_step, 0x1p-44 * std::abs(options.start)));
+  plan.start = options.t_start;
+  plan.first_step = options.dt.value_or(std::max(options.first_step, 0x1p-44 * std::abs(options.t_start)));
   plan.rtol = options.rtol;
   plan.closure.doubt = plan.adapts ? std::min(options.rtol, 1e-4) : 0;
   plan.atol = options.atol.value_or(1e-12);
   plan.scales_atol = !options.atol;
   plan.max_steps = static_cast<double>(options.max_steps);
-  const double steps = options.dt && !times.empty() ? (times.back() - options.start) / *options.dt : kUsualSteps;
+  const double steps = options.dt && !times.empty() ? (times.back() - options.t_start) / *options.dt : kUsualSteps;
   systems.place(plan.stages * std::max(1.0, std::min(steps, plan.max_steps)));
 
   const Index count = m.shape[0];
@@ -241,8 +230,8 @@ Evolution evolve(const Balance& balance, const ArrayView& m, std::span<const dou
                    systems.result({}, DType::float64),
                    systems.result({}, DType::int64),
                    systems.result({}, DType::int64)};
-  const ArrayView rows(result.moments.data, DType::float64, joined({std::ssize(times) * count}, result.final.shape, 1),
-                       m.device);
+  const ArrayView rows(result.moments.data, DType::float64,
+                       joined({std::ssize(times) * count}, part_of(result.final.shape, 1)), m.device);
   std::vector<Field> outputs{Field::of_rows(rows), Field::of_rows(result.final)};
   for (const Array* array : {&result.status, &result.t_end, &result.next_step, &result.steps, &result.evaluations}) {
     outputs.push_back(Field::of_cells(*array));

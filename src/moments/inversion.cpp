@@ -70,7 +70,7 @@ void run(Call& call, const ArrayView& m, const Inversion& plan, const Results& r
 /// A product that is one array of so many rows.
 Array run_for_rows(Call& call, const ArrayView& m, const Inversion& plan, Index rows, Errors errors) {
   const bool waits = start(call, m, plan.closure, errors);
-  Array out = call.result(joined({rows}, m.shape, 1), m.dtype, m.device);
+  Array out = call.result(joined({rows}, part_of(m.shape, 1)), m.dtype, m.device);
   Results results;
   results.fields[Results::kOut] = Field::of_rows(out);
   run(call, m, plan, results, errors, waits);
@@ -100,7 +100,7 @@ class Outputs {
 
   Array take(std::string_view name, const ArrayView& array, std::initializer_list<Index> lead, DType dtype,
              bool needed = true) {
-    const Shape shape = joined(lead, m_.shape, 1);
+    const Shape shape = joined(lead, part_of(m_.shape, 1));
     if (!array && !(given_ && needed)) return call_.result(shape, dtype, m_.device);
     if (!array) call_.fail("out lacks the {}.", name);
     if (array.shape != shape || array.dtype != dtype || array.device != m_.device) {

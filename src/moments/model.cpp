@@ -2,6 +2,7 @@
 
 #include "expr/parse.h"
 #include "runtime/call.h"
+#include "runtime/checks.h"
 
 namespace hr::moments {
 namespace {
@@ -40,6 +41,13 @@ class Builder {
     } catch (const InputError& error) {
       call_.fail("{} {}", argument, error.what());
     }
+  }
+
+  /// Likewise, for a rate. Only a constant one is known to be negative.
+  Value rate(std::string_view argument, std::string_view text, std::initializer_list<const char*> coordinates) {
+    const Value value = parse(argument, text, coordinates);
+    require_not_negative(call_, argument, graph_.constant_in(value).value_or(0));
+    return value;
   }
 
   /// The acceleration of a bubble's wall. Terms are grouped so that those without `v` are computed once for each
@@ -112,8 +120,8 @@ Model::Model(const Call& call, const Balance& balance, const Closure& closure) {
   formulas.aggregates = balance.aggregation.has_value();
   formulas.breaks = balance.breakage.has_value();
   const std::array outputs{std::visit(law_of, balance.dynamics),
-                           formulas.aggregates ? builder.parse("aggregation", *balance.aggregation, {"x", "y"}) : zero,
-                           formulas.breaks ? builder.parse("breakage", *balance.breakage, {"x"}) : zero};
+                           formulas.aggregates ? builder.rate("aggregation", *balance.aggregation, {"x", "y"}) : zero,
+                           formulas.breaks ? builder.rate("breakage", *balance.breakage, {"x"}) : zero};
   std::vector<int> stages{Formulas::kOfTime, Formulas::kOfFirst, Formulas::kOfSecond};
   stages.resize(Formulas::kParameters + formulas.parameters, Formulas::kOfSystem);
   program = expr::Program(builder.graph(), outputs, stages);

@@ -65,7 +65,7 @@ Array project_factored(Call& call, const ArrayView& factored, const ArrayView& e
   if (!closure) call.fail("q.factored has {} rows; it must have 3, 5, 6, 10 or 16.", factored.shape[0]);
   call.place({factored, exponents}, 0);
   const std::vector<double> powers = read_exponents(call, exponents, closure->dims, false);
-  Array out = call.result(joined({exponents.rows()}, factored.shape, 1), factored.dtype, factored.device);
+  Array out = call.result(joined({exponents.rows()}, part_of(factored.shape, 1)), factored.dtype, factored.device);
   const Index rows = (1 + closure->dims) * closure->nodes;
   run(call, {.inputs = {Field::of_rows(factored)}, .scratch_bytes = rows * size_of(out.dtype)},
       {.dims = closure->dims, .nodes = closure->nodes}, powers, out, [&](const Block& block, Projection& job) {
@@ -102,7 +102,7 @@ Array project(const QuadratureView& quadrature, const ArrayView& exponents, cons
   const ArrayView& w = quadrature.weights;
   const ArrayView& x = quadrature.abscissas;
   require_floats(call, "weights", w, 1, Shape::kMaxAxes - 1, "(nodes, cells...)");
-  if (x.ndim() == 0 || joined({}, x.shape, 1) != w.shape || x.shape[0] < 1 || x.shape[0] > kMaxCoordinates) {
+  if (x.ndim() == 0 || part_of(x.shape, 1) != w.shape || x.shape[0] < 1 || x.shape[0] > kMaxCoordinates) {
     call.fail(
         "abscissas has shape {} and weights {}; they must be (d, nodes, cells...) and (nodes, cells...), with d "
         "from 1 to {}.",
@@ -112,7 +112,7 @@ Array project(const QuadratureView& quadrature, const ArrayView& exponents, cons
   call.place({w, x, exponents}, 0);
   const auto dims = static_cast<int>(x.shape[0]);
   const std::vector<double> powers = read_exponents(call, exponents, dims, false);
-  Array out = call.result(joined({exponents.rows()}, w.shape, 1), w.dtype, w.device);
+  Array out = call.result(joined({exponents.rows()}, part_of(w.shape, 1)), w.dtype, w.device);
   Pass pass{.inputs = {Field::of_rows(w)}};
   for (int i = 0; i < dims; ++i) pass.inputs.push_back(Field::of_rows(part_of(x, i)));
   run(call, pass, {.dims = dims, .nodes = w.shape[0]}, powers, out, [](const Block& block, Projection& job) {
@@ -135,7 +135,7 @@ Array gaussian_moments(const ArrayView& mean, const ArrayView& sigma, const Arra
   call.place({mean, sigma, exponents}, 0);
   const auto dims = static_cast<int>(mean.shape[0]);
   const std::vector<double> powers = read_exponents(call, exponents, dims, true);
-  Array out = call.result(joined({exponents.rows()}, mean.shape, 1), mean.dtype, mean.device);
+  Array out = call.result(joined({exponents.rows()}, part_of(mean.shape, 1)), mean.dtype, mean.device);
   const auto source = [](const Block& block, Projection& job) {
     job.abscissas[0] = block.inputs[0];
     job.weights = block.inputs[1];

@@ -1,28 +1,19 @@
 #include "operators/arrays.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <numeric>
 
 #include "runtime/checks.h"
+#include "runtime/dtypes.h"
 #include "runtime/pipeline.h"
 
 namespace hr::operators {
-
-Index size_of(const Shape& shape) { return std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies()); }
-
-Shape stacked(Index count, const Shape& run) {
-  std::vector<Index> axes{count};
-  axes.insert(axes.end(), run.begin(), run.end());
-  return Shape(axes);
-}
 
 Table::Table(const Call& call, std::string_view name, const ArrayView& array)
     : name(name), rows(array), precision(array.dtype) {
   constexpr Index kMost = Index{1} << 30;
   require_floats(call, name, array, 1, Shape::kMaxAxes, "(runs, ...)");
-  shape = Shape(std::span(array.shape.begin() + 1, array.shape.end()));
+  shape = part_of(array.shape, 1);
   if (size_of(shape) == 0) call.fail("{} has shape {}; a run needs at least one value.", name, array.shape.text());
   if (std::max(array.rows(), size_of(shape)) > kMost) {
     call.fail("{} has shape {}; the limit is {} runs, and as many values in each.", name, array.shape.text(), kMost);
@@ -49,20 +40,16 @@ Table Table::part(Index from, Index most) const {
 void Table::require_finite(Call& call) const {
   const std::optional<BadValue> bad = find_not_finite(call, rows);
   if (!bad) return;
-  std::vector<Index> place(1 + shape.size(), first + bad->row);
-  for (Index axis = shape.size(), rest = bad->col; axis > 0; --axis) {
-    place[axis] = rest % shape[static_cast<int>(axis - 1)];
-    rest /= shape[static_cast<int>(axis - 1)];
-  }
-  refuse_not_finite(call, fmt::format("{}[{}]", name, fmt::join(place, ", ")), bad->value);
+  const std::string within = shape.size() > 0 ? ", " + subscripts(bad->col, shape) : "";
+  refuse_not_finite(call, fmt::format("{}[{}{}]", name, first + bad->row, within), bad->value);
 }
 
 void Table::require_runs_like(const Call& call, const Shape& expected) const {
   if (shape == expected || (size_of(shape) == size_of(expected) && std::min(shape.size(), expected.size()) <= 1))
     return;
   call.fail("{} has shape {}, but the training runs had shape {} each; the first axis counts the runs{}.", name,
-            stacked(count(), shape).text(), expected.text(),
-            stacked(count(), shape) == expected ? ", so give a single run an axis of length 1" : "");
+            joined({count()}, shape).text(), expected.text(),
+            joined({count()}, shape) == expected ? ", so give a single run an axis of length 1" : "");
 }
 
 void Table::require_same_count(const Call& call, const Table& other) const {
@@ -131,7 +118,7 @@ ColumnFigures summarize(Bench& bench, const ArrayView& matrix, const Grid& cente
 double unit_of(Bench& bench, const ArrayView& matrix) {
   const ColumnFigures figures = summarize(bench, matrix);
   const double largest = std::max(std::ranges::max(figures.most), -std::ranges::min(figures.least));
-  return largest > 0 ? std::ldexp(1.0, std::clamp(-std::ilogb(largest), -1000, 1000)) : 1;
+  return largest > 0 ? inverse_binade(largest) : 1;
 }
 
 }  // namespace hr::operators

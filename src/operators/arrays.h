@@ -2,6 +2,7 @@
 #pragma once
 
 #include "operators/engine.h"
+#include "runtime/shapes.h"
 
 namespace hr::operators {
 
@@ -29,10 +30,6 @@ Table outputs_for(const Call& call, std::string_view name, const ArrayView& y, c
 
 /// A result in float64, which a caller's library may lack.
 Array double_result(const Call& call, const Shape& shape, Device device);
-
-Index size_of(const Shape& shape);
-/// A leading axis before a run's.
-Shape stacked(Index count, const Shape& run);
 
 /// Row k of `out` becomes row `rows[k]` of `from`, in float64, over `divisors[k]` if there are any. No row is named
 /// twice.

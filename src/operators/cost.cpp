@@ -5,6 +5,7 @@
 #include "operators/names.h"
 #include "operators/objectives.h"
 #include "operators/predict.h"
+#include "runtime/checks.h"
 
 namespace hr::operators {
 namespace {
@@ -71,7 +72,7 @@ class Replay {
 
   CostRow row_for(const Rule& rule, const std::optional<std::string>& name) {
     const std::shared_ptr<Model> model = unsolved(bench_, model_);
-    CostRow row{.runs = model->summary.runs,
+    CostRow row{.N = model->summary.n_runs,
                 .model = family_of(*model),
                 .n_z = model->summary.n_z,
                 .evaluation = model->options.evaluation};
@@ -154,14 +155,12 @@ std::vector<CostRow> cost_report(const KernelOperator& model, const Runs& test, 
   constexpr Index kMostRepetitions = 1'000'000;
   Session session(model, "operators.cost_report", context);
   Call& call = session.call;
-  if (options.repetitions < 1 || options.repetitions > kMostRepetitions) {
-    call.fail("repetitions is {}; it must be from 1 to {}.", options.repetitions, kMostRepetitions);
-  }
+  require_within(call, "repetitions", options.repetitions, 1, kMostRepetitions);
   const Summary& summary = session.home().summary;
   const Table x(call, "X", test.x);
   x.require_runs_like(call, summary.input_shape);
   const Table y = outputs_for(call, "Y", test.y, x, summary.output_shape);
-  session.place(test.x, test.y, {}, predict_operations(summary, summary.runs));
+  session.place(test.x, test.y, {}, predict_operations(summary, summary.n_runs));
   y.require_finite(call);
   Replay replay(session.bench(), session.model(), x, y, options.repetitions);
   if (!options.compare) return {replay.row_for({.ordering = options.rule, .columns = summary.output_rank}, {})};

@@ -17,14 +17,14 @@ Table training_outputs(const Session& session, const ArrayView& y) {
   const Summary& summary = session.home().summary;
   const Table table(session.call, "Y", y);
   table.require_runs_like(session.call, summary.output_shape);
-  if (table.count() != summary.runs)
-    session.call.fail("Y has {} runs, but the fit had {}; give the same Y.", table.count(), summary.runs);
+  if (table.count() != summary.n_runs)
+    session.call.fail("Y has {} runs, but the fit had {}; give the same Y.", table.count(), summary.n_runs);
   return table;
 }
 
-double factor_operations(const Summary& summary) { return summary.density() * std::pow(summary.runs, 3) / 3; }
+double factor_operations(const Summary& summary) { return summary.density() * std::pow(summary.n_runs, 3) / 3; }
 
-Objective objective_of(const Model& model, const Score& score) {
+ObjectiveValue objective_of(const Model& model, const Score& score) {
   const Space space(model.summary, Freedom::of(model.inputs, model.summary.kernel), model.inputs.n_z);
   return {score.value, space.gradient(model.summary, score.slopes)};
 }
@@ -51,7 +51,7 @@ Prediction KernelOperator::predict(const ArrayView& x, const Context& context) c
   session.place(x, {}, {}, predict_operations(summary, queries.count()));
   Array values;
   const Target out = [&] {
-    if (!values) values = double_result(session.call, stacked(queries.count(), summary.output_shape), x.device);
+    if (!values) values = double_result(session.call, joined({queries.count()}, summary.output_shape), x.device);
     return ArrayView(values.data, values.dtype, {values.rows(), size_of(summary.output_shape)}, values.device);
   };
   QueryInfo info = operators::predict(session.bench(), session.model(), queries, x.device, out);
@@ -77,7 +77,7 @@ Prediction KernelOperator::weights(const ArrayView& x, const Context& context) c
   const Summary& summary = session.home().summary;
   const Table queries = queries_of(session, "X", x);
   session.place(x, {}, {}, factor_operations(summary));
-  Array values = double_result(session.call, {queries.count(), summary.runs}, x.device);
+  Array values = double_result(session.call, {queries.count(), summary.n_runs}, x.device);
   QueryInfo info = find_weights(session.bench(), session.model(), queries, values);
   return {std::move(values), std::move(info)};
 }
@@ -107,7 +107,7 @@ double KernelOperator::error(const Runs& test, const Context& context, QueryInfo
   return sum / static_cast<double>(x.count());
 }
 
-Objective KernelOperator::objective(const ArrayView& y, double density_penalty, const Context& context) const {
+ObjectiveValue KernelOperator::objective(const ArrayView& y, double density_penalty, const Context& context) const {
   Session session(*this, "KernelOperator.objective", context);
   require_not_negative(session.call, "density_penalty", density_penalty);
   const Table outputs = training_outputs(session, y);
@@ -123,8 +123,8 @@ Objective KernelOperator::objective(const ArrayView& y, double density_penalty, 
   return objective_of(model, likelihood(bench, model.summary, density_penalty));
 }
 
-Objective KernelOperator::validation_objective(const ArrayView& y, const Runs& validation,
-                                               const Context& context) const {
+ObjectiveValue KernelOperator::validation_objective(const ArrayView& y, const Runs& validation,
+                                                    const Context& context) const {
   Session session(*this, "KernelOperator.validation_objective", context);
   const Shape& shape = session.home().summary.output_shape;
   const Table outputs = training_outputs(session, y);

@@ -78,57 +78,6 @@ void visit_field(Options& options, const Visit& visit) {
   visit("time_interpolation", options.time_interpolation);
 }
 
-struct Writer {
-  json& fields;
-
-  template <class T>
-  void operator()(const char* name, const T& value) const {
-    fields[name] = text_of(value);
-  }
-
-  template <class T>
-  static json text_of(const T& value) {
-    if constexpr (Named<T>) {
-      return name_of(value);
-    } else if constexpr (requires { value.has_value(); }) {
-      return value ? text_of(*value) : json();
-    } else if constexpr (requires { value.begin(); }) {
-      json list = json::array();
-      for (const auto& entry : value) list.push_back(text_of(entry));
-      return list;
-    } else {
-      return value;
-    }
-  }
-};
-
-struct Reader {
-  const json& fields;
-
-  template <class T>
-  void operator()(const char* name, T& value) const {
-    value = value_of<T>(fields.at(name));
-  }
-
-  template <class T>
-  static T value_of(const json& text) {
-    if constexpr (Named<T>) {
-      return read_enum<T>(text, names_of(T()));
-    } else if constexpr (std::is_same_v<T, Shape>) {
-      return Shape(text.get<std::vector<Index>>());
-    } else if constexpr (requires(T value) { value.has_value(); }) {
-      return text.is_null() ? T() : value_of<typename T::value_type>(text);
-    } else if constexpr (requires(T value) { value.clear(); }) {
-      T list;
-      for (const json& entry : text.get_ref<const json::array_t&>())
-        list.push_back(value_of<typename T::value_type>(entry));
-      return list;
-    } else {
-      return text.get<T>();
-    }
-  }
-};
-
 void require(const Call& call, bool condition, std::string_view what) {
   if (!condition) call.fail("the file is damaged: its {} do not fit together.", what);
 }
@@ -223,9 +172,8 @@ KernelOperator KernelOperator::from_file(const ModelFile& file) {
   const Context context{.devices = {Device::cpu()}};
   Call call("load", context);
   call.place({}, 0);
-  if (file.kind != kKind) call.fail("the file holds a {:.60}, not a {}.", file.kind, kKind);
   Model model;
-  read_settings(file, [&](const json& settings) {
+  read_settings(file, kKind, [&](const json& settings) {
     visit_options(model.options, Reader{settings.at("options")});
     visit_model(model, Reader{settings.at("model")});
     for (const json& entry : settings.at("candidates"))

@@ -16,8 +16,8 @@ void require_fits_field(const Call& call, const Table& y, const DivergenceFree& 
   const Index times = std::ssize(field.options().times);
   const Shape expected = shape_of_values(field);
   if (y.shape == expected) return;
-  call.fail("Y has shape {}, but velocities at these nodes{} have {}{}.", stacked(y.count(), y.shape).text(),
-            times > 0 ? " and times" : "", stacked(y.count(), expected).text(),
+  call.fail("Y has shape {}, but velocities at these nodes{} have {}{}.", joined({y.count()}, y.shape).text(),
+            times > 0 ? " and times" : "", joined({y.count()}, expected).text(),
             times == 0 && y.shape.size() == 3 ? "; give times for its third axis" : "");
 }
 
@@ -106,7 +106,7 @@ class Fit {
   void solve() {
     for (int retries = options_.nugget ? 0 : 4;; --retries) {
       try {
-        model_.solve(bench_, {.ordering = options_.ordering, .columns = model_.summary.output_rank});
+        model_.solve(bench_, {.ordering = options_.ordering, .columns = model_.summary.output_rank, .splits = options_.ordering == Ordering::automatic});
         return;
       } catch (const NumericalError&) {
         if (retries == 0) throw;

@@ -11,7 +11,7 @@ Shape shape_of_values(const DivergenceFree& field) {
 }
 
 void Model::summarize_inputs() {
-  summary.runs = inputs.count();
+  summary.n_runs = inputs.count();
   summary.singular_values = inputs.singular_values;
   summary.n_z = inputs.n_z;
   summary.delta = inputs.delta;
@@ -23,6 +23,7 @@ void Model::solve(Bench& bench, Rule rule, Trials* trials) {
   // The budget holds for the model as a whole, though what lasts is no working memory.
   const Index output_bytes = linalg::panel_bytes(outputs.rows(), outputs.cols());
   rule.beside = System::bytes_beside_factor(bench, inputs, terms()) + output_bytes + 8 * terms() * outputs.cols();
+  if (keeps_factor()) rule.columns = kQueryColumns;
   Plan plan = plan_for(bench, inputs, summary, rule, trials);
   if (!plan.order.empty() && !keeps_factor()) {
     bench.call.require_memory(
@@ -45,11 +46,9 @@ void Model::solve(Bench& bench, Rule rule, Trials* trials) {
 
 std::shared_ptr<const System> Model::system(Bench& bench) const {
   const auto build = [&](const linalg::Allocator& allocate) {
-    return std::make_shared<const System>(
-        bench, inputs, summary, terms(),
-        plan_for(bench, inputs, summary,
-                 {.ordering = summary.ordering, .beside = System::bytes_beside_factor(bench, inputs, terms())}),
-        allocate);
+    const Rule rule{.ordering = summary.ordering, .columns = kQueryColumns,
+                    .beside = System::bytes_beside_factor(bench, inputs, terms()), .splits = options.ordering == Ordering::automatic};
+    return std::make_shared<const System>(bench, inputs, summary, terms(), plan_for(bench, inputs, summary, rule), allocate);
   };
   if (!keeps_factor()) return build(bench.working);
   const std::scoped_lock lock(kept_->mutex);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "headrace/operators.h"
+#include "runtime/names.h"
 
 namespace hr::operators {
 
@@ -18,13 +19,5 @@ constexpr auto names_of(Ordering /*any*/) {
 constexpr auto names_of(FieldKernel /*any*/) { return std::array{"phs", "multiscale"}; }
 constexpr auto names_of(Center /*any*/) { return std::array{"point", "nearest"}; }
 constexpr auto names_of(TimeInterpolation /*any*/) { return std::array{"polynomial", "spline"}; }
-
-template <class Enum>
-concept Named = requires(Enum value) { names_of(value); };
-
-template <Named Enum>
-constexpr const char* name_of(Enum value) {
-  return names_of(value).at(static_cast<std::size_t>(value));
-}
 
 }  // namespace hr::operators

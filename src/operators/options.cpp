@@ -12,12 +12,12 @@ void check_options(const Call& call, const OperatorOptions& options) {
   const auto within = [&](std::string_view name, std::optional<double> value, double least, double most) {
     if (!value) return;
     require_positive(call, name, *value);
-    if (*value < least || *value > most) call.fail("{} is {}; it must be from {} to {}.", name, *value, least, most);
+    require_within(call, name, *value, least, most);
   };
   const auto share = [&](std::string_view name, std::optional<double> value) {
     if (value && !(*value > 0 && *value <= 1)) call.fail("{} is {}; it must be above 0 and at most 1.", name, *value);
   };
-  if (options.mean_dimension < 1) call.fail("mean_dimension is {}; it must be at least 1.", options.mean_dimension);
+  require_at_least(call, "mean_dimension", options.mean_dimension, 1);
   if (options.principal_dimension < 1 || options.principal_dimension > kPrincipal) {
     call.fail("principal_dimension is {}; it must be from 1 to 3, in which the kernel is positive definite.",
               options.principal_dimension);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "linalg/sparse/ordering.h"
+#include "linalg/sparse/split_band.h"
 #include "operators/names.h"
 #include "runtime/cpu/dealing.h"
 
@@ -138,6 +139,20 @@ Plan fewest(const Analysis& analysis, Trials& trials) {
   return analysis.plan(best, best_order);
 }
 
+/// The sorted plan as a split band, if that is quicker and leaves room for the reordered right-hand sides.
+void split(Bench& bench, Index runs, const Rule& rule, Plan& plan) {
+  const int depth = linalg::quickest_split(plan.pattern, rule.columns);
+  if (depth == 0) return;
+  linalg::SplitBand band = linalg::split_band(plan.pattern, depth);
+  const Index needed = bytes_of(band.pattern) + rule.beside + linalg::panel_bytes(runs, rule.columns);
+  if (needed > bench.device.available() / 4) return;
+  plan.pattern = std::move(band.pattern);
+  plan.order.resize(runs);
+  for (Index k = 0; k < runs; ++k) {
+    plan.order[k] = band.order[k / kTileOrder] * kTileOrder + static_cast<int>(k % kTileOrder);
+  }
+}
+
 }  // namespace
 
 Plan plan_for(Bench& bench, const Inputs& inputs, const Parameters& parameters, const Rule& rule, Trials* trials) {
@@ -158,14 +173,15 @@ Plan plan_for(Bench& bench, const Inputs& inputs, const Parameters& parameters, 
   } else {
     plan = analysis.plan(ordering, analysis.order_by(ordering));
   }
+  if (rule.splits && plan.order.empty() && bench.device.device().is_gpu()) split(bench, inputs.count(), rule, plan);
   bench.call.require_memory(bytes_of(plan.pattern) + rule.beside, ", or lower the density or the radius");
   return plan;
 }
 
 Index count_factor(Call& call, const Inputs& inputs, const Summary& summary, const Rule& rule) {
   const bool has_no_fill =
-      summary.kernel_nnz == summary.runs * summary.runs || (rule.ordering == Ordering::sorted && inputs.n_z == 1);
-  if (has_no_fill) return (summary.kernel_nnz + summary.runs) / 2;
+      summary.kernel_nnz == summary.n_runs * summary.n_runs || (rule.ordering == Ordering::sorted && inputs.n_z == 1);
+  if (has_no_fill) return (summary.kernel_nnz + summary.n_runs) / 2;
   const Analysis analysis(call, inputs, profile_of(inputs, summary), rule.from_input);
   return analysis.entries(analysis.order_by(rule.ordering));
 }

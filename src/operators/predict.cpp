@@ -47,7 +47,7 @@ Index weights_bytes(const Model& model, Index count) {
 }  // namespace
 
 double predict_operations(const Summary& summary, Index queries) {
-  const double neighbors = summary.density() * static_cast<double>(summary.runs);
+  const double neighbors = summary.density() * static_cast<double>(summary.n_runs);
   return 2 * static_cast<double>(queries) * (neighbors + 16) * static_cast<double>(summary.output_rank);
 }
 

@@ -47,7 +47,7 @@ Axis::Axis(const Call& call, const Request& request, const Sampling& sampling) {
   if (request.boxes == nullptr) {
     grid = autofrequency(sampling, {.bounds = bounds});
   } else if (request.boxes->search == BlsOptions::Search::duration) {
-    grid = autoperiod(sampling, request.boxes->duration, {.bounds = bounds});
+    grid = autoperiod(sampling, request.boxes->duration, bounds);
   } else {
     own_ = transit_grid(sampling, {.bounds = bounds});
     values = own_.frequency;

@@ -26,30 +26,6 @@ void check_offsets(const Call& call, std::span<const Index> offsets, Index lengt
   }
 }
 
-/// Returns the number of curves.
-Index check_shapes(const Call& call, const Request& request, const Curves& curves) {
-  const bool is_ragged = !curves.offsets.empty();
-  require_floats(call, "y", curves.y, 1, is_ragged ? 1 : 2, is_ragged ? "(points,)" : "(points,) or (curves, points)");
-  const Index length = curves.y.shape[curves.y.ndim() - 1];
-  for (const auto& [name, array] : {std::pair("t", curves.t), std::pair("dy", curves.dy)}) {
-    if (!array && name[0] == 'd') continue;
-    require_floats(call, name, array, 1, 2, "(points,) or (curves, points)");
-    if (array.shape != curves.y.shape && array.shape != Shape{length}) {
-      call.fail("{} has shape {} and y has {}; their lengths must be equal.", name, array.shape.text(),
-                curves.y.shape.text());
-    }
-  }
-  if (request.settings.entropy.weighted && !curves.dy) call.fail("weighted=True needs the uncertainties dy.");
-  if (is_ragged) check_offsets(call, curves.offsets, length);
-  const Index count = is_ragged ? std::ssize(curves.offsets) - 1 : curves.y.ndim() == 2 ? curves.y.rows() : 1;
-  for (const auto& [name, size] :
-       {std::pair("t_ref", request.search.t_ref.size()), std::pair("frequency", request.search.frequency.size())}) {
-    if (size > 1 && static_cast<Index>(size) != count)
-      call.fail("{} is given for {} curves, but there are {}.", name, size, count);
-  }
-  return count;
-}
-
 /// Per point or frequency, so that "auto" can judge whether a GPU pays.
 double operations_of(const Batch& batch) {
   constexpr double kOperationsPerStep = 12;
@@ -159,6 +135,29 @@ void warn(const Call& call, const Batch& batch, std::vector<std::string>& warnin
 }
 
 }  // namespace
+
+Index check_shapes(const Call& call, const Request& request, const Curves& curves) {
+  const bool is_ragged = !curves.offsets.empty();
+  require_floats(call, "y", curves.y, 1, is_ragged ? 1 : 2, is_ragged ? "(points,)" : "(points,) or (curves, points)");
+  const Index length = curves.y.shape[curves.y.ndim() - 1];
+  for (const auto& [name, array] : {std::pair("t", curves.t), std::pair("dy", curves.dy)}) {
+    if (!array && name[0] == 'd') continue;
+    require_floats(call, name, array, 1, 2, "(points,) or (curves, points)");
+    if (array.shape != curves.y.shape && array.shape != Shape{length}) {
+      call.fail("{} has shape {} and y has {}; their lengths must be equal.", name, array.shape.text(),
+                curves.y.shape.text());
+    }
+  }
+  if (request.settings.entropy.weighted && !curves.dy) call.fail("weighted=True needs the uncertainties dy.");
+  if (is_ragged) check_offsets(call, curves.offsets, length);
+  const Index count = is_ragged ? std::ssize(curves.offsets) - 1 : curves.y.ndim() == 2 ? curves.y.rows() : 1;
+  for (const auto& [name, size] :
+       {std::pair("t_ref", request.search.t_ref.size()), std::pair("frequency", request.search.frequency.size())}) {
+    if (size > 1 && static_cast<Index>(size) != count)
+      call.fail("{} is given for {} curves, but there are {}.", name, size, count);
+  }
+  return count;
+}
 
 Peaks unpack_peaks(const Request& request, const ArrayView& records,
                    const std::function<const std::vector<Index>&(Index)>& order_of) {

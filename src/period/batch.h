@@ -5,6 +5,9 @@
 
 namespace hr::period {
 
+/// Returns the number of curves.
+Index check_shapes(const Call& call, const Request& request, const Curves& curves);
+
 /// A `nufft` leaves its imaginary part in `boxes.q`.
 Periodogram search_batch(Call& call, const Request& request, const Curves& curves);
 

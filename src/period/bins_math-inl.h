@@ -14,7 +14,7 @@ HR_MATH void fold(const Wheel& wheel, const Settings& settings, const Sample<R>*
   for (int begin = run; begin < n; begin += run) {
     wheel.sum(samples + begin, n - begin < run ? n - begin : run, spare);
     for (int bin = 0; bin < bins; ++bin) {
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (int g = 0; g < Wheel::kGroups; ++g) wheel.set(g, bin, wheel.get(g, bin) + wheel.get(g, spare + bin));
     }
   }
@@ -37,10 +37,10 @@ HR_MATH void entropy_by_counts(const Wheel& wheel, const Job& job, int index) {
   for (int m = 0; m < job.settings.entropy.mag_bins; ++m) {
     T counts[Wheel::kGroups][kCountedBins] = {};
     wheel.count(job.samples<float>(curve) + bands[m].begin, bands[m].end - bands[m].begin, counts);
-    HR_UNROLL
+    HR_UNROLL_EVERYWHERE
     for (int g = 0; g < Wheel::kGroups; ++g) {
       T column(0.0);
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (int p = 0; p < kCountedBins; ++p) {
         rows[g][p] = rows[g][p] + counts[g][p];
         column = column + x_log_x(counts[g][p], 1);
@@ -48,10 +48,10 @@ HR_MATH void entropy_by_counts(const Wheel& wheel, const Job& job, int index) {
       cells[g] = cells[g] + column;
     }
   }
-  HR_UNROLL
+  HR_UNROLL_EVERYWHERE
   for (int g = 0; g < Wheel::kGroups; ++g) {
     T sum(0.0);
-    HR_UNROLL
+    HR_UNROLL_EVERYWHERE
     for (int p = 0; p < kCountedBins; ++p) sum = sum + x_log_x(rows[g][p], 1);
     wheel.store(g, fma(sum - cells[g], T(M_LN2 / curve.mass), T(curve.entropy_offset)));
   }
@@ -73,7 +73,7 @@ HR_MATH void entropy_by_table(const Wheel& wheel, const Job& job, int index) {
     if (bands[list].begin == bands[list].end) continue;
     fold(wheel, settings, job.samples<R>(curve) + bands[list].begin, bands[list].end - bands[list].begin);
     for (int p = 0; p < bins; ++p) {
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (int g = 0; g < Wheel::kGroups; ++g) {
         Complex<T> cell = wheel.get(g, p);
         for (int next = p + 1; next <= p + settings.entropy.phase_overlap; ++next) {
@@ -124,7 +124,7 @@ HR_MATH void binned_dispersion(const Wheel& wheel, const Job& job, const Curve& 
 
   T p[kGroups] = {};
   T filled[kGroups] = {};
-  HR_UNROLL
+  HR_UNROLL_EVERYWHERE
   for (int g = 0; g < kGroups; ++g) {
     const auto mean_of = [&](const Complex<T>& sums) {
       return select(T(0.0) < sums.re, sums.im * quick_reciprocal(sums.re), T(0.0));
@@ -147,16 +147,16 @@ HR_MATH void binned_dispersion(const Wheel& wheel, const Job& job, const Curve& 
       const int end = begin + kRun < curve.n ? begin + kRun : curve.n;
       for (int j = begin; j < end; ++j) {
         const Sample<R> sample = samples[j];
-        HR_UNROLL
+        HR_UNROLL_EVERYWHERE
         for (int g = 0; g < kGroups; ++g) {
           const T model = wheel.interpolate(g, sample.tau);
           lost[g] = fma(model, fma(-model, wheel.all(sample.w), wheel.all(2 * sample.s)), lost[g]);
         }
       }
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (int g = 0; g < kGroups; ++g) add_carefully(p[g], lost[g], T(lost[g]));
     }
   }
-  HR_UNROLL
+  HR_UNROLL_EVERYWHERE
   for (int g = 0; g < kGroups; ++g) wheel.store(g, dispersion(job.settings, curve, p[g], filled[g]));
 }

@@ -1,6 +1,7 @@
 // Box least squares: a box's merit, and the lattices of cells on which three of the families lie.
 #pragma once
 
+#include "period/arithmetic.h"
 #include "period/fixed_point.h"
 #include "period/records.h"
 

@@ -1,6 +1,7 @@
 // The magnitude bins of conditional entropy, which are the same at every frequency.
 #pragma once
 
+#include "period/arithmetic.h"
 #include "period/records.h"
 
 namespace hr::period {

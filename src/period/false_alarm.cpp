@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "headrace/period_models.h"
+#include "period/arithmetic.h"
 #include "period/request.h"
 
 namespace hr::period {
@@ -48,6 +49,10 @@ double log_fap(const CurveReport& curve, double z, Normalization normalization, 
 
 double log10_fap(const CurveReport& curve, double z, Normalization normalization, FalseAlarm method) {
   return log_fap(curve, z, normalization, method) / std::numbers::ln10;
+}
+
+double false_alarm_probability(const CurveReport& curve, double z, Normalization normalization, FalseAlarm method) {
+  return std::pow(10.0, log10_fap(curve, z, normalization, method));
 }
 
 double false_alarm_level(const CurveReport& curve, double probability, Normalization normalization, FalseAlarm method) {

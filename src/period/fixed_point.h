@@ -2,6 +2,7 @@
 // zero too. So a cyclic box is a difference of two running sums, and one that holds no point or all has a weight of 0.
 #pragma once
 
+#include "period/arithmetic.h"
 #include "period/records.h"
 
 namespace hr::period {

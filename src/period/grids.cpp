@@ -38,12 +38,12 @@ Grid autofrequency(const Sampling& sampling, const AutofrequencyOptions& options
                  options.bounds.maximum_frequency.value_or(options.nyquist_factor * nyquist), df);
 }
 
-Grid autoperiod(const Sampling& sampling, std::span<const double> duration, const AutoperiodOptions& options) {
+Grid autoperiod(const Sampling& sampling, std::span<const double> duration, const Bounds& bounds,
+                const AutoperiodOptions& options) {
   const double df = options.frequency_factor * std::ranges::min(duration) / (sampling.span * sampling.span);
   Grid grid = from_to(
-      options.bounds.maximum_frequency.value_or(1 / (2 * std::ranges::max(duration))),
-      options.bounds.minimum_frequency.value_or(static_cast<double>(options.minimum_n_transit - 1) / sampling.span),
-      -df);
+      bounds.maximum_frequency.value_or(1 / (2 * std::ranges::max(duration))),
+      bounds.minimum_frequency.value_or(static_cast<double>(options.minimum_n_transit - 1) / sampling.span), -df);
   if (grid.n > 0 && grid.f0 - static_cast<double>(grid.n - 1) * df <= 0) --grid.n;
   return grid;
 }
@@ -92,12 +92,20 @@ Grid autofrequency(std::span<const double> t, const AutofrequencyOptions& option
 Grid autoperiod(std::span<const double> t, std::span<const double> duration, const AutoperiodOptions& options) {
   const Context context{.devices = {}};
   const Call call("period.autoperiod", context);
+  const auto frequency_of = [&](std::string_view name, std::optional<double> period) -> std::optional<double> {
+    if (!period) return {};
+    require_positive(call, name, *period);
+    return 1 / *period;
+  };
+  const Bounds bounds{frequency_of("maximum_period", options.maximum_period),
+                      frequency_of("minimum_period", options.minimum_period)};
+  if (bounds.maximum_frequency && bounds.minimum_frequency > bounds.maximum_frequency)
+    call.fail("minimum_period is above maximum_period; the grid would be empty.");
   if (duration.empty()) call.fail("duration is empty; give at least one.");
   require_all_positive(call, "duration", duration);
   require_positive(call, "frequency_factor", options.frequency_factor);
-  if (options.minimum_n_transit < 2)
-    call.fail("minimum_n_transit is {}; it must be at least 2.", options.minimum_n_transit);
-  const Grid grid = autoperiod(sampling_of(call, t, options.bounds), duration, options);
+  require_at_least(call, "minimum_n_transit", options.minimum_n_transit, 2);
+  const Grid grid = autoperiod(sampling_of(call, t, bounds), duration, bounds, options);
   require_any(call, grid.n, kMostFrequencies);
   return grid;
 }

@@ -14,7 +14,9 @@ struct Sampling {
 
 /// An empty grid stands for one that would be too long, too.
 Grid autofrequency(const Sampling& sampling, const AutofrequencyOptions& options);
-Grid autoperiod(const Sampling& sampling, std::span<const double> duration, const AutoperiodOptions& options);
+/// `bounds` stand for the options' periods.
+Grid autoperiod(const Sampling& sampling, std::span<const double> duration, const Bounds& bounds,
+                const AutoperiodOptions& options = {});
 TransitGrid transit_grid(const Sampling& sampling, const TransitGridOptions& options);
 
 }  // namespace hr::period

@@ -95,14 +95,14 @@ HR_MATH void sum_harmonics(const Wheel& wheel, const Sample<R>* samples, int n, 
         const T turn = wheel.turn(0, sample.tau);
         const Complex<T> first = circle(turn);
         Complex<T> z = low == 0 ? first : circle(less_nearest(turn * T(low + 1.0)));
-        HR_UNROLL
+        HR_UNROLL_EVERYWHERE
         for (int h = 0; h < Block; ++h) {
           sums[2 * h] = multiply_add(z, wheel.all(sample.w), sums[2 * h]);
           sums[2 * h + 1] = multiply_add(z, wheel.all(sample.s), sums[2 * h + 1]);
           z = z * first;
         }
       }
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (int i = 0; i < 2 * Block; ++i) cells.set(2 * low + i, cells.complex(2 * low + i) + sums[i]);
     }
   }
@@ -237,20 +237,20 @@ HR_MATH void smooth_by_series(const Wheel& wheel, const Job& job, const Curve& c
     Complex<T> back[kTogether];
     Complex<T> weight[kTogether];
     Complex<T> value[kTogether];
-    HR_UNROLL
+    HR_UNROLL_EVERYWHERE
     for (int i = 0; i < kTogether; ++i)
       back[i] = circle(-wheel.turn(0, samples[first + i < curve.n ? first + i : first].tau));
     for (int h = harmonics; h >= 1; --h) {
       const Complex<T> z = cells.z(h);
       const Complex<T> y = cells.y(h);
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (int i = 0; i < kTogether; ++i) {
         weight[i] = multiply_add(weight[i], back[i], z);
         value[i] = multiply_add(value[i], back[i], y);
       }
     }
     T gain = lost;
-    HR_UNROLL
+    HR_UNROLL_EVERYWHERE
     for (int i = 0; i < kTogether; ++i) {
       if (first + i >= curve.n) continue;
       const T w = wheel.all(samples[first + i].w);

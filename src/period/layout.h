@@ -1,6 +1,7 @@
 // The sizes that the formulas and their callers must agree on.
 #pragma once
 
+#include "period/arithmetic.h"
 #include "period/records.h"
 
 namespace hr::period {

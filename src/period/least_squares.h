@@ -1,6 +1,7 @@
 // Lomb-Scargle at a frequency whose normal equations are too ill-conditioned for the fast sums.
 #pragma once
 
+#include "period/arithmetic.h"
 #include "period/records.h"
 
 namespace hr::period {

@@ -3,32 +3,21 @@
 #include <algorithm>
 
 #include "headrace/period_models.h"
+#include "period/arithmetic.h"
 #include "period/request.h"
 #include "runtime/checks.h"
-#include "runtime/random.h"
 
 namespace hr::period {
 namespace {
 
 const Context kOnHost{.devices = {}};
 
-void check_series(const Call& call, const Series& curve) {
-  if (curve.y.size() != curve.t.size() || (!curve.dy.empty() && curve.dy.size() != curve.t.size())) {
-    call.fail("t has {} entries, y {} and dy {}; their lengths must be equal.", curve.t.size(), curve.y.size(),
-              curve.dy.size());
-  }
-  if (curve.t.empty()) call.fail("t is empty; the curve needs points.");
-  require_all_finite(call, "t", curve.t);
-  require_all_finite(call, "y", curve.y);
-  require_all_positive(call, "dy", curve.dy);
-}
-
 void check_transit(const Call& call, const Transit& transit) {
   require_positive(call, "period", transit.period);
   require_positive(call, "duration", transit.duration);
   if (transit.duration >= transit.period)
     call.fail("duration is {}; it must be below the period, {}.", transit.duration, transit.period);
-  if (!std::isfinite(transit.transit_time)) call.fail("transit_time is {}; it must be finite.", transit.transit_time);
+  require_finite(call, "transit_time", transit.transit_time);
 }
 
 double error_of(const Series& curve, std::size_t j) { return curve.dy.empty() ? 1 : curve.dy[j]; }
@@ -121,26 +110,12 @@ void count_transits(const Call& call, const Series& curve, const Transit& transi
 std::vector<double> fold(std::span<const double> t, double period, double t0) {
   const Call call("period.fold", kOnHost);
   require_positive(call, "period", period);
-  if (!std::isfinite(t0)) call.fail("t0 is {}; it must be finite.", t0);
+  require_finite(call, "t0", t0);
   std::vector<double> phases;
   phases.reserve(t.size());
   for (const double time : t)
     phases.push_back(std::isfinite(time) ? phase_of(std::fmod(time - t0, period) / period) : kNaN);
   return phases;
-}
-
-std::pair<Array, Array> resample(const Series& curve, Index first, Index trials, std::uint64_t random_state) {
-  check_series(Call("period.resample", kOnHost), curve);
-  const Index n = std::ssize(curve.t);
-  std::pair draws{Array::empty({trials, n}, DType::float64),
-                  curve.dy.empty() ? Array() : Array::empty({trials, n}, DType::float64)};
-  const std::uint64_t seed = random_bits(random_state, 0);
-  for (Index i = 0; i < trials * n; ++i) {
-    const Index j = random_below(seed, first * n + i, n);
-    draws.first.as<double>()[i] = curve.y[j];
-    if (draws.second) draws.second.as<double>()[i] = curve.dy[j];
-  }
-  return draws;
 }
 
 std::vector<double> Harmonics::predict(std::span<const double> t) const {
@@ -161,8 +136,7 @@ Harmonics fit(const Series& curve, double frequency, const LombScargleOptions& o
   const Request request = request_for(call, options, search);
   const auto& ls = request.settings.ls;
   check_series(call, curve);
-  if (!(frequency >= 0 && frequency < kInfinity))
-    call.fail("the frequency is {}; it must be finite and not negative.", frequency);
+  require_not_negative(call, "the frequency", frequency);
 
   Harmonics model{frequency, fdot, t_ref.value_or(std::ranges::min(curve.t))};
   const double least_dy = curve.dy.empty() ? 1 : std::ranges::min(curve.dy);

@@ -5,6 +5,7 @@
 // longer in the window, the picker asks for it, and goes on from there when it is called again.
 #pragma once
 
+#include "period/arithmetic.h"
 #include "period/records.h"
 
 namespace hr::period {
@@ -156,10 +157,10 @@ class Picker {
     constexpr int kAhead = Crew::size() > 1 && !Masked ? 16 : 1;
     for (int low = crew_.rank(); low < length; low += kAhead * crew_.size()) {
       R loaded[kAhead];
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (int i = 0; i < kAhead; ++i)
         loaded[i] = low + i * crew_.size() < length ? values[low + i * crew_.size()] : R(kNaN);
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (int i = 0; i < kAhead; ++i) see(low + i * crew_.size(), direction * loaded[i]);
     }
     count = crew_.reduce(count, [](int a, int b) { return a + b; });

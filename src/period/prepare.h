@@ -1,6 +1,7 @@
 // From a caller's rows to the samples that the searches read. A crew takes a curve.
 #pragma once
 
+#include "period/arithmetic.h"
 #include "period/entropy_bins.h"
 #include "period/fixed_point.h"
 #include "period/records.h"

@@ -1,9 +1,15 @@
-// Polishing a peak of box least squares, by custom searches on grids that close in on it.
+// Polishing the peaks of box least squares, by custom searches on grids that close in on each.
 #include "headrace/period_models.h"
 #include "period/batch.h"
 
 namespace hr::period {
 namespace {
+
+/// One of the `Peaks` of `bls`.
+struct BoxPeak {
+  double frequency = 0, step = 0, value = 0;
+  double q = 0, phi0 = 0, depth = 0, depth_err = 0, duration = 0, transit_time = 0;
+};
 
 /// `middle` and so many steps to each side of it, as far as `reach`.
 std::vector<double> around(double middle, double reach, int steps) {
@@ -12,18 +18,12 @@ std::vector<double> around(double middle, double reach, int steps) {
   return values;
 }
 
-}  // namespace
-
-BoxPeak refine(const Series& curve, const BoxPeak& peak, double t_ref, double fdot, const BlsOptions& options,
-               const Context& context) {
+BoxPeak refine_peak(const Series& curve, const BoxPeak& peak, double t_ref, double fdot, const BlsOptions& options,
+                    const Context& host) {
   constexpr int kMostRounds = 50;
   constexpr double kShrinking = 5;
   constexpr double kLeastGain = 1e-5;
   if (std::isnan(peak.q)) return peak;
-  Context host = context;
-  host.devices = {Device::cpu()};
-  host.progress = nullptr;
-  host.allocate = nullptr;
   const auto view = [](std::span<const double> values) { return ArrayView(values.data(), {std::ssize(values)}); };
 
   // The best box within so many of the first round's ranges.
@@ -84,6 +84,81 @@ BoxPeak refine(const Series& curve, const BoxPeak& peak, double t_ref, double fd
   // A search in float32 may have rounded the same box's value up.
   if (options.objective != BlsOptions::Objective::likelihood) best.value = std::max(best.value, peak.value);
   return best;
+}
+
+/// One curve of a batch in float64, without the rows that a search omits.
+struct KeptRows {
+  std::vector<double> t, y, dy;
+
+  KeptRows(const Curves& curves, Index curve) {
+    const auto read = [&](const ArrayView& array, Index j) {
+      return array.ndim() == 2 ? hr::Grid(array)(curve, j) : grid_or(array, 1)(j, 0);
+    };
+    const bool is_ragged = !curves.offsets.empty();
+    const Index end = is_ragged ? curves.offsets[curve + 1] : curves.y.shape[curves.y.ndim() - 1];
+    for (Index j = is_ragged ? curves.offsets[curve] : 0; j < end; ++j) {
+      const double time = read(curves.t, j);
+      const double value = read(curves.y, j);
+      const double error = read(curves.dy, j);
+      if (!std::isfinite(time) || !std::isfinite(value) || !std::isfinite(error)) continue;
+      t.push_back(time);
+      y.push_back(value);
+      if (curves.dy) dy.push_back(error);
+    }
+  }
+};
+
+}  // namespace
+
+Peaks refine(const Periodogram& top, const Curves& curves, const BlsOptions& options, const SearchOptions& search,
+             const Context& context) {
+  Context host = context;
+  host.devices = {Device::cpu()};
+  host.progress = nullptr;
+  host.allocate = nullptr;
+  const Call call("period.refine", host);
+  if (!top.peaks.boxes.q) call.fail("top must be the Peaks of bls.");
+  const Shape& shape = top.peaks.frequency.shape;
+  const SearchOptions plain;
+  const Index count = check_shapes(call, Request(call, Method::bls, plain), curves);
+  if (count != shape[0]) call.fail("top is of {} curves, but {} are given.", shape[0], count);
+  if (std::ssize(search.fdot) != shape[1])
+    call.fail("top is of {} rates, but fdot has {}.", shape[1], search.fdot.size());
+  if (curves.t.device.is_gpu() || curves.y.device.is_gpu() || curves.dy.device.is_gpu())
+    call.fail("the curves are on a GPU; copy them to the host.");
+
+  Peaks peaks = top.peaks;
+  Boxes& boxes = peaks.boxes;
+  const std::array<std::pair<Array*, double BoxPeak::*>, 9> fields{{{&peaks.frequency, &BoxPeak::frequency},
+                                                                    {&peaks.step, &BoxPeak::step},
+                                                                    {&peaks.value, &BoxPeak::value},
+                                                                    {&boxes.q, &BoxPeak::q},
+                                                                    {&boxes.phi0, &BoxPeak::phi0},
+                                                                    {&boxes.depth, &BoxPeak::depth},
+                                                                    {&boxes.depth_err, &BoxPeak::depth_err},
+                                                                    {&boxes.duration, &BoxPeak::duration},
+                                                                    {&boxes.transit_time, &BoxPeak::transit_time}}};
+  const auto make_own = [](Array& array) {
+    const Array copy = Array::empty(array.shape, array.dtype);
+    std::copy_n(array.as<std::byte>(), array.size() * size_of(array.dtype), copy.as<std::byte>());
+    array = copy;
+  };
+  for (const auto& [array, member] : fields) make_own(*array);
+  for (Array* array : {&peaks.period, &peaks.index, &peaks.significance}) make_own(*array);
+
+  for (Index curve = 0, at = 0; curve < count; ++curve) {
+    const KeptRows rows(curves, curve);
+    for (Index k = 0; k < shape[1] * shape[2]; ++k, ++at) {
+      if (peaks.index.as<Index>()[at] < 0) continue;
+      BoxPeak peak;
+      for (const auto& [array, member] : fields) peak.*member = hr::Grid(array->flat())(at, 0);
+      peak = refine_peak({rows.t, rows.y, rows.dy}, peak, top.curves.at(curve).t_ref, search.fdot[k / shape[2]],
+                         options, host);
+      for (const auto& [array, member] : fields) hr::Grid(array->flat()).set(at, 0, peak.*member);
+      peaks.period.as<double>()[at] = 1 / peak.frequency;
+    }
+  }
+  return peaks;
 }
 
 }  // namespace hr::period

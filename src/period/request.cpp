@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numbers>
 
+#include "headrace/period_models.h"
+#include "period/arithmetic.h"
 #include "period/layout.h"
 #include "period/peaks.h"
 #include "runtime/checks.h"
@@ -16,7 +18,7 @@ constexpr Index kMostBins = 1'000'000;
 constexpr int kMostExactPoints = 30'000;
 
 int in_range(const Call& call, std::string_view name, Index value, Index least, Index most) {
-  if (value < least || value > most) call.fail("{} is {}; it must be from {} to {}.", name, value, least, most);
+  require_within(call, name, value, least, most);
   return static_cast<int>(value);
 }
 
@@ -38,20 +40,20 @@ void set_custom_boxes(const Call& call, const BlsOptions& options, Request& requ
 
 }  // namespace
 
-void require_all_positive(const Call& call, std::string_view name, std::span<const double> values) {
-  const auto bad = std::ranges::find_if(values, [](double value) { return !(value > 0 && value < kInfinity); });
-  if (bad != values.end()) require_positive(call, fmt::format("{}[{}]", name, bad - values.begin()), *bad);
-}
-
-void require_all_finite(const Call& call, std::string_view name, std::span<const double> values) {
-  const auto bad = std::ranges::find_if(values, [](double value) { return !std::isfinite(value); });
-  if (bad != values.end()) call.fail("{}[{}] is {}; it must be finite.", name, bad - values.begin(), *bad);
+void check_series(const Call& call, const Series& curve) {
+  if (curve.y.size() != curve.t.size() || (!curve.dy.empty() && curve.dy.size() != curve.t.size())) {
+    call.fail("t has {} entries, y {} and dy {}; their lengths must be equal.", curve.t.size(), curve.y.size(),
+              curve.dy.size());
+  }
+  if (curve.t.empty()) call.fail("t is empty; the curve needs points.");
+  require_all_finite(call, "t", curve.t);
+  require_all_finite(call, "y", curve.y);
+  require_all_positive(call, "dy", curve.dy);
 }
 
 void require_bounds(const Call& call, const Bounds& bounds) {
   const double least = bounds.minimum_frequency.value_or(0);
-  if (!(least >= 0 && least < kInfinity))
-    call.fail("minimum_frequency is {}; it must be finite and not negative.", least);
+  require_not_negative(call, "minimum_frequency", least);
   if (bounds.maximum_frequency) require_positive(call, "maximum_frequency", *bounds.maximum_frequency);
   if (least > bounds.maximum_frequency.value_or(least)) {
     call.fail("minimum_frequency is {}, above maximum_frequency, {}; the grid would be empty.", least,
@@ -131,7 +133,7 @@ Request request_for(const Call& call, const BlsOptions& options, const SearchOpt
   }
 
   box.dlogq = options.dlogq.value_or(options.search == ladder ? 0.2 : 0.3);
-  if (!std::isfinite(box.dlogq)) call.fail("dlogq is {}; it must be finite.", box.dlogq);
+  require_finite(call, "dlogq", box.dlogq);
   box.noverlap = in_range(call, "noverlap", options.noverlap.value_or(options.search == ladder ? 3 : 2), 1, kMostBins);
   if (options.search == custom) set_custom_boxes(call, options, request);
   if (options.search == exact) request.settings.most_points = kMostExactPoints;

@@ -6,6 +6,8 @@
 
 namespace hr::period {
 
+struct Series;
+
 struct Request {
   Settings settings;
   const SearchOptions& search;
@@ -35,8 +37,7 @@ Request request_for(const Call& call, const BlsOptions& options, const SearchOpt
 Request request_for(const Call& call, const EntropyOptions& options, const SearchOptions& search);
 Request request_for(const Call& call, const PdmOptions& options, const SearchOptions& search);
 
-void require_all_positive(const Call& call, std::string_view name, std::span<const double> values);
-void require_all_finite(const Call& call, std::string_view name, std::span<const double> values);
+void check_series(const Call& call, const Series& curve);
 void require_bounds(const Call& call, const Bounds& bounds);
 
 }  // namespace hr::period

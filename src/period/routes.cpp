@@ -1,5 +1,7 @@
 #include "period/routes.h"
 
+#include "period/arithmetic.h"
+
 namespace hr::period {
 namespace {
 

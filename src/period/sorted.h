@@ -1,6 +1,7 @@
 // The statistics that need the points in order of phase: binless PDM, and boxes whose edges lie on no lattice.
 #pragma once
 
+#include "period/arithmetic.h"
 #include "period/boxes.h"
 
 namespace hr::period {

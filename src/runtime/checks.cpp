@@ -34,6 +34,24 @@ void require_not_negative(const Call& call, std::string_view name, double value)
   if (!(value >= 0 && std::isfinite(value))) call.fail("{} is {}; it must be finite, and zero or more.", name, value);
 }
 
+void require_finite(const Call& call, std::string_view name, double value) {
+  if (!std::isfinite(value)) call.fail("{} is {}; it must be finite.", name, value);
+}
+
+void require_at_least(const Call& call, std::string_view name, Index value, Index least) {
+  if (value < least) call.fail("{} is {}; it must be at least {}.", name, value, least);
+}
+
+void require_all_positive(const Call& call, std::string_view name, std::span<const double> values) {
+  const auto bad = std::ranges::find_if(values, [](double value) { return !(value > 0 && std::isfinite(value)); });
+  if (bad != values.end()) require_positive(call, fmt::format("{}[{}]", name, bad - values.begin()), *bad);
+}
+
+void require_all_finite(const Call& call, std::string_view name, std::span<const double> values) {
+  const auto bad = std::ranges::find_if(values, [](double value) { return !std::isfinite(value); });
+  if (bad != values.end()) require_finite(call, fmt::format("{}[{}]", name, bad - values.begin()), *bad);
+}
+
 void require_floats(const Call& call, std::string_view name, const ArrayView& array, int least, int most,
                     std::string_view expected) {
   if (array.ndim() < least || array.ndim() > most) {

@@ -12,6 +12,19 @@ namespace hr {
 void require_positive(const Call& call, std::string_view name, double value);
 void require_not_negative(const Call& call, std::string_view name, double value);
 
+void require_finite(const Call& call, std::string_view name, double value);
+void require_at_least(const Call& call, std::string_view name, Index value, Index least);
+
+template <class Number>
+void require_within(const Call& call, std::string_view name, Number value, std::type_identity_t<Number> least,
+                    std::type_identity_t<Number> most) {
+  if (!(value >= least && value <= most)) call.fail("{} is {}; it must be from {} to {}.", name, value, least, most);
+}
+
+/// Both name the first entry that fails.
+void require_all_positive(const Call& call, std::string_view name, std::span<const double> values);
+void require_all_finite(const Call& call, std::string_view name, std::span<const double> values);
+
 /// A float32 or float64 array with `least` to `most` axes. `expected` describes its shape, as in "(rows, features)".
 void require_floats(const Call& call, std::string_view name, const ArrayView& array, int least, int most,
                     std::string_view expected);

@@ -1,6 +1,8 @@
 // Writing and reading the JSON of a model file's settings.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -8,6 +10,7 @@
 
 #include "headrace/error.h"
 #include "headrace/model_file.h"
+#include "runtime/names.h"
 
 /// Reads only whole numbers in the type's range. The library's own rule would cast any number.
 template <std::integral T>
@@ -45,30 +48,69 @@ inline json parse_shallow(std::string_view text) {
 }
 
 template <class Enum, std::size_t N>
-const char* write_enum(Enum value, const std::array<const char*, N>& names) {
-  return names.at(static_cast<std::size_t>(value));
-}
-
-template <class Enum, std::size_t N>
 Enum read_enum(const json& name, const std::array<const char*, N>& names) {
   const auto found = std::find(names.begin(), names.end(), name.get<std::string>());
   if (found == names.end()) throw std::out_of_range("an unknown name");
   return static_cast<Enum>(found - names.begin());
 }
 
-template <class T>
-json write_optional(const std::optional<T>& value) {
-  return value ? json(*value) : json();
-}
+/// A visitor of a record's fields: numbers, named enumerations, and lists and optionals of these.
+struct Writer {
+  json& fields;
 
-template <class T>
-std::optional<T> read_optional(const json& value) {
-  return value.is_null() ? std::nullopt : std::optional(value.get<T>());
-}
+  template <class T>
+  void operator()(const char* name, const T& value) const {
+    fields[name] = text_of(value);
+  }
 
-/// Runs `read` on the file's settings, turning a missing or mistyped field into the library's error.
+  template <class T>
+  static json text_of(const T& value) {
+    if constexpr (Named<T>) {
+      return name_of(value);
+    } else if constexpr (requires { value.has_value(); }) {
+      return value ? text_of(*value) : json();
+    } else if constexpr (requires { value.begin(); }) {
+      json list = json::array();
+      for (const auto& entry : value) list.push_back(text_of(entry));
+      return list;
+    } else {
+      return value;
+    }
+  }
+};
+
+/// Reads what a `Writer` wrote.
+struct Reader {
+  const json& fields;
+
+  template <class T>
+  void operator()(const char* name, T& value) const {
+    value = value_of<T>(fields.at(name));
+  }
+
+  template <class T>
+  static T value_of(const json& text) {
+    if constexpr (Named<T>) {
+      return read_enum<T>(text, names_of(T()));
+    } else if constexpr (std::is_same_v<T, Shape>) {
+      return Shape(text.get<std::vector<Index>>());
+    } else if constexpr (requires(T value) { value.has_value(); }) {
+      return text.is_null() ? T() : value_of<typename T::value_type>(text);
+    } else if constexpr (requires(T value) { value.clear(); }) {
+      T list;
+      for (const json& entry : text.get_ref<const json::array_t&>())
+        list.push_back(value_of<typename T::value_type>(entry));
+      return list;
+    } else {
+      return text.get<T>();
+    }
+  }
+};
+
+/// Runs `read` on the settings of a file of this kind, turning a missing or mistyped field into the library's error.
 template <class Read>
-void read_settings(const ModelFile& file, const Read& read) {
+void read_settings(const ModelFile& file, std::string_view kind, const Read& read) {
+  if (file.kind != kind) throw InputError(fmt::format("load: the file holds a {:.60}, not a {}.", file.kind, kind));
   try {
     read(parse_shallow(file.settings));
     return;

@@ -11,6 +11,13 @@
 #define HR_PORTABLE inline
 #endif
 
+// Marks code that a crew runs: a block of CUDA threads, or one CPU thread.
+#ifdef __CUDACC__
+#define HR_CREW __device__ __forceinline__
+#else
+#define HR_CREW inline
+#endif
+
 namespace hr {
 
 HR_PORTABLE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }

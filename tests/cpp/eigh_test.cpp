@@ -101,7 +101,7 @@ TEST_P(Eigh, ThrowsOrFlags) {
   a.back() = std::numeric_limits<double>::infinity();
   EXPECT_THROW(linalg::eigh(view, {}, context()), NumericalError);
   const auto flagged = linalg::eigh(view, {.errors = Errors::flag}, context());
-  EXPECT_EQ(flagged.report.status.as<std::int32_t>()[0], static_cast<int>(EighStatus::fine));
+  EXPECT_EQ(flagged.report.status.as<std::int32_t>()[0], static_cast<int>(EighStatus::ok));
   EXPECT_EQ(flagged.report.status.as<std::int32_t>()[1], static_cast<int>(EighStatus::not_finite));
   EXPECT_NEAR(flagged.w.as<double>()[0], chain_value(4, 0), 1e-13);
   EXPECT_TRUE(std::isnan(flagged.w.as<double>()[4]));

@@ -143,17 +143,17 @@ TEST_P(Period, ADenseTransitIsFoundRefinedAndMeasured) {
   const period::TransitGrid grid = period::transit_grid(t, {.bounds = {.maximum_frequency = 0.5}});
   const period::BlsOptions options{.sign = period::BlsOptions::Sign::dip, .qmin = grid.qmin, .qmax = grid.qmax};
   const Shape shape{std::ssize(t)};
-  const period::Peaks top = period::bls({{t.data(), shape}, {y.data(), shape}}, options,
-                                        {.frequency = {grid.frequency}, .peaks = 1}, context())
-                                .peaks;
+  const period::Curves curve{{t.data(), shape}, {y.data(), shape}};
+  const period::Periodogram top = period::bls(curve, options, {.frequency = {grid.frequency}, .peaks = 1}, context());
   const auto best = [](const Array& field) { return Grid(field.flat())(0, 0); };
-  const period::BoxPeak rough{best(top.frequency),       best(top.step),           best(top.value),
-                              best(top.boxes.q),         best(top.boxes.phi0),     best(top.boxes.depth),
-                              best(top.boxes.depth_err), best(top.boxes.duration), best(top.boxes.transit_time)};
-  EXPECT_NEAR(1 / rough.frequency, kPeriod, 0.01);
-  const period::BoxPeak fine = period::refine({t, y}, rough, 0, 0, options);
-  EXPECT_GT(fine.value, std::max(rough.value, 0.99));
-  const period::BoxStats stats = period::box_stats({t, y}, {1 / fine.frequency, fine.duration, fine.transit_time});
+  const double rough = best(top.peaks.value);
+  EXPECT_NEAR(best(top.peaks.period), kPeriod, 0.01);
+  const period::Peaks fine = period::refine(top, curve, options);
+  EXPECT_GT(best(fine.value), std::max(rough, 0.99));
+  EXPECT_EQ(best(top.peaks.value), rough);
+  EXPECT_EQ(best(fine.index), best(top.peaks.index));
+  const period::BoxStats stats =
+      period::box_stats({t, y}, {best(fine.period), best(fine.boxes.duration), best(fine.boxes.transit_time)});
   EXPECT_NEAR(stats.depth[0], 0.01, 1e-4);
   EXPECT_EQ(stats.transit_times.size(), 6);
 }
@@ -163,6 +163,38 @@ TEST(FalseAlarm, ALevelHasItsFalseAlarmProbability) {
   const period::CurveReport curve =
       period::lomb_scargle(stars.curves(), {}, {}, {.devices = {Device::cpu()}}).curves[0];
   EXPECT_NEAR(period::log10_fap(curve, period::false_alarm_level(curve, 1e-3)), -3, 1e-9);
+  EXPECT_NEAR(period::false_alarm_probability(curve, period::false_alarm_level(curve, 1e-3)), 1e-3, 1e-11);
+}
+
+TEST_P(Period, ABootstrapsLevelsHaveTheirShares) {
+  const Stars stars{80};
+  const period::Series curve{stars.t, stars.y, stars.dy};
+  const period::SearchOptions search{.frequency = {period::Grid{0.5, 0.004, 200}}};
+  const period::BootstrapOptions bootstrap{.n_bootstraps = 64, .random_state = 1};
+  const std::vector shares{0.25, 0.75};
+  // Higher is better in the first, and lower in the second.
+  for (const period::AnySearch& options :
+       {period::AnySearch(period::LombScargleOptions()),
+        period::AnySearch(period::PdmOptions{.statistic = period::PdmOptions::Statistic::theta})}) {
+    const std::vector<double> levels = period::false_alarm_level(curve, shares, options, search, bootstrap, context());
+    EXPECT_EQ(levels[0] > levels[1], options.index() == 0);
+    EXPECT_EQ(period::false_alarm_probability(curve, levels, options, search, bootstrap, context()), shares);
+    EXPECT_THROW(period::false_alarm_probability(curve, levels, options, search, {.n_bootstraps = 0}), InputError);
+  }
+}
+
+TEST(Refine, EachCurveOfABatchIsRefinedAsIfAlone) {
+  const Stars stars{90, 120};
+  const Context cpu{.devices = {Device::cpu()}};
+  const period::SearchOptions search{.frequency = {period::Grid{1, 0.002, 200}}, .peaks = 1};
+  const period::Periodogram top = period::bls(stars.curves(), {}, search, cpu);
+  const period::Peaks together = period::refine(top, stars.curves());
+  const period::Curves last{{&stars.t[90], {120}}, {&stars.y[90], {120}}, {&stars.dy[90], {120}}};
+  const period::Peaks alone = period::refine(period::bls(last, {}, search, cpu), last);
+  EXPECT_EQ(together.frequency.as<double>()[1], alone.frequency.as<double>()[0]);
+  EXPECT_EQ(together.boxes.depth.as<double>()[1], alone.boxes.depth.as<double>()[0]);
+  EXPECT_THROW(period::refine(top, last), InputError);
+  EXPECT_THROW(period::refine(period::pdm(last, {}, search, cpu), last), InputError);
 }
 
 }  // namespace

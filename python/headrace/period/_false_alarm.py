@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from headrace import _core, _values
+from headrace._call import Call
 from headrace.period._batch import Batch
 from headrace.period._numbers import Floats, on_host
-from headrace.period._request import Request, position
+from headrace.period._request import Request
 
 Method: TypeAlias = Literal["baluev", "davies", "naive", "single", "bootstrap"]
 
 _METHODS = ("baluev", "davies", "naive", "single", "bootstrap")
-_POINTS_AT_ONCE = 1 << 22
 
 
 class FalseAlarms:
@@ -52,12 +50,7 @@ class FalseAlarms:
         """
         if method != "bootstrap":
             return 10.0 ** self.log10_fap(z, method=method)
-        sign = -1 if self._request.lower_is_better else 1
-
-        def share(scores: Floats, values: Floats) -> Floats:
-            return np.where(np.isnan(values), np.nan, 1 - np.searchsorted(scores, sign * values) / len(scores))
-
-        return self._bootstrap(self._per_curve("z", z), share, n_bootstraps, random_state)
+        return self._bootstrap(self._per_curve("z", z), n_bootstraps, random_state, finds_levels=False)
 
     def log10_fap(
         self, z: Any = None, *, method: Method = "baluev", n_bootstraps: int = 1000, random_state: Any = None
@@ -77,14 +70,7 @@ class FalseAlarms:
         chances = self._per_curve("probability", on_host("probability", probability))
         if method != "bootstrap":
             return self._closed_form(self._outcome.false_alarm_level, chances, method)
-        if not ((chances > 0) & (chances < 1)).all():
-            raise ValueError("period.false_alarm_level: probability must be between 0 and 1.")
-        sign = -1 if self._request.lower_is_better else 1
-
-        def level(scores: Floats, values: Floats) -> Floats:
-            return np.asarray(sign * scores[np.minimum((1 - values) * len(scores), len(scores) - 1).astype(int)])
-
-        return self._bootstrap(chances, level, n_bootstraps, random_state)
+        return self._bootstrap(chances, n_bootstraps, random_state, finds_levels=True)
 
     def _per_curve(self, name: str, value: Any) -> Floats:
         values = self._peak_values() if value is None else on_host(name, value)
@@ -97,7 +83,7 @@ class FalseAlarms:
         return np.broadcast_to(values, (len(self._batch), *values.shape[1:]))
 
     def _closed_form(self, function: Callable[..., Any], values: Floats, method: Method) -> Any:
-        chosen = position("method", method, _METHODS)
+        chosen = _values.position("method", method, _METHODS)
         if self._request.normalization is None:
             raise ValueError(
                 f'method="{method}" holds only for lomb_scargle with nterms=1, a fitted mean, no amplitude_prior '
@@ -105,28 +91,21 @@ class FalseAlarms:
             )
         return function(values.flatten(), self._request.normalization, chosen).reshape(values.shape)[()]
 
-    def _bootstrap(
-        self, values: Floats, answer: Callable[[Floats, Floats], Floats], trials: object, random_state: object
-    ) -> Any:
-        count = _values.integer("n_bootstraps", trials)
-        if count < 1:
-            raise ValueError(f"n_bootstraps is {count}; it must be at least 1.")
-        seed = _values.seed(random_state)
-        seed = secrets.randbits(64) if seed is None else seed
+    def _bootstrap(self, values: Floats, trials: object, random_state: object, *, finds_levels: bool) -> Any:
+        if self._batch.t is None:
+            raise ValueError(
+                "period.find_peaks: its result has no light curves, which a bootstrap draws from; "
+                "use the result of a search, such as lomb_scargle."
+            )
+        count, seed = _values.integer("n_bootstraps", trials), _values.seed(random_state)
+        context = Call(None, [], self._request.device, self._request.memory).context
+        options = self._request.options()
         rows = values[None] if self._batch.is_single else values
         results = np.full(rows.shape, np.nan)
-        for index in np.flatnonzero(self._outcome.status() == 0):
-            results[index] = answer(self._best_scores(int(index), count, seed), rows[index])
+        for index in np.flatnonzero(self._outcome.status() == 0).tolist():
+            search = self._request.for_curve(index).search_options()
+            answers = _core.bootstrap_false_alarms(
+                self._batch.curve(index), rows[index].flatten(), finds_levels, options, search, count, seed, context
+            )
+            results[index] = np.reshape(answers, rows.shape[1:])
         return results.reshape(values.shape)[()]
-
-    def _best_scores(self, index: int, trials: int, seed: int) -> Floats:
-        """Of each resampled curve, ascending. A draw that happens to be constant has no peak."""
-        curve = self._batch.curve(index)
-        request = replace(self._request.for_curve(index), peaks=1, raises=False)
-        step = max(1, _POINTS_AT_ONCE // len(curve[0]))
-        scores = []
-        for first in range(0, trials, step):
-            y, dy = _core.resample(curve, first, min(step, trials - first), seed)
-            values = request.run(Batch(curve[0], y, dy, None, None))[0].peaks()["value"]
-            scores.append(np.fmax.reduce(-values if request.lower_is_better else values, axis=(1, 2), initial=-np.inf))
-        return np.sort(np.concatenate(scores).astype(np.float64))

@@ -98,21 +98,10 @@ def autoperiod(
     >>> hr.period.autoperiod([0, 1, 3, 10], 0.5)
     Grid(f0=1.0, df=-0.005, n=161)
     """
-    limits: list[float | None] = []
-    for name, value in ("maximum_period", maximum_period), ("minimum_period", minimum_period):
-        period = maybe(name, value, DAYS)
-        if period is not None and not 0 < period < np.inf:
-            raise ValueError(f"period.autoperiod: {name} is {period}; it must be positive and finite.")
-        limits.append(period and 1 / period)
-    if limits[0] and limits[1] and limits[0] > limits[1]:
-        raise ValueError("period.autoperiod: minimum_period is above maximum_period; the grid would be empty.")
+    limits = maybe("minimum_period", minimum_period, DAYS), maybe("maximum_period", maximum_period, DAYS)
     factor = number("frequency_factor", frequency_factor)
     transits = _values.integer("minimum_n_transit", minimum_n_transit)
-    return Grid(
-        *_core.autoperiod(
-            vector("t", t, DAYS), vector("duration", duration, DAYS), factor, transits, limits[0], limits[1]
-        )
-    )
+    return Grid(*_core.autoperiod(vector("t", t, DAYS), vector("duration", duration, DAYS), factor, transits, *limits))
 
 
 def transit_grid(

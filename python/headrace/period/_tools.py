@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from headrace import _config, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace.period._batch import Batch, gather
 from headrace.period._grids import Grid
-from headrace.period._numbers import DAYS, floats, maybe, number, vector
-from headrace.period._request import Request
-from headrace.period._results import BOX_FIELDS, Peaks
-
-_REFINED = ("frequency", "step", "value", *BOX_FIELDS)
+from headrace.period._numbers import DAYS, floats, maybe, number, on_host, vector
+from headrace.period._request import request_for
+from headrace.period._results import Peaks
 
 
 def nufft(
@@ -59,8 +55,8 @@ def find_peaks(
     >>> hr.period.find_peaks([1, 2, 3, 4, 5], [3, 1, 4, 1, 2], peaks=4).index
     array([ 2,  0,  4, -1])
     """
-    request = Request("find_peaks", tuple, "Score").with_common(
-        {"frequency": frequency, "peaks": peaks, "separation": separation, "mask": mask}
+    request = request_for(
+        "find_peaks", tuple, "Score", {"frequency": frequency, "peaks": peaks, "separation": separation, "mask": mask}
     )
     scores = vector("score", score)
     return Peaks(request, Batch(None, scores, None, None, score), _core.find_peaks(scores, request.search_options()))
@@ -83,18 +79,15 @@ def refine(top: Peaks, t: Any, y: AnyArray = None, dy: AnyArray = None) -> Peaks
     if not isinstance(top, Peaks) or top._request.name != "bls":
         raise ValueError("period.refine: top must be the Peaks of bls.")
     batch, request = gather(t, y, dy), top._request
-    if len(batch) != len(top._batch):
-        raise ValueError(f"period.refine: top is of {len(top._batch)} curves, but {len(batch)} are given.")
-    fields = {name: values.copy() for name, values in top._fields.items()}
-    context = Call(None, [], "cpu", request.memory).context
-    t_ref = top._outcome.t_ref()
-    for index, rate, rank in np.argwhere(fields["index"] >= 0).tolist():
-        peak = [float(fields[name][index, rate, rank]) for name in _REFINED]
-        best = _core.refine_box(
-            batch.curve(index), peak, t_ref[index], request.fdot.flat[rate], request.options(), context
-        )
-        for name, value in zip(_REFINED, best, strict=True):
-            fields[name][index, rate, rank] = value
-    refined = Peaks(request, top._batch, top._outcome)
-    refined._fields = fields | {"period": 1 / fields["frequency"]}
-    return refined
+    outcome = _core.refine(
+        on_host("t", batch.t),
+        on_host("y", batch.y),
+        None if batch.dy is None else on_host("dy", batch.dy),
+        batch.offsets,
+        top._fields,
+        top._outcome,
+        request.options(),
+        request.search_options(),
+        Call(None, [], "cpu", request.memory).context,
+    )
+    return Peaks(request, top._batch, outcome)

@@ -37,9 +37,7 @@ LinearSolver::~LinearSolver() = default;
 Solution LinearSolver::solve(const LinearSystem& system, bool proves_regular) {
   constexpr int kMostFailures = 2;  // After which multigrid is not tried again.
   Entries rows = system.matrix();
-  if (std::optional<std::string> why = find_empty_row(rows)) {
-    return {system.is_hessian ? Outcome::indefinite : Outcome::singular, {}, *why};
-  }
+  if (std::optional<Solution> refusal = refuse_empty_row(system, rows)) return *refusal;
   if (system.b.size() == 0) return {Outcome::solved, system.b};
   if (grid_ && failures_ < kMostFailures) {
     last_used_ = Solver::multigrid;
@@ -83,10 +81,13 @@ Solution LinearSolver::by_multigrid(Entries rows, const LinearSystem& system, bo
   return solution;
 }
 
-std::optional<std::string> find_empty_row(const Entries& matrix) {
-  const Tensor is_empty = equals(row_sizes(matrix), 0);
-  if (largest_of(is_empty) == 0) return std::nullopt;
-  return fmt::format("its row {} is empty", least_of(nonzero(is_empty)));
+bool has_empty_row(const Entries& matrix) { return largest_of(equals(row_sizes(matrix), 0)) != 0; }
+
+std::optional<Solution> refuse_empty_row(const LinearSystem& system, const Entries& matrix) {
+  if (!has_empty_row(matrix)) return std::nullopt;
+  return Solution{system.is_hessian ? Outcome::indefinite : Outcome::singular,
+                  {},
+                  fmt::format("its row {} is empty", least_of(nonzero(equals(row_sizes(matrix), 0))))};
 }
 
 std::vector<double> probe_vector(Index size) {

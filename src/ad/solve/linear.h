@@ -55,11 +55,9 @@ class LinearSolver {
 
 /// The largest absolute value in each row.
 inline Tensor row_sizes(const Entries& matrix) { return reduce(Reduction::largest_size, matrix.coef, matrix.starts); }
-/// The reason, if a row has nothing but zeros.
-std::optional<std::string> find_empty_row(const Entries& matrix);
-
-/// A power of two, which scales without rounding, near the inverse of `size`.
-inline double inverse_binade(double size) { return std::ldexp(1.0, std::clamp(-std::ilogb(size), -1000, 1000)); }
+/// Whether a row has nothing but zeros, and the failure of a system with such a matrix.
+bool has_empty_row(const Entries& matrix);
+std::optional<Solution> refuse_empty_row(const LinearSystem& system, const Entries& matrix);
 
 /// Numbers without a pattern from -1 to 1, the same on every machine.
 std::vector<double> probe_vector(Index size);

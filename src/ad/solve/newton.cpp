@@ -48,7 +48,7 @@ double norm_of(const Tensor& values, double largest) {
 std::string first_not_finite(std::string_view name, const Tensor& values) {
   const Tensor list = values.flat();
   const Index first = least_of(nonzero(1 - (map(Op::abs, {list}) < std::numeric_limits<double>::infinity())));
-  return fmt::format("{}{} is {}", name, values.ndim() > 0 ? subscript(first, values.shape) : "",
+  return fmt::format("{}{} is {}", name, values.ndim() > 0 ? fmt::format("[{}]", subscripts(first, values.shape)) : "",
                      download<double>(list.picked(0, first))[0]);
 }
 
@@ -132,7 +132,7 @@ class Newton {
   Entries shifted(double more) const {
     Entries matrix = jacobian();
     Tensor diagonal = shift_ + more;
-    if (problem_.is_energy() && find_empty_row(matrix)) {
+    if (problem_.is_energy() && has_empty_row(matrix)) {
       diagonal = diagonal + equals(row_sizes(matrix), 0).as_type(DType::float64) * largest_size(residual_);
     }
     if (diagonal.is_constant(0)) return matrix;
@@ -150,9 +150,7 @@ class Newton {
 
   Solution by_caller(const LinearSystem& system) const {
     const Entries matrix = system.matrix();
-    if (std::optional<std::string> why = find_empty_row(matrix)) {
-      return {system.is_hessian ? Outcome::indefinite : Outcome::singular, {}, *why};
-    }
+    if (std::optional<Solution> refusal = refuse_empty_row(system, matrix)) return *refusal;
     const Matrix j = deliver(matrix.without_zeros(), x_.size(), outside_);
     const Array d = options_.solve(j, deliver(system.b, j.dtype(), outside_));
     if (d.size() != x_.size()) call_.fail("solver gave shape {} for {} unknowns.", d.shape.text(), x_.size());

@@ -1,7 +1,6 @@
 #include "expr/cuda/compiler.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <nvrtc.h>
@@ -13,39 +12,17 @@
 
 #include "expr/disk_cache.h"
 #include "headrace/error.h"
+#include "runtime/cuda/driver.h"
 
 namespace hr::expr::cuda {
 namespace {
 
-/// A library that is opened at its first use.
-class Library {
- public:
-  Library(const std::string& name, std::string_view advice) : handle_(dlopen(name.c_str(), RTLD_NOW)) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps this text per thread
-    if (handle_ == nullptr) throw DeviceError(fmt::format("{} did not load ({}); {}.", name, dlerror(), advice));
-  }
-
-  template <class Function>
-  Function* find(const char* name) const {
-    void* symbol = dlsym(handle_, name);
-    if (symbol == nullptr) throw DeviceError(fmt::format("CUDA lacks {}; it must be 12.4 or later.", name));
-    return reinterpret_cast<Function*>(symbol);
-  }
-
- private:
-  void* handle_;
-};
-
-#define HR_FIND(library, name) library().find<decltype(name)>(#name)
+using hr::cuda::driver;
+using hr::cuda::Library;
 
 const Library& nvrtc() {
   static const Library library(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000),
                                R"(expressions need it on a GPU: install headrace[cuda13], or use device="cpu")");
-  return library;
-}
-
-const Library& driver() {
-  static const Library library("libcuda.so.1", "install NVIDIA's driver");
   return library;
 }
 

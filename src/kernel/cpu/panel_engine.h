@@ -90,7 +90,7 @@ class PanelEngine : public Base {
     over_panels(block, [&](int part, Index top) {
       T* panel = part_of<T>(panels, part);
       evaluate(block, top, 0, strips_, panel);
-      linalg::with_precision(out, [&]<class U>(U) {
+      with_float(out.dtype, [&]<class U>(U) {
         unpack<U>(panel, out.slice_rows(top, kPanelRows), [](U& target, T value) { target = static_cast<U>(value); });
       });
     });

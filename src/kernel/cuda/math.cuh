@@ -61,8 +61,7 @@ HR_MATH double exp2(double x) {
 /// For x >= 0, within an ulp or two. The library's also rounds exactly, at twice the cost and with a branch.
 HR_MATH double sqrt(double x) {
   x += 1e-300;
-  double y;
-  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
+  const double y = guess_inverse_root(x);
   const double root = x * y;
   const double error = fma(-root, y, 1.0);
   return fma(root * error, fma(error, 0.375, 0.5), root);

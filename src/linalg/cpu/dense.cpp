@@ -108,7 +108,7 @@ class CpuDense final : public Dense {
       }
       const ArrayView target = out.slice_rows(i * tile, tile).slice_cols(j * tile, tile);
       if (i == j) {
-        with_precision(out, [&]<class T>(T) {
+        with_float(out.dtype, [&]<class T>(T) {
           syrk(static_cast<T>(alpha), a.slice_rows(i * tile, tile), static_cast<T>(beta), target);
         });
       } else {
@@ -120,7 +120,7 @@ class CpuDense final : public Dense {
   void divide(const ArrayView& a, Triangle triangle, const ArrayView& out) override {
     over_strips(out, a.rows(), 1, [&](Index first, Index rows, Index /*part*/) {
       constexpr Index kLeaf = 64;  // OpenBLAS's own substitution runs at half the speed of its products.
-      with_precision(out, [&]<class T>(T) {
+      with_float(out.dtype, [&]<class T>(T) {
         divide_by_halves(
             a, triangle, out.slice_rows(first, rows), kLeaf,
             [&](const ArrayView& block, const ArrayView& part) { trsm<T>(block, triangle, part); },
@@ -187,16 +187,16 @@ class CpuDense final : public Dense {
 }  // namespace
 
 void multiply_serially(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) {
-  with_precision(out, [&]<class T>(T) { gemm(static_cast<T>(alpha), a, b, static_cast<T>(beta), out); });
+  with_float(out.dtype, [&]<class T>(T) { gemm(static_cast<T>(alpha), a, b, static_cast<T>(beta), out); });
 }
 
 void divide_serially(const ArrayView& a, Triangle triangle, const ArrayView& out) {
-  with_precision(out, [&]<class T>(T) { trsm<T>(a, triangle, out); });
+  with_float(out.dtype, [&]<class T>(T) { trsm<T>(a, triangle, out); });
 }
 
 Index factor_serially(const ArrayView& out) {
   Index order = 0;
-  with_precision(out, [&]<class T>(T) {
+  with_float(out.dtype, [&]<class T>(T) {
     const BlasMatrix<T> leaf(out);
     order = routine_for<T>(HR_BLAS(LAPACKE_spotrf_work), HR_BLAS(LAPACKE_dpotrf_work))(
         LAPACK_COL_MAJOR, leaf.transposed ? 'U' : 'L', narrow(out.rows()), leaf.data, leaf.leading);
@@ -207,6 +207,7 @@ Index factor_serially(const ArrayView& out) {
 }
 
 void orthogonalize_serially(const ArrayView& columns, const ArrayView& r) {
+  keep_blas_serial();
   const BlasMatrix<double> q(columns);
   const int rows = narrow(columns.rows());
   const int count = narrow(columns.cols());

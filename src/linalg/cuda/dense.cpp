@@ -66,11 +66,11 @@ class CudaDense final : public Dense {
   }
 
   void multiply(double alpha, const ArrayView& a, const ArrayView& b, double beta, const ArrayView& out) override {
-    with_precision(out, [&]<class T>(T) { gemm(static_cast<T>(alpha), a, b, static_cast<T>(beta), out); });
+    with_float(out.dtype, [&]<class T>(T) { gemm(static_cast<T>(alpha), a, b, static_cast<T>(beta), out); });
   }
 
   void square(double alpha, const ArrayView& a, double beta, const ArrayView& out) override {
-    with_precision(out, [&]<class T>(T) {
+    with_float(out.dtype, [&]<class T>(T) {
       const BlasMatrix<T> factor(a);
       const BlasMatrix<T> result(out);
       const std::array scalars{static_cast<T>(alpha), static_cast<T>(beta)};

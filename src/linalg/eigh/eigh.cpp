@@ -10,6 +10,7 @@
 #include "linalg/eigh/mapping.h"
 #include "runtime/checks.h"
 #include "runtime/queueing.h"
+#include "runtime/shapes.h"
 
 namespace hr::linalg {
 namespace {
@@ -22,11 +23,7 @@ using Views = std::span<const ArrayView>;
 
 constexpr Index kLargestOrder = 32768;
 
-Shape leading(const Shape& shape, int axes, std::initializer_list<Index> then = {}) {
-  std::vector<Index> extents(shape.begin(), shape.begin() + axes);
-  extents.insert(extents.end(), then);
-  return Shape(extents);
-}
+Shape leading(const Shape& shape, int axes, const Shape& then = {}) { return joined(part_of(shape, 0, axes), then); }
 
 /// A vector for each matrix, or one number, as a matrix of one row.
 ArrayView as_row(const ArrayView& array, int batch_axes) {
@@ -153,9 +150,7 @@ class Decomposition {
   double operations() const { return spectral::operations_for(order(), request_.jacobi); }
 
   std::string name_of_matrix(Index index) const {
-    std::vector<Index> place(axes());
-    for (int axis = axes() - 1; axis >= 0; index /= a_.shape[axis--]) place[axis] = index % a_.shape[axis];
-    return axes() == 0 ? "a" : fmt::format("a[{}]", fmt::join(place, ", "));
+    return axes() == 0 ? "a" : fmt::format("a[{}]", subscripts(index, leading(a_.shape, axes())));
   }
 
   void judge(EighReport& report) const {

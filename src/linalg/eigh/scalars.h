@@ -9,6 +9,10 @@
 #include "headrace/eigh.h"
 #include "runtime/portable.h"
 
+#ifdef __CUDACC__
+#include "runtime/cuda/quick.cuh"
+#endif
+
 #ifndef HR_MATH
 #define HR_MATH HR_PORTABLE
 #endif
@@ -72,8 +76,7 @@ HR_PORTABLE float rough_inverse_root(float x) {
   return guess;
 }
 HR_PORTABLE double rough_inverse_root(double x) {
-  double guess;
-  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(guess) : "d"(x));
+  const double guess = guess_inverse_root(x);
   const double error = fma(-x * guess, guess, 1.0);
   return fma(guess * error, fma(error, 0.375, 0.5), guess);
 }

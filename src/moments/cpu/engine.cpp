@@ -73,4 +73,6 @@ Extremes CpuEngine::extremes(const Table& row, Index cells, bool single) {
   return all;
 }
 
+std::unique_ptr<Engine> make_cpu_engine(Call& call) { return std::make_unique<CpuEngine>(call); }
+
 }  // namespace hr::moments

@@ -19,8 +19,12 @@ HWY_BEFORE_NAMESPACE();
 namespace hr::moments::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
+using hr::HWY_NAMESPACE::any;
 using hr::HWY_NAMESPACE::both;
+using hr::HWY_NAMESPACE::either;
+using hr::HWY_NAMESPACE::opposite;
 using hr::HWY_NAMESPACE::Pack;
+using hr::HWY_NAMESPACE::root;
 using hr::HWY_NAMESPACE::Twin;
 using hr::HWY_NAMESPACE::TwinMask;
 using scalars::abs;
@@ -39,24 +43,9 @@ inline constexpr bool kSingle<Twin<T>> = kSingle<T>;
 template <class T>
 using Wide = std::conditional_t<HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2, Twin<T>, Pack<T>>;
 
-template <class Mask>
-HWY_INLINE Mask either(Mask a, Mask b) {
-  return hn::Or(a, b);
-}
-template <class Mask>
-HWY_INLINE Mask opposite(Mask a) {
-  return hn::Not(a);
-}
-HWY_INLINE bool any(Pack<float>::Mask mask) { return Pack<float>::any(mask); }
-HWY_INLINE bool any(Pack<double>::Mask mask) { return Pack<double>::any(mask); }
-
 template <class T>
 HWY_INLINE Pack<T> with_sign(Pack<T> size, Pack<T> sign) {
   return Pack<T>(hn::CopySign(size.lanes, sign.lanes));
-}
-template <class T>
-HWY_INLINE Pack<T> root(Pack<T> a) {
-  return sqrt(a);
 }
 template <class T>
 HWY_INLINE Pack<T> inverse(Pack<T> a) {
@@ -81,26 +70,12 @@ HWY_INLINE Pack<T> inverse_of_power(Pack<T> p) {
 }
 
 HR_FOR_TWINS(with_sign)
-HR_FOR_TWINS(root)
 HR_FOR_TWINS(inverse)
 HR_FOR_TWINS(root_binade)
 HR_FOR_TWINS(inverse_of_power)
 HR_FOR_TWINS(exp)
 HR_FOR_TWINS(log)
 HR_FOR_TWINS(pow)
-
-template <class Mask>
-HWY_INLINE TwinMask<Mask> either(TwinMask<Mask> a, TwinMask<Mask> b) {
-  return {either(a.low, b.low), either(a.high, b.high)};
-}
-template <class Mask>
-HWY_INLINE TwinMask<Mask> opposite(TwinMask<Mask> a) {
-  return {opposite(a.low), opposite(a.high)};
-}
-template <class Mask>
-HWY_INLINE bool any(TwinMask<Mask> mask) {
-  return any(either(mask.low, mask.high));
-}
 
 // The formulas see only what is declared before them.
 #include "headrace/detail/moments_math-inl.h"

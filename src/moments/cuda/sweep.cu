@@ -3,6 +3,7 @@
 // step, but about 800 instructions for each stage, which take longer.
 #include "moments/cuda/kernels.h"
 #include "runtime/cuda/launch.cuh"
+#include "runtime/cuda/quick.cuh"
 
 // The formulas scale what they divide by and take roots of. So float32 needs only the hardware's guess and one step of
 // Newton's method, without the branch to a slow path. The guess alone is biased, which adds up over the steps.
@@ -11,14 +12,12 @@ using namespace scalars;
 __device__ __forceinline__ double root(double a) { return ::sqrt(a); }
 __device__ __forceinline__ double inverse(double a) { return 1 / a; }
 __device__ __forceinline__ float root(float a) {
-  float over = fmaxf(a, 0x1p-126F);
-  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(over));
+  const float over = guess_inverse_root(fmaxf(a, 0x1p-126F));
   const float guess = a * over;
   return fmaf(fmaf(-guess, guess, a), 0.5F * over, guess);
 }
 __device__ __forceinline__ float inverse(float a) {
-  float guess = a;
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(guess));
+  const float guess = guess_reciprocal(a);
   return fmaf(fmaf(-a, guess, 1), guess, guess);
 }
 #undef HR_CELL

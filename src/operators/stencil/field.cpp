@@ -50,12 +50,8 @@ Array read_places(Call& call, std::string_view name, const ArrayView& places) {
 }
 
 void check_options(const Call& call, const FieldOptions& options, Index dims) {
-  if (options.degree < 1 || options.degree > stencil::kMostDegree) {
-    call.fail("degree is {}; it must be from 1 to {}.", options.degree, stencil::kMostDegree);
-  }
-  if (const Index size = options.stencil_size.value_or(2); size < 2 || size > kMostSize) {
-    call.fail("stencil_size is {}; it must be from 2 to {}.", size, kMostSize);
-  }
+  require_within(call, "degree", options.degree, 1, stencil::kMostDegree);
+  require_within(call, "stencil_size", options.stencil_size.value_or(2), 2, kMostSize);
   if (!options.period.empty() && std::ssize(options.period) != dims) {
     call.fail("period has {} entries, but the nodes have {} axes; give a length or None for each.",
               options.period.size(), dims);

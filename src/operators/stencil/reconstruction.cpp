@@ -121,6 +121,6 @@ Array Reconstruction::rank(const Context& context) const {
   return ranks;
 }
 
-Index Reconstruction::polynomials() const { return std::ssize(state_->field->basis); }
+Index Reconstruction::n_polynomials() const { return std::ssize(state_->field->basis); }
 
 }  // namespace hr::operators

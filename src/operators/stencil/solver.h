@@ -8,12 +8,7 @@
 #include <cstring>
 
 #include "operators/stencil/basis.h"
-
-#ifdef __CUDACC__
-#define HR_CREW __device__ __forceinline__
-#else
-#define HR_CREW inline
-#endif
+#include "runtime/portable.h"
 
 namespace hr::operators::stencil {
 

@@ -10,6 +10,7 @@
 
 #include <bit>
 
+#include "period/arithmetic.h"
 #include "period/layout.h"
 #include "period/least_squares.h"
 #include "runtime/cpu/pack-inl.h"
@@ -131,7 +132,7 @@ HWY_INLINE Complex<Pack<R>> circle(Pack<R> turn) {
   const T square = turn * turn;
   T cosine(kSeries[2 * kTerms]);
   T sine(0.0);
-  HR_UNROLL
+  HR_UNROLL_EVERYWHERE
   for (int i = kTerms - 1; i >= 0; --i) {
     cosine = fma(cosine, square, T(kSeries[2 * i]));
     sine = i == kTerms - 1 ? T(kSeries[2 * i + 1]) : fma(sine, square, T(kSeries[2 * i + 1]));

@@ -149,7 +149,7 @@ class Tiles {
       for (int j = 0; j < count; ++j) {
         const Complex<T> weight = phases[j] * T(samples[begin + j].w);
         const Complex<T> value = phases[j] * T(samples[begin + j].s);
-        HR_UNROLL
+        HR_UNROLL_EVERYWHERE
         for (int i = 0; i < kWidth; ++i) {
           const T share = T::broadcast(kernel[i][j]);
           weights[starts[j] + i] = multiply_add(weight, share, weights[starts[j] + i]);

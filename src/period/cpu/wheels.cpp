@@ -79,16 +79,16 @@ class Wheel {
       }
       for (int j = 0; j < count; ++j) {
         const Two pair{samples[begin + j].w, samples[begin + j].s};
-        HR_UNROLL
+        HR_UNROLL_EVERYWHERE
         for (int low = 0; low < kLanes; low += kTogether) {
           Two* places[kTogether];
           Two sums[kTogether];
-          HR_UNROLL
+          HR_UNROLL_EVERYWHERE
           for (int i = 0; i < kTogether; ++i) {
             places[i] = reinterpret_cast<Two*>(table + offsets[j][low + i]);
             sums[i] = places[i][low + i] + pair;
           }
-          HR_UNROLL
+          HR_UNROLL_EVERYWHERE
           for (int i = 0; i < kTogether; ++i) places[i][low + i] = sums[i];
         }
       }
@@ -107,7 +107,7 @@ class Wheel {
           counters[part] = counters[part] + (hn::Set(LongTag(), 1) << low_product(bin_of(part, samples[j].tau), kBits));
         }
       }
-      HR_UNROLL
+      HR_UNROLL_EVERYWHERE
       for (T& total : counts[0]) {
         total = total + to_floats(hn::And(low_words(counters), hn::Set(WordTag(), kFull)));
         for (Longs& counter : counters) counter = hn::ShiftRight<kBits>(counter);

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "period/arithmetic.h"
 #include "period/records.h"
 #include "runtime/cuda/grid.cuh"
 

@@ -9,6 +9,7 @@
 
 #include "runtime/cpu/streaming.h"
 #include "runtime/cpu/threads.h"
+#include "runtime/dtypes.h"
 #include "runtime/host_memory.h"
 
 namespace hr {
@@ -16,21 +17,6 @@ namespace {
 
 // Rows and columns of a square that stays in L1 whichever way its two arrays are laid out.
 constexpr Index kTile = 32;
-
-template <class Function>
-void with_element_type(DType dtype, const Function& function) {
-  if (dtype == DType::float32) {
-    function(float{});
-  } else if (dtype == DType::float64) {
-    function(double{});
-  } else if (dtype == DType::int32) {
-    function(std::int32_t{});
-  } else if (dtype == DType::uint8) {
-    function(std::uint8_t{});
-  } else {
-    function(Index{});
-  }
-}
 
 template <class From, class To>
 void convert(const ArrayView& from, const ArrayView& out) {
@@ -64,8 +50,8 @@ void copy_serially(const ArrayView& from, const ArrayView& out) {
     }
     return;
   }
-  with_element_type(from.dtype, [&]<class From>(From) {
-    with_element_type(out.dtype, [&]<class To>(To) { convert<From, To>(from.as_matrix(), out.as_matrix()); });
+  with_element(from.dtype, [&]<class From>(From) {
+    with_element(out.dtype, [&]<class To>(To) { convert<From, To>(from.as_matrix(), out.as_matrix()); });
   });
 }
 

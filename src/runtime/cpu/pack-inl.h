@@ -94,6 +94,11 @@ template <class T>
 HWY_INLINE Pack<T> sqrt(Pack<T> a) {
   return Pack<T>(hn::Sqrt(a.lanes));
 }
+/// For formulas whose roots a GPU takes in a quicker way.
+template <class T>
+HWY_INLINE Pack<T> root(Pack<T> a) {
+  return sqrt(a);
+}
 
 /// The largest power of two up to a normal |a|.
 template <class T>
@@ -104,6 +109,16 @@ template <class Mask>
 HWY_INLINE auto both(Mask a, Mask b) -> decltype(hn::And(a, b)) {
   return hn::And(a, b);
 }
+template <class Mask>
+HWY_INLINE auto either(Mask a, Mask b) -> decltype(hn::Or(a, b)) {
+  return hn::Or(a, b);
+}
+template <class Mask>
+HWY_INLINE auto opposite(Mask a) -> decltype(hn::Not(a)) {
+  return hn::Not(a);
+}
+HWY_INLINE bool any(Pack<float>::Mask mask) { return Pack<float>::any(mask); }
+HWY_INLINE bool any(Pack<double>::Mask mask) { return Pack<double>::any(mask); }
 
 #include "runtime/exp2_math-inl.h"
 

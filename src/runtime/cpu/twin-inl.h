@@ -59,6 +59,7 @@ HR_FOR_TWINS(abs)
 HR_FOR_TWINS(max)
 HR_FOR_TWINS(min)
 HR_FOR_TWINS(sqrt)
+HR_FOR_TWINS(root)
 HR_FOR_TWINS(binade)
 
 template <class T>
@@ -96,6 +97,18 @@ HWY_INLINE Twin<T> select(typename Twin<T>::Mask mask, Twin<T> yes, Twin<T> no) 
 template <class Mask>
 HWY_INLINE TwinMask<Mask> both(TwinMask<Mask> a, TwinMask<Mask> b) {
   return {both(a.low, b.low), both(a.high, b.high)};
+}
+template <class Mask>
+HWY_INLINE TwinMask<Mask> either(TwinMask<Mask> a, TwinMask<Mask> b) {
+  return {either(a.low, b.low), either(a.high, b.high)};
+}
+template <class Mask>
+HWY_INLINE TwinMask<Mask> opposite(TwinMask<Mask> a) {
+  return {opposite(a.low), opposite(a.high)};
+}
+template <class Mask>
+HWY_INLINE bool any(TwinMask<Mask> mask) {
+  return any(either(mask.low, mask.high));
 }
 
 }  // namespace hr::HWY_NAMESPACE

@@ -1,21 +1,26 @@
 #include "runtime/cuda/pools.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>
 
 #include "headrace/error.h"
+#include "runtime/cuda/driver.h"
 
 namespace hr::cuda {
 namespace {
 
-/// The runtime has loaded the driver by now.
-template <class Function>
-Function* from_driver(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
+/// Both are found at once, so that a destructor has nothing left to fail.
+struct ContextCalls {
+  decltype(cuCtxGetCurrent)* get = HR_FIND(driver, cuCtxGetCurrent);
+  decltype(cuCtxSetCurrent)* set = HR_FIND(driver, cuCtxSetCurrent);
+};
+
+const ContextCalls& context_calls() {
+  static const ContextCalls calls;
+  return calls;
 }
 
 }  // namespace
@@ -32,14 +37,12 @@ void check(cudaError_t status) {
 
 // Going back by cudaSetDevice would make a context on device 0 for a thread that never had one.
 CurrentDevice::CurrentDevice(int index) : index_(index) {
-  static auto* const get_context = from_driver<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
-  get_context(reinterpret_cast<CUcontext*>(&previous_context_));
+  context_calls().get(reinterpret_cast<CUcontext*>(&previous_context_));
   check(cudaSetDevice(index));
 }
 
 CurrentDevice::~CurrentDevice() {
-  static auto* const set_context = from_driver<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
-  if (index_ != 0 || previous_context_ != nullptr) set_context(static_cast<CUcontext>(previous_context_));
+  if (index_ != 0 || previous_context_ != nullptr) context_calls().set(static_cast<CUcontext>(previous_context_));
 }
 
 std::shared_ptr<void> DevicePool::acquire(Index bytes, cudaStream_t stream) {

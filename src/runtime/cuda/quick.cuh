@@ -20,4 +20,19 @@ __device__ __forceinline__ double quick_sqrt(double x) { return sqrt(x); }
 __device__ __forceinline__ double quick_exp2(double x) { return exp2(x); }
 __device__ __forceinline__ double quick_log2(double x) { return log2(x); }
 
+/// The hardware's guesses at 1 / x and 1 / sqrt(x), of about 22 bits in float64 too. Callers correct them as they need.
+__device__ __forceinline__ float guess_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+__device__ __forceinline__ float guess_inverse_root(float x) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+__device__ __forceinline__ double guess_inverse_root(double x) {
+  double guess;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(guess) : "d"(x));
+  return guess;
+}
+
 }  // namespace hr

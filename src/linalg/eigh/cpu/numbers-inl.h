@@ -22,12 +22,10 @@ template <class T>
 HWY_INLINE Pack<T> rough_reciprocal(Pack<T> a) {
   return Pack<T>(1.0) / a;
 }
-template <class T>
-HWY_INLINE Pack<T> root(Pack<T> a) {
-  return sqrt(a);
+template <class Mask>
+HWY_INLINE bool any_lane(Mask mask) {
+  return any(mask);
 }
-HWY_INLINE bool any_lane(Pack<float>::Mask mask) { return Pack<float>::any(mask); }
-HWY_INLINE bool any_lane(Pack<double>::Mask mask) { return Pack<double>::any(mask); }
 
 template <class T>
 HWY_INLINE Givens<Pack<T>> givens(Pack<T> a, Pack<T> b) {
@@ -35,12 +33,7 @@ HWY_INLINE Givens<Pack<T>> givens(Pack<T> a, Pack<T> b) {
   return {a / r, b / r, r};
 }
 
-HR_FOR_TWINS(root)
 HR_FOR_TWINS(quotient)
-template <class Mask>
-HWY_INLINE bool any_lane(TwinMask<Mask> mask) {
-  return any_lane(hn::Or(mask.low, mask.high));
-}
 template <class T>
 HWY_INLINE Givens<Twin<T>> givens(Twin<T> a, Twin<T> b) {
   const Givens<Pack<T>> low = givens(a.low, b.low);

@@ -60,7 +60,7 @@ class Tridiagonal {
   static constexpr int kPanel = 128;
 
   EighStatus solve_leaves(R* d, const R* e) {
-    EighStatus status = EighStatus::fine;
+    EighStatus status = EighStatus::ok;
     for (int first = 0; first < n_;) {
       const int order = std::min(leaf_, n_ - first);
       const int count = std::min(lanes_.count, (n_ - first) / order);
