@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from headrace import _core
 
 
 @dataclass(frozen=True)
-class Gpu:
-    """A usable GPU. `device` is its name for ``device=``, and `memory` is in bytes."""
+class GpuInfo:
+    """A usable GPU. `device` is its name for ``device=``, `memory` is in bytes, and `capability` is 90 for 9.0."""
 
     device: str
     name: str
     memory: int
-    capability: str
+    capability: int
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Info:
     simd_targets: tuple[str, ...]
     blas: str
     threads: int
-    gpus: tuple[Gpu, ...]
+    gpus: tuple[GpuInfo, ...]
     gpu_status: str
 
 
@@ -40,7 +41,10 @@ def info() -> Info:
     True
     """
     found = _core.info()
-    gpus = tuple(
-        Gpu(gpu.device, gpu.name, gpu.memory, f"{gpu.capability // 10}.{gpu.capability % 10}") for gpu in found.gpus
-    )
+    gpus = tuple(GpuInfo(gpu.device, gpu.name, gpu.memory, gpu.capability) for gpu in found.gpus)
     return Info(found.version, found.simd, tuple(found.simd_targets), found.blas, found.threads, gpus, found.gpu_status)
+
+
+def default_device() -> str:
+    """What the environment asks for. The core reads it too, for each call that names no device."""
+    return os.environ.get("HEADRACE_DEVICE") or "auto"

@@ -1,7 +1,6 @@
 """Where the arrays of a benchmark, a sweep or a study live, and how a call on them is timed."""
 
 import importlib
-import os
 import platform
 import statistics
 import time
@@ -14,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace._info import info
+from headrace._info import default_device, info
 from headrace._memory import empty_cache
 
 # A NumPy, torch or CuPy array. The benchmarks keep to operations that the three spell alike.
@@ -227,7 +226,7 @@ class _CupyGpu(Processor):
 def choose_processor(device: str) -> Processor:
     """Resolve a device, or several with commas between them. A benchmark is large, so "auto" prefers the GPU."""
     if device == "auto":
-        device = os.environ.get("HEADRACE_DEVICE") or "auto"
+        device = default_device()
     first, *others = (name.strip() for name in device.split(","))
     processor = _holder(first)
     processor.workers = (processor.device, *others)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace import _arrays
+from headrace import _arrays, _values
 from headrace._arrays import AnyArray
 
 
@@ -22,13 +22,7 @@ class Csr(NamedTuple):
 
 
 def _integers(name: str, array: AnyArray) -> AnyArray:
-    if _arrays.on_gpu(array):
-        return array
-    array = _arrays.to_numpy(array)
-    if array.dtype.kind not in "iu":
-        raise ValueError(f"{name} is {array.dtype}; it must hold integers.")
-    fits = array.dtype in (np.int32, np.int64) and _arrays.is_regular(array)
-    return array if fits else array.astype(np.int64)
+    return array if _arrays.on_gpu(array) else _values.integers(name, array)
 
 
 def points(name: str, value: AnyArray) -> AnyArray:

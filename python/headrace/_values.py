@@ -1,21 +1,31 @@
-"""From Python's loose scalars to the core's exact types. Ranges are the core's to check."""
+"""From Python's loose scalars to the core's exact types. Ranges are the core's to check.
+
+The usual types are tested first, and exactly: asking an abstract class takes longer than all the rest.
+"""
 
 from __future__ import annotations
 
 import copy
+import enum
 from collections.abc import Sequence, Sized
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from headrace import _arrays
 
+Member = TypeVar("Member", bound=enum.Enum)
+
 _LARGEST = 2**62
+_LARGEST_INT = 2**31 - 1
 _LONGEST_LIST = 1_000_000
 
 
 def number(name: str, value: object) -> float:
+    if type(value) is float or type(value) is int:
+        return float(value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real):
@@ -23,14 +33,40 @@ def number(name: str, value: object) -> float:
     return float(value)
 
 
+def optional_number(name: str, value: object) -> float | None:
+    return None if value is None else number(name, value)
+
+
 def integer(name: str, value: object, *, largest: int = _LARGEST) -> int:
+    if type(value) is int and -largest <= value <= largest:
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise ValueError(f"{name} is {value!r}; it must be an integer.")
     return max(-largest, min(int(value), largest))
 
 
+def optional_integer(name: str, value: object) -> int | None:
+    return None if value is None else integer(name, value)
+
+
+def small_integer(name: str, value: object) -> int:
+    """For a C++ int."""
+    return integer(name, value, largest=_LARGEST_INT)
+
+
+def integers(name: str, value: _arrays.AnyArray) -> NDArray[Any]:
+    """An array of any library, on the host as int32 or int64."""
+    array = _arrays.to_numpy(value)
+    if array.dtype.kind not in "iu":
+        raise ValueError(f"{name} is {array.dtype}; it must hold integers.")
+    fits = array.dtype in (np.int32, np.int64) and _arrays.is_regular(array)
+    return array if fits else array.astype(np.int64)
+
+
 def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if type(value) is bool:
+        return value
+    if not isinstance(value, np.bool_):
         raise ValueError(f"{name} is {value!r}; it must be True or False.")
     return bool(value)
 
@@ -60,6 +96,20 @@ def choice(name: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, choices))}.")
     return value
+
+
+def member(name: str, value: object, choices: type[Member]) -> Member:
+    """Of an enumeration that the core has bound."""
+    return choices[choice(name, value, list(choices.__members__))]
+
+
+def position(name: str, value: object, choices: Sequence[str]) -> int:
+    """For an enumeration that the core takes as an integer. `choices` must be in its order."""
+    return choices.index(choice(name, value, choices))
+
+
+def raises(errors: object) -> bool:
+    return choice("errors", errors, ("raise", "flag")) == "raise"
 
 
 def seed(random_state: object) -> int | None:

@@ -221,6 +221,7 @@ def test_bad_predictions(cli, save, waves):
         "m.hr waves.csv -o waves.csv": "is the input",
         "m.hr waves.csv -o m.hr": "is the input",
         "m.hr waves.csv -o out.parquet": "as CSV",
+        "m.hr waves.csv -o out.png": "as CSV",
     }.items():
         assert message in cli.refuses(f"predict {line}")
 

@@ -9,6 +9,7 @@ from scipy import sparse
 import headrace as hr
 from headrace.cli import options, tuning
 from headrace.cli.scoring import hold_out
+from headrace.kernel import _tuning
 
 FIT = "fit noisy.csv --target y -o m.hr --centers 80"
 
@@ -44,13 +45,13 @@ def test_neither_units_nor_held_out_rows_change_the_choice(cli, save, noisy):
 
 @pytest.mark.usefixtures("noisy")
 def test_the_search_starts_from_the_options_and_shows_progress(cli, monkeypatch):
-    starts, stages, tune = [], set(), hr.kernel.tune
+    starts, stages, tune = [], set(), _tuning.choose_settings
 
     def spy(model, *data, **settings):
         starts.append((model.kernel.sigma, model.penalty))
         return tune(model, *data, **settings)
 
-    monkeypatch.setattr(hr.kernel, "tune", spy)
+    monkeypatch.setattr(_tuning, "choose_settings", spy)
     monkeypatch.setattr(tuning, "_MOST_STEPS", 1)
     monkeypatch.setattr(options, "progress_bar", lambda: contextlib.nullcontext(lambda stage, *_: stages.add(stage)))
     status, _, err = cli.run(f"{FIT} --tune --sigma 0.3 --penalty 0.5")

@@ -152,7 +152,7 @@ def test_a_partition_that_fails_keeps_no_outdated_peaks(catalogue, address, caps
     search(catalogue, address, capsys)
     first = catalogue / "field=0" / "part.00.parquet"
     pd.read_parquet(first).drop(columns="mag").to_parquet(first)
-    assert search(catalogue, address, capsys, status=1)[0]["missing"] == 1
+    assert search(catalogue, address, capsys, status=1)[0]["unsearched"] == 1
     assert len(written(catalogue.parent / "out")) == 5
     first.rename(first.with_name("renamed.parquet"))
     (catalogue / "field=0" / "part.01.parquet").unlink()

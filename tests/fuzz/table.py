@@ -10,7 +10,7 @@ import atheris
 
 with atheris.instrument_imports(include=["headrace.io", "headrace.period", "headrace.moments"]):
     from headrace import io, period
-    from headrace.moments._config_read import read_config
+    from headrace.moments._qbmm.read import read_config
 
 
 def read_columns(path):

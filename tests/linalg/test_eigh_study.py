@@ -168,7 +168,7 @@ def test_the_command(command, main_device):
     status, out, err = command(line)
     assert (status, err) == (0, "")
     result = json.loads(out)
-    assert [Path(path).name for path in (result["table"], *result["plots"])] == FILES
+    assert [Path(path).name for path in (result["output"], *result["plots"])] == FILES
     assert sorted(path.name for path in Path("new/folder").iterdir()) == FILES
     assert all(Path(path).read_bytes().startswith(b"\x89PNG") for path in result["plots"])
     assert [row["tol"] for row in result["rows"]] == [1e-2, 0, 1e-9, None]

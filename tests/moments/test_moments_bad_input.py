@@ -118,7 +118,7 @@ REFUSALS = [
     ("evolve", "rtol", [0], {"atol": 0}),
     ("evolve", "atol", [-1, NAN], {}),
     ("evolve", "first_step", [0, -1, NAN], {}),
-    ("evolve", "start|times", [NAN, 0.2], {}),
+    ("evolve", "t_start|times", [NAN, 0.2], {}),
 ]
 
 

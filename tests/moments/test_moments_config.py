@@ -11,7 +11,7 @@ import scipy.linalg
 import yaml
 
 import headrace as hr
-from headrace.moments import ClippingWarning, _config_run, run_config
+from headrace.moments import ClippingWarning, run_config
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -174,7 +174,7 @@ def test_hdf5_without_h5py(monkeypatch):
 
 
 def test_a_long_run_keeps_some_records_and_writes_all(monkeypatch):
-    monkeypatch.setattr(_config_run, "_KEPT_BYTES", 2000)
+    monkeypatch.setattr("headrace.moments._qbmm.run._KEPT_BYTES", 2000)
     run = run_config(changed(DECAY, advancer={"final_time": 2.1}))
     table = np.loadtxt(run.output)
     assert run.records == len(table) == 22
@@ -350,7 +350,7 @@ def test_an_output_beyond_the_disk_is_refused(monkeypatch):
 
 
 def test_steps_that_adapt_stop_at_the_limit_of_records(monkeypatch):
-    monkeypatch.setattr("headrace.moments._config_size.MOST_RECORDS", 5)
+    monkeypatch.setattr("headrace.moments._qbmm.size.MOST_RECORDS", 5)
     with pytest.raises(ValueError, match="at least 6 records of 3 numbers, and the limits are 5 records"):
         run_config(changed(DECAY, advancer={"method": "RK23", "error_tol": 1e-9}))
     assert names() == []

@@ -39,7 +39,7 @@ def test_against_the_oracle(device, name):
     with hr.config(device=device):
         check_right_hand_sides(case)
         for scheme, stages in STAGES.items():
-            run = case.evolve(case.start(3), np.add(TIMES, 0.5), scheme=scheme, dt=0.01, start=0.5)
+            run = case.evolve(case.start(3), np.add(TIMES, 0.5), scheme=scheme, dt=0.01, t_start=0.5)
             assert_within(run.moments, fixed_steps(name, scheme), rounding * case.scale(run.moments))
             assert (run.steps.tolist(), run.evaluations.tolist()) == ([7] * 3, [7 * stages] * 3)
         for first_step in 1e-5, 0.1:
@@ -104,7 +104,7 @@ def test_an_output_does_not_shrink_the_next_step(main_device):
 def test_a_run_can_be_continued(main_device):
     m, run = BUBBLES.start(1)[:, 0], functools.partial(BUBBLES.evolve, times=[1.0], atol=1e-12, device=main_device)
     whole, part = run(m), run(m, max_steps=30, errors="flag")
-    rest = run(part.final, start=float(part.t_end), first_step=float(part.next_step))
+    rest = run(part.final, t_start=float(part.t_end), first_step=float(part.next_step))
     np.testing.assert_array_equal(rest.moments, whole.moments)
     assert part.steps + rest.steps == whole.steps
 

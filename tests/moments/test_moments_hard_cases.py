@@ -58,7 +58,9 @@ def test_small_units_keep_their_error_control(main_device, size):
 
 def test_a_late_start_and_a_step_longer_than_the_run(main_device):
     options = {"method": "qmom", "device": main_device}
-    assert hr.moments.evolve("-x", [1, 1], [1e10 + 1], start=1e10, **options).final[1] == pytest.approx(1 / np.e, 1e-4)
+    assert hr.moments.evolve("-x", [1, 1], [1e10 + 1], t_start=1e10, **options).final[1] == pytest.approx(
+        1 / np.e, 1e-4
+    )
     assert hr.moments.evolve("1", [1, 1], [0.5], scheme="euler", dt=1e9, **options).final[1] == 1.5
     assert hr.moments.flow(HYQMOM3.cells(9), dx=100.0, times=[0.5], dt=1e9, device=main_device).steps == 1
 

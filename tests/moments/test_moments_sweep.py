@@ -31,7 +31,7 @@ def after_inverting(monkeypatch, cells, action):
             action(options["out"])
         return result
 
-    monkeypatch.setattr(hr.moments, "invert", watched)
+    monkeypatch.setattr("headrace.moments._sweep.timer.invert", watched)
 
 
 def test_rows_and_file(path):

@@ -37,7 +37,7 @@ def test_degrees(device, d, kernel, degree):
     nodes, points, options = scattered(500, d), inner(3, d), {"degree": degree, "kernel": kernel}
     field, values = DivergenceFree(nodes, **options, device=device).at(points), vortices(nodes)
     assert_same(field.indices, nearest(nodes, points, default_size(d, degree)))
-    assert (field.rank == polynomial_count(d, degree)).all() and field.polynomials == polynomial_count(d, degree)
+    assert (field.rank == polynomial_count(d, degree)).all() and field.n_polynomials == polynomial_count(d, degree)
     assert worst(field(values), reconstruct(nodes, values, points, field.indices, **options)) <= 1e-9
     assert divergence(field.jacobian(values)) <= 1e-9
     basis, expected = (np.moveaxis(polynomials(2 * at - 1, degree), -1, 0) for at in (nodes, points))
@@ -136,7 +136,7 @@ def test_grids_lose_rank_but_not_the_guarantees(device, d, side, count, error, k
     assert field.n_rank_deficient == (field.rank < polynomial_count(d, 4)).sum() > 0
     assert divergence(field.jacobian(values)) <= 1e-9
     assert worst(field(values), vortices(points)) <= error
-    stencils = field.indices[field.rank < field.polynomials]
+    stencils = field.indices[field.rank < field.n_polynomials]
     beside = geometry.at(nodes[stencils[:, 5]] + 1e-11, indices=stencils)
     assert worst(beside(values), values[stencils[:, 5]]) <= 1e-8
 

@@ -29,7 +29,7 @@ def test_info_describes_this_machine():
 def test_info_describes_each_gpu(main_gpu):
     for gpu in hr.info().gpus:
         assert gpu.name
-        assert gpu.capability
+        assert gpu.capability >= 80
         assert gpu.memory > 2**30
         assert product(device=gpu.device).shape == (263, 3)
 

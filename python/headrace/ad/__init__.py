@@ -13,11 +13,11 @@ array([1.414214])
 """
 
 from headrace.ad import _numpy  # noqa: F401 (it registers NumPy's functions)
+from headrace.ad._csr import Csr
 from headrace.ad._dual import Dual
 from headrace.ad._functions import array, compose, erf, matmul, scatter_add, variable, variables
 from headrace.ad._grid import Dirichlet, diff2, diff_centered, diff_cross, diff_upwind, gradient, hessian, shift
 from headrace.ad._newton import NewtonResult, minimize, newton
-from headrace.ad._plain import Csr
 from headrace.ad._plan import Plan, compile
 from headrace.ad._simplify import simplify
 

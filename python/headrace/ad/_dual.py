@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from headrace import _core, _values
+from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray, to_numpy
-from headrace.ad import _plain, _traced
+from headrace.ad import _csr, _options, _plain, _subscripts, _traced
 
 
 def core_of(value: Any, name: str = "an operand") -> _core.Dual:
@@ -154,11 +154,11 @@ class Dual:
         width: int | None = None,
     ) -> Dual:
         """A new array whose rows are sorted and merged, as by `headrace.ad.simplify`."""
-        return Dual(self._core.simplify(_plain.simplify_options(atol, rtol, drop_zeros, width)), self._like)
+        return Dual(self._core.simplify(_options.simplify_options(atol, rtol, drop_zeros, width)), self._like)
 
     def to_csr(self) -> Any:
         """The Jacobian, ``(size, n_vars)``, without exact zeros: a SciPy array for NumPy's users, and else a `Csr`."""
-        return _plain.sparse(_plain.results(self._like, self._core.to_csr), self.n_vars)
+        return _csr.sparse(_plain.results(self._like, self._core.to_csr), self.n_vars)
 
     def to_dense(self) -> AnyArray:
         """The Jacobian, ``(size, n_vars)``."""
@@ -171,12 +171,12 @@ class Dual:
 
     def jvp(self, h: AnyArray) -> AnyArray:
         """J h, shaped as this array, for h of shape ``(n_vars,)``."""
-        given = _plain.lent(_plain.floats("h", h))
+        given = _plain.lent(_arrays.floats("h", h))
         return self._result(lambda context: self._core.jvp(given, context))
 
     def vjp(self, w: AnyArray) -> AnyArray:
         """J' w, of shape ``(n_vars,)``, for w shaped as this array."""
-        given = _plain.lent(_plain.floats("w", w))
+        given = _plain.lent(_arrays.floats("w", w))
         return self._result(lambda context: self._core.vjp(given, context))
 
     def is_elliptic(self, atol: float = 0.0) -> bool:
@@ -188,7 +188,7 @@ class Dual:
 
     def solve(self, *, solver: str = "auto") -> AnyArray:
         """The d, shaped as this array, with J d = -value. A singular J raises LinAlgError."""
-        return self._result(lambda context: self._core.solve(_plain.solver(solver), context))
+        return self._result(lambda context: self._core.solve(_options.solver(solver), context))
 
     def gradient(self) -> AnyArray:
         """Of the sum of all elements, ``(n_vars,)``."""
@@ -196,7 +196,7 @@ class Dual:
 
     def hessian(self) -> Any:
         """Of the sum of all elements, as `to_csr` gives the Jacobian. The variables need ``order=2``."""
-        return _plain.sparse(_plain.results(self._like, self._core.hessian), self.n_vars)
+        return _csr.sparse(_plain.results(self._like, self._core.hessian), self.n_vars)
 
     def solve_stationary(self) -> AnyArray:
         """-inverse(H) g: the step to the stationary point of the quadratic model."""
@@ -218,12 +218,13 @@ class Dual:
     def reshape(self, *shape: Any) -> Dual:
         """As `numpy.reshape`."""
         return Dual(
-            _core.ad_reshape(self._core, _plain.wholes("shape", shape[0] if len(shape) == 1 else shape)), self._like
+            _core.ad_reshape(self._core, _subscripts.wholes("shape", shape[0] if len(shape) == 1 else shape)),
+            self._like,
         )
 
     def transpose(self, *axes: Any) -> Dual:
         """As `numpy.transpose`."""
-        order = _plain.some_axes(axes[0] if len(axes) == 1 else axes or None)
+        order = _subscripts.some_axes(axes[0] if len(axes) == 1 else axes or None)
         return Dual(_core.ad_transpose(self._core, order), self._like)
 
     @property
@@ -270,10 +271,10 @@ class Dual:
         return NotImplemented if other is None else compared(_core.ad_not_equal, self, other)
 
     def __getitem__(self, keys: Any) -> Dual:
-        return Dual(self._core.get(_plain.subscripts(keys)), self._like)
+        return Dual(self._core.get(_subscripts.subscripts(keys)), self._like)
 
     def __setitem__(self, keys: Any, values: Any) -> None:
-        self._core = self._core.with_set(_plain.subscripts(keys), core_of(values, "the value"))
+        self._core = self._core.with_set(_subscripts.subscripts(keys), core_of(values, "the value"))
 
     def __len__(self) -> int:
         if not self.shape:

@@ -9,7 +9,8 @@ from headrace import _arrays, _core, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike
-from headrace.ad import _plain
+from headrace._errors import named
+from headrace.ad import _csr, _plain, _subscripts
 from headrace.ad._dual import Dual, applied, core_of, like_of
 from headrace.ad._traced import Traced
 
@@ -20,7 +21,7 @@ def on_any(name: str, x: AnyArray, function: Callable[[_core.Dual], _core.Dual])
         return Dual(function(x._core), x._like)
     if isinstance(x, Traced):
         return x.through(function)
-    call = Call(x, [_plain.floats(name, x)], None, None)
+    call = Call(x, [_arrays.floats(name, x)], None, None)
     function(_core.ad_constant(call.arguments[0], call.context)).value(call.context)
     return call.result
 
@@ -38,8 +39,11 @@ def variables(*arrays: AnyArray, start: int = 0, order: int = 1, device: DeviceL
     """
     if not arrays:
         raise TypeError("variables needs at least one array.")
-    call = Call(arrays[0], [_plain.floats("x", x) for x in arrays], device, None)
-    first, degree = _values.integer("start", start), _values.integer("order", order, largest=2**30)
+    try:
+        call = Call(arrays[0], [_arrays.floats("x", x) for x in arrays], device, None)
+        first, degree = _values.integer("start", start), _values.integer("order", order, largest=2**30)
+    except ValueError as error:
+        raise named("ad.variable", error) from None
     like = _plain.stand_in(arrays[0])
     return tuple(Dual(core, like) for core in _core.ad_variables(call.arguments, first, degree, call.context))
 
@@ -83,10 +87,13 @@ def array(
     >>> hr.ad.array([7.0], [[1.0, 2.0, 3.0]], [[2, 0, 2]]).to_dense()
     array([[2., 0., 4.]])
     """
-    parts = [_plain.floats("value", value), _plain.floats("coef", coef), _plain.integers("index", index)]
-    call = Call(value, parts, device, None)
+    try:
+        parts = [_arrays.floats("value", value), _arrays.floats("coef", coef), _plain.integers("index", index)]
+        call = Call(value, parts, device, None)
+        count = _values.optional_integer("n_vars", n_vars)
+    except ValueError as error:
+        raise named("ad.array", error) from None
     values, coefs, indices = call.arguments
-    count = None if n_vars is None else _values.integer("n_vars", n_vars)
     return Dual(_core.ad_array(values, coefs, indices, count, call.context), _plain.stand_in(value))
 
 
@@ -146,8 +153,8 @@ def matmul(A: Any, x: AnyArray) -> Any:
     >>> hr.ad.matmul(A, hr.ad.variable([3.0, 2.0]) ** 2).to_dense()
     array([[ 6., -4.]])
     """
-    if isinstance(A, _plain.Csr):
-        parts = _plain.floats("A.data", A.data), _plain.integers("A.indices", A.indices)
+    if isinstance(A, _csr.Csr):
+        parts = _arrays.floats("A.data", A.data), _plain.integers("A.indices", A.indices)
         rows = _sparse.Csr(*parts, _plain.integers("A.indptr", A.indptr), A.shape[1])
     elif _arrays.is_sparse(A):
         if len(A.shape) != 2 or "complex" in str(A.dtype):
@@ -171,5 +178,5 @@ def scatter_add(x: AnyArray, target: AnyArray, size: int) -> Any:
     array([[0., 1., 0.],
            [1., 0., 1.]])
     """
-    places, count = _plain.lent(_plain.integers("target", target)), _plain.whole("size", size)
+    places, count = _plain.lent(_plain.integers("target", target)), _subscripts.whole("size", size)
     return on_any("x", x, lambda core: _core.ad_scatter_add(core, places, count))

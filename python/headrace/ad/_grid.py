@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
+from headrace._errors import named
 from headrace.ad import _plain
 from headrace.ad._functions import on_any
 
@@ -39,6 +40,8 @@ class Dirichlet:
     >>> import headrace as hr
     >>> x = np.linspace(0, 1, 5)
     >>> segment = hr.ad.Dirichlet(lambda p: abs(p[0] - 0.5) - 0.4, lambda p: p[0] ** 2, [x])
+    >>> segment
+    Dirichlet(3 nodes inside, on a grid of (5,))
     >>> segment.inside, hr.ad.diff2(x**2, [1], 0.25, boundary=segment).round(9)
     (array([False,  True,  True,  True, False]), array([nan,  2.,  2.,  2., nan]))
     """
@@ -46,13 +49,16 @@ class Dirichlet:
     def __init__(
         self, level: Callable[[AnyArray], AnyArray], g: Callable[[AnyArray], AnyArray] | float, axes: Sequence[AnyArray]
     ) -> None:
-        vectors = [_arrays.to_numpy(_plain.floats("axes", axis)) for axis in axes]
-        if any(vector.ndim != 1 for vector in vectors):
-            raise ValueError("axes must be a list of vectors, one for each axis of the grid.")
-        if not callable(level):
-            raise TypeError(f"level is {type(level).__name__}; it must be a function of points.")
-        like = _plain.stand_in(axes[0]) if vectors else None
-        number = None if callable(g) else _values.number("g", g)
+        try:
+            vectors = [_arrays.to_numpy(_arrays.floats("axes", axis)) for axis in axes]
+            if any(vector.ndim != 1 for vector in vectors):
+                raise ValueError("axes must be a list of vectors, one for each axis of the grid.")
+            if not callable(level):
+                raise TypeError(f"level is {type(level).__name__}; it must be a function of points.")
+            like = _plain.stand_in(axes[0]) if vectors else None
+            number = None if callable(g) else _values.number("g", g)
+        except ValueError as error:
+            raise named("ad.Dirichlet", error) from None
         data = g if callable(g) else lambda _: number
         coordinates = [vector.tolist() for vector in vectors]
         # They are kept here, where the garbage collector sees them.
@@ -60,13 +66,16 @@ class Dirichlet:
         self._core = _core.Dirichlet(weakref.proxy(self._level), weakref.proxy(self._g), coordinates)
         self.inside = _arrays.like(like, self._core.inside().astype(bool))
 
+    def __repr__(self) -> str:
+        return f"Dirichlet({int(self.inside.sum()):,} nodes inside, on a grid of {tuple(self.inside.shape)})"
+
 
 def _on_host(name: str, function: Callable[..., AnyArray], like: AnyArray) -> Callable[..., NDArray[np.float64]]:
     def evaluate(points: NDArray[np.float64]) -> NDArray[np.float64]:
         given = _plain.numbers(f"the result of {name}", function(_arrays.like(like, points)))
         if name == "level" and _arrays.dtype_name(given) == "bool":
             raise ValueError("level gave booleans; it must give numbers that are negative inside the domain.")
-        values = _arrays.to_numpy(_plain.floats(f"the result of {name}", given))
+        values = _arrays.to_numpy(_arrays.floats(f"the result of {name}", given))
         if values.shape not in ((), points.shape[1:]):
             raise ValueError(
                 f"{name} gave shape {values.shape} for points {points.shape}; it must give one number each."
@@ -81,7 +90,7 @@ def _options(order: object, fill: object, uniform: object, boundary: object) -> 
         raise TypeError(f"boundary is {type(boundary).__name__}; it must be a Dirichlet.")
     return _core.DifferenceOptions(
         None if order is None else _values.integer("order", order, largest=2**30),
-        None if fill is None else _values.number("fill", fill),
+        _values.optional_number("fill", fill),
         _values.flag("uniform", uniform),
         None if boundary is None else boundary._core,
     )
@@ -90,8 +99,11 @@ def _options(order: object, fill: object, uniform: object, boundary: object) -> 
 def _difference(
     function: Callable[..., _core.Dual], u: AnyArray, offsets: dict[str, AnyArray], h: object, *options: Any
 ) -> Any:
-    steps = [_plain.lent(_plain.integers(f"the offset {name}", e)) for name, e in offsets.items()]
-    spacing, chosen = _values.number("h", h), _options(*options)
+    try:
+        steps = [_plain.lent(_plain.integers(f"the offset {name}", e)) for name, e in offsets.items()]
+        spacing, chosen = _values.number("h", h), _options(*options)
+    except ValueError as error:
+        raise named(function.__name__.replace("ad_", "ad.", 1), error) from None
     return on_any("u", u, lambda core: function(core, *steps, spacing, chosen))
 
 
@@ -116,7 +128,10 @@ def shift(u: AnyArray, e: AnyArray, fill: float | None = np.nan, *, uniform: boo
     >>> hr.ad.shift([1.0, 2.0, 3.0], [1]), hr.ad.shift([1.0, 2.0, 3.0], [1], fill=None)
     (array([ 2.,  3., nan]), array([2., 3., 1.]))
     """
-    steps, options = _plain.lent(_plain.integers("the offset e", e)), _options(None, fill, uniform, None)
+    try:
+        steps, options = _plain.lent(_plain.integers("the offset e", e)), _options(None, fill, uniform, None)
+    except ValueError as error:
+        raise named("ad.shift", error) from None
     return on_any("u", u, lambda core: _core.ad_shift(core, steps, options))
 
 

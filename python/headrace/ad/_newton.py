@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from headrace import _core, _values
+from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace.ad import _plain, _traced
+from headrace._errors import named
+from headrace.ad import _csr, _options, _plain, _traced
 from headrace.ad._dual import Dual, core_of
 
 
@@ -71,7 +72,7 @@ class _Problem:
             raise ValueError("x0 is an empty tuple.")
         self._count = len(arrays)
         self._like = _plain.stand_in(arrays[0])
-        self.call = Call(arrays[0], [_plain.floats("x0", array) for array in arrays], device, memory)
+        self.call = Call(arrays[0], [_arrays.floats("x0", array) for array in arrays], device, memory)
 
     def _handed_over(self) -> list[AnyArray]:
         arrays = [self.call.for_caller(array) for array in self.call.raw_results]
@@ -107,34 +108,25 @@ class _Problem:
     def solve(self, solver: Callable[[Any, AnyArray], AnyArray]) -> AnyArray:
         arrays = self._handed_over()
         return _plain.lent(
-            _plain.floats("the solver's result", solver(_plain.sparse(arrays[:3], len(arrays[3])), arrays[3]))
+            _arrays.floats("the solver's result", solver(_csr.sparse(arrays[:3], len(arrays[3])), arrays[3]))
         )
 
     def solution(self) -> Any:
         return self._as_given(self._handed_over())
 
 
-def _run(
-    method: Callable[..., _core.NewtonResult], function: Callable[..., Any], given: dict[str, Any]
-) -> NewtonResult:
-    """`given` has the arguments of `newton`, by name."""
-    args, admissible, solver = given["args"], given["admissible"], given["solver"]
-    if not callable(function):
-        raise TypeError(f"the function is {type(function).__name__}; it must be callable.")
-    if not isinstance(args, tuple | list):
-        raise TypeError(f"args is {type(args).__name__}; it must be a tuple.")
-    problem = _Problem(given["x0"], given["device"], given["memory"])
+def _newton_options(problem: _Problem, given: dict[str, Any]) -> _core.NewtonOptions:
+    admissible, solver = given["admissible"], given["solver"]
     options = _core.NewtonOptions()
-    options.atol, options.xtol = (
-        None if given[name] is None else _values.number(name, given[name]) for name in ("atol", "xtol")
-    )
+    options.atol = _values.optional_number("atol", given["atol"])
+    options.xtol = _values.optional_number("xtol", given["xtol"])
     options.max_iter = _values.integer("max_iter", given["max_iter"])
     options.min_step = _values.number("min_step", given["min_step"])
     options.linear_rtol = _values.number("linear_rtol", given["linear_rtol"])
     options.compile = _values.flag("compile", given["compile"])
     options.shift = core_of(given["shift"], "shift")
     options.set_damped(given["damping"] is not None and bool(_values.choice("damping", given["damping"], ("armijo",))))
-    options.set_flags(_values.choice("errors", given["errors"], ("raise", "flag")) == "flag")
+    options.set_flags(not _values.raises(given["errors"]))
     if admissible is not None:
         if not callable(admissible):
             raise TypeError(f"admissible is {type(admissible).__name__}; it must be a function of y and F(y).")
@@ -142,8 +134,24 @@ def _run(
     if callable(solver):
         options.set_solve(lambda: problem.solve(solver))
     else:
-        options.solver = _plain.solver(solver)
+        options.solver = _options.solver(solver)
+    return options
 
+
+def _run(name: str, function: Callable[..., Any], given: dict[str, Any]) -> NewtonResult:
+    """`given` has the arguments of `newton`, by name."""
+    args = given["args"]
+    if not callable(function):
+        raise TypeError(f"the function is {type(function).__name__}; it must be callable.")
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"args is {type(args).__name__}; it must be a tuple.")
+    try:
+        problem = _Problem(given["x0"], given["device"], given["memory"])
+        options = _newton_options(problem, given)
+    except ValueError as error:
+        raise named(f"ad.{name}", error) from None
+
+    method: Callable[..., _core.NewtonResult] = _core.ad_newton if name == "newton" else _core.ad_minimize
     found = method(lambda x: problem.evaluate(function, args, x), problem.call.arguments, options, problem.call.context)
     return NewtonResult(
         problem.solution(),
@@ -223,7 +231,7 @@ def newton(
     >>> result.solver, round(float(result.x.max()), 4)
     ('multigrid', 0.0781)
     """
-    return _run(_core.ad_newton, F, locals())
+    return _run("newton", F, locals())
 
 
 def minimize(
@@ -255,4 +263,4 @@ def minimize(
     >>> hr.ad.minimize(lambda x: (1 - x[0]) ** 2 + 100 * (x[1] - x[0] ** 2) ** 2, [-1.2, 1.0]).x.round(6)
     array([1., 1.])
     """
-    return _run(_core.ad_minimize, E, locals())
+    return _run("minimize", E, locals())

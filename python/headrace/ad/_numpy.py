@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from headrace import _core, _values
+from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
-from headrace.ad import _plain
+from headrace.ad import _plain, _subscripts
 from headrace.ad._dual import Dual, applied, compared, core_of, like_of, plain
 from headrace.ad._traced import Traced
 
@@ -58,13 +58,13 @@ def _register_ufuncs() -> None:
 def _register_reductions() -> None:
     def total(function: Callable[..., _core.Dual]) -> Callable[..., Dual]:
         def reduce(a: Dual, axis: Any = None, *, keepdims: bool = False) -> Dual:
-            return _of(a, function, _plain.some_axes(axis), bool(keepdims))
+            return _of(a, function, _subscripts.some_axes(axis), bool(keepdims))
 
         return reduce
 
     def place(function: Callable[..., None]) -> Callable[..., AnyArray]:
         def find(a: Dual, axis: Any = None, *, keepdims: bool = False) -> AnyArray:
-            return _plain_of(function, a, None if axis is None else _plain.axis(axis), bool(keepdims))
+            return _plain_of(function, a, None if axis is None else _subscripts.axis(axis), bool(keepdims))
 
         return find
 
@@ -84,7 +84,7 @@ Dual._functions.update({np.shape: lambda a: a.shape, np.ndim: lambda a: a.ndim, 
 
 def _along(a: Dual, axis: Any) -> tuple[Dual, int]:
     """No axis is that of the flattened array."""
-    return (_ravel(a), 0) if axis is None else (a, _plain.axis(axis))
+    return (_ravel(a), 0) if axis is None else (a, _subscripts.axis(axis))
 
 
 @_stands_for(np.size)
@@ -117,12 +117,12 @@ def _cumsum(a: Dual, axis: Any = None) -> Dual:
 
 @_stands_for(np.diff)
 def _diff(a: Dual, n: int = 1, axis: int = -1) -> Dual:
-    return _of(a, _core.ad_diff, _plain.whole("n", n, 2**30), _plain.axis(axis))
+    return _of(a, _core.ad_diff, _subscripts.whole("n", n, 2**30), _subscripts.axis(axis))
 
 
 @_stands_for(np.linalg.norm)
 def _norm(x: Dual, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Dual:
-    listed = _plain.some_axes(axis)
+    listed = _subscripts.some_axes(axis)
     count = x.ndim if listed is None else len(listed)
     if ord is not None and (count != 2 if isinstance(ord, str) and ord == "fro" else count != 1):
         raise TypeError(f"hr.ad has no derivative for the norm ord={ord!r} over {count} axes.")
@@ -155,7 +155,7 @@ def _transpose(a: Dual, axes: Any = None) -> Dual:
 
 @_stands_for(np.moveaxis)
 def _moveaxis(a: Dual, source: Any, destination: Any) -> Dual:
-    return _of(a, _core.ad_moveaxis, _plain.axes(source), _plain.axes(destination))
+    return _of(a, _core.ad_moveaxis, _subscripts.axes(source), _subscripts.axes(destination))
 
 
 @_stands_for(np.swapaxes)
@@ -167,30 +167,30 @@ def _swapaxes(a: Dual, axis1: int, axis2: int) -> Dual:
 
 @_stands_for(np.squeeze)
 def _squeeze(a: Dual, axis: Any = None) -> Dual:
-    return _of(a, _core.ad_squeeze, _plain.some_axes(axis))
+    return _of(a, _core.ad_squeeze, _subscripts.some_axes(axis))
 
 
 @_stands_for(np.expand_dims)
 def _expand_dims(a: Dual, axis: Any) -> Dual:
-    return _of(a, _core.ad_expand_dims, _plain.axes(axis))
+    return _of(a, _core.ad_expand_dims, _subscripts.axes(axis))
 
 
 @_stands_for(np.broadcast_to)
 def _broadcast_to(array: Dual, shape: Any) -> Dual:
-    return _of(array, _core.ad_broadcast_to, _plain.wholes("shape", shape))
+    return _of(array, _core.ad_broadcast_to, _subscripts.wholes("shape", shape))
 
 
 @_stands_for(np.flip)
 def _flip(m: Dual, axis: Any = None) -> Dual:
-    return _of(m, _core.ad_flip, _plain.some_axes(axis))
+    return _of(m, _core.ad_flip, _subscripts.some_axes(axis))
 
 
 @_stands_for(np.roll)
 def _roll(a: Dual, shift: Any, axis: Any = None) -> Dual:
-    shifts = _plain.wholes("shift", shift)
+    shifts = _subscripts.wholes("shift", shift)
     if axis is None:
         return _of(a, _core.ad_roll, sum(shifts), None)
-    for step, own in np.broadcast(shifts, _plain.axes(axis)):
+    for step, own in np.broadcast(shifts, _subscripts.axes(axis)):
         a = _of(a, _core.ad_roll, int(step), int(own))
     return a.copy()
 
@@ -204,10 +204,10 @@ def _pairs(name: str, values: AnyArray, ndim: int) -> list[Any]:
 
 @_stands_for(np.pad)
 def _pad(array: Dual, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Dual:
-    kind = _core.PadMode[_values.choice("mode", mode, list(_core.PadMode.__members__))]
+    kind = _values.member("mode", mode, _core.PadMode)
     if constant_values is not None and mode != "constant":
         raise ValueError(f"constant_values is given, but mode is {mode!r}.")
-    fills = _plain.floats("constant_values", 0.0 if constant_values is None else constant_values)
+    fills = _arrays.floats("constant_values", 0.0 if constant_values is None else constant_values)
     widths = _pairs("pad_width", _plain.integers("pad_width", pad_width), array.ndim)
     return _of(array, _core.ad_pad, widths, kind, _pairs("constant_values", fills, array.ndim))
 
@@ -235,12 +235,12 @@ def _joined(function: Callable[..., _core.Dual], arrays: Sequence[Any], axis: in
 def _concatenate(arrays: Sequence[Any], axis: Any = 0) -> Dual:
     if axis is None:
         return _joined(lambda parts, _: _core.ad_concatenate([_core.ad_reshape(x, [-1]) for x in parts], 0), arrays, 0)
-    return _joined(_core.ad_concatenate, arrays, _plain.axis(axis))
+    return _joined(_core.ad_concatenate, arrays, _subscripts.axis(axis))
 
 
 @_stands_for(np.stack)
 def _stack(arrays: Sequence[Any], axis: int = 0) -> Dual:
-    return _joined(_core.ad_stack, arrays, _plain.axis(axis))
+    return _joined(_core.ad_stack, arrays, _subscripts.axis(axis))
 
 
 def _at_least(ndim: int, parts: list[_core.Dual]) -> list[_core.Dual]:
@@ -270,7 +270,7 @@ def _argsort(a: Dual, axis: Any = -1, kind: str | None = None, *, stable: bool |
 
 @_stands_for(np.full_like)
 def _full_like(a: Dual, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Dual:
-    extents = _plain.wholes("shape", a.shape if shape is None else shape)
+    extents = _subscripts.wholes("shape", a.shape if shape is None else shape)
     return _of(a if dtype is None else a.astype(dtype), _core.ad_full_like, core_of(fill_value, "fill_value"), extents)
 
 

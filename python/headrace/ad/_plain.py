@@ -1,54 +1,19 @@
-"""Plain arrays, subscripts and options on their way into the core, and results on their way out."""
+"""Plain arrays on their way into the core, and results on their way out."""
 
 from __future__ import annotations
 
 import math
-import operator
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from headrace import _arrays, _core, _values
+from headrace import _arrays, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 
-_SINGLE = (
-    "bool",
-    "int8",
-    "uint8",
-    "int16",
-    "uint16",
-    "float16",
-    "bfloat16",
-    "float32",
-)  # NumPy keeps float32 for these.
-_LARGEST_AXIS = 2**30
-
-
-@dataclass(frozen=True, eq=False)
-class Csr:
-    """A sparse matrix in compressed rows, in the arrays of torch, CuPy or JAX.
-
-    Attributes
-    ----------
-    data, indices, indptr
-        Row i has the entries from ``indptr[i]`` up to ``indptr[i + 1]``, by ascending column.
-    shape : tuple of int
-
-    Examples
-    --------
-    >>> import headrace as hr
-    >>> hr.ad.Csr([2.0], [1], [0, 1], (1, 3)).shape
-    (1, 3)
-    """
-
-    data: AnyArray
-    indices: AnyArray
-    indptr: AnyArray
-    shape: tuple[int, int]
+# NumPy keeps float32 for these.
+_SINGLE = ("bool", "int8", "uint8", "int16", "uint16", "float16", "bfloat16", "float32")
 
 
 def stand_in(array: AnyArray) -> AnyArray:
@@ -67,18 +32,6 @@ def results(like: AnyArray, make: Callable[[_core.Context], object]) -> list[Any
     call = Call(like, [like] if _arrays.on_gpu(like) else [], None, None)
     make(call.context)
     return [call.for_caller(result) for result in call.raw_results]
-
-
-def sparse(parts: list[AnyArray], cols: int) -> Any:
-    data, indices, indptr = parts
-    shape = (len(indptr) - 1, cols)
-    if not isinstance(data, np.ndarray):
-        return Csr(data, indices, indptr, shape)
-    import scipy.sparse
-
-    matrix = scipy.sparse.csr_array((data, indices, indptr), shape=shape, copy=False)
-    matrix.has_canonical_format = True
-    return matrix
 
 
 def cast(array: AnyArray, dtype: str) -> AnyArray:
@@ -111,21 +64,12 @@ def numbers(name: str, value: AnyArray) -> AnyArray:
     return array if _arrays.is_regular(array) else array.astype(array.dtype.newbyteorder("="), order="C")
 
 
-def floats(name: str, value: AnyArray) -> AnyArray:
-    if _arrays.is_ready(value):
-        return value
-    array = numbers(name, value)
-    if "complex" in (dtype := _arrays.dtype_name(array)):
-        raise ValueError(f"{name} is {dtype}; it must be real.")
-    return _arrays.floats(name, array)
-
-
 def constant(name: str, value: AnyArray) -> _core.Dual:
     """Promoted as NumPy 2 would: a Python number takes the other operand's type."""
     if type(value) in (float, int, bool):
         return _core.Dual(float(value))
     array = numbers(name, value)
-    array = floats(name, cast(array, "float32") if _arrays.dtype_name(array) in _SINGLE else array)
+    array = _arrays.floats(name, cast(array, "float32") if _arrays.dtype_name(array) in _SINGLE else array)
     if isinstance(array, np.ndarray) and array.ndim == 0:
         return _core.Dual.typed(float(array), array.dtype.name)
     return _core.Dual.of(lent(array))
@@ -150,65 +94,3 @@ def mask(name: str, value: AnyArray) -> AnyArray:
     if _arrays.dtype_name(array) != "bool":
         array = numbers(name, array != 0)
     return lent(array.view(np.uint8) if isinstance(array, np.ndarray) else cast(array, "uint8"))
-
-
-def subscripts(keys: object) -> list[Any]:
-    return [_subscript(key) for key in (keys if isinstance(keys, tuple) else (keys,))]
-
-
-def _subscript(key: Any) -> Any:
-    if isinstance(key, slice):
-        start, stop, step = (None if end is None else whole("a slice", end) for end in (key.start, key.stop, key.step))
-        return start, stop, 1 if step is None else step
-    if key is None or key is Ellipsis:
-        return key and "..."
-    if isinstance(key, int | np.integer) and not isinstance(key, bool):
-        return whole("an index", key)
-    if getattr(key, "_kind", None) == "mask":  # It is traced.
-        key.refuse("a boolean index", is_branch=True)
-    try:
-        array = numbers("an index", key)
-    except TypeError:
-        raise IndexError(f"an index is {type(key).__name__}; it must be integers, booleans or a slice.") from None
-    is_mask = _arrays.dtype_name(array) == "bool"
-    return mask("an index", array) if is_mask else lent(integers("an index", array, IndexError))
-
-
-def whole(name: str, value: Any, largest: int = 2**62) -> int:
-    try:
-        return _values.integer(name, operator.index(value), largest=largest)
-    except TypeError:
-        raise TypeError(f"{name} has {value!r}; it must be an integer.") from None
-
-
-def wholes(name: str, value: Any, largest: int = 2**62) -> list[int]:
-    """One integer, or several."""
-    return [whole(name, item, largest) for item in (value if np.iterable(value) else (value,))]
-
-
-def axis(value: Any) -> int:
-    return whole("axis", value, _LARGEST_AXIS)
-
-
-def axes(value: Any) -> list[int]:
-    return wholes("axis", value, _LARGEST_AXIS)
-
-
-def some_axes(value: Any) -> list[int] | None:
-    return None if value is None else axes(value)
-
-
-def simplify_options(atol: object, rtol: object, drop_zeros: object, width: object) -> _core.SimplifyOptions:
-    def tolerance(name: str, value: object) -> bool | float:
-        return bool(value) if value is None or isinstance(value, bool | np.bool_) else _values.number(name, value)
-
-    return _core.SimplifyOptions(
-        tolerance("atol", atol),
-        tolerance("rtol", rtol),
-        _values.flag("drop_zeros", drop_zeros),
-        None if width is None else _values.integer("width", width),
-    )
-
-
-def solver(value: object) -> _core.LinearSolver:
-    return _core.LinearSolver[_values.choice("solver", value, ("auto", "multigrid", "direct"))]

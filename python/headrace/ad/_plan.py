@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _config, _core
+from headrace import _arrays, _config, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike
@@ -81,7 +81,7 @@ class Plan:
         given = list(u0) if self._has_tuple else [u0]
         if not given:
             raise ValueError("u0 is an empty tuple.")
-        u = [_plain.floats("u0", part) for part in given]
+        u = [_arrays.floats("u0", part) for part in given]
         self._like, self._count = _plain.stand_in(given[0]), len(args)
         self._device = variables(*(part.reshape(-1)[:0] for part in u), device=device)[0].device
         self._types = [(tuple(part.shape), _arguments.traced_type(part)) for part in u]
@@ -128,7 +128,7 @@ class Plan:
                 f"the plan takes {len(self._types)} arrays of unknowns and {self._count} arguments, "
                 f"but was given {len(given)} and {len(args)}."
             )
-        arrays = [_plain.floats("u", part) for part in given]
+        arrays = [_arrays.floats("u", part) for part in given]
         leaves: list[Any] = []
         structure: list[Any] = []
         _arguments.flatten(args, leaves, structure)
@@ -176,7 +176,7 @@ class Plan:
                 inputs[place] = float(leaves[k])
             else:
                 places.append(place)
-                arrays.append(_plain.floats("an argument", leaves[k]))
+                arrays.append(_arrays.floats("an argument", leaves[k]))
         call = Call(like, arrays, None if version.core else self._device, None, _plain.recycled)
         for place, exported in zip(places, call.arguments[len(u) :], strict=True):
             inputs[place] = exported

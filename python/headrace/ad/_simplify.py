@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from headrace import _core
+from headrace import _arrays, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace.ad import _plain
+from headrace._errors import named
+from headrace.ad import _options, _plain
 
 
 def simplify(
@@ -49,8 +50,13 @@ def simplify(
     >>> hr.ad.simplify([1.0, 0, 2, -1, 3], [7, 4, 2, 7, 2])
     (array([5., 0.]), array([2, 7]), array(2, dtype=int32))
     """
-    options = _plain.simplify_options(atol, rtol, drop_zeros, width)
-    call = Call(coef, [_plain.floats("coef", coef), _plain.integers("index", index)], device, memory, _plain.recycled)
+    try:
+        options = _options.simplify_options(atol, rtol, drop_zeros, width)
+        call = Call(
+            coef, [_arrays.floats("coef", coef), _plain.integers("index", index)], device, memory, _plain.recycled
+        )
+    except ValueError as error:
+        raise named("ad.simplify", error) from None
     _core.ad_simplify(call.arguments[0], call.arguments[1], options, call.context)
     count, *_, sums, indices = call.raw_results  # Between them may lie a result of the wrong width.
     return call.for_caller(sums), call.for_caller(indices), call.for_caller(count)

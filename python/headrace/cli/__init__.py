@@ -1,4 +1,4 @@
-"""The `headrace` command. Each subcommand has a file; this one turns their endings into exit statuses."""
+"""Internal. The `headrace` command. Each subcommand has a file; this one turns their endings into exit statuses."""
 
 import io
 import os

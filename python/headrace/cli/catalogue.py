@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import signal
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import headrace as hr
+from headrace._info import default_device
 from headrace.cli import options
 from headrace.cli.catalogue_folder import PeakFolder, find_partitions
 from headrace.cli.catalogue_spans import Spans, find_spans
@@ -23,7 +23,7 @@ from headrace.cli.period_files import Findings
 from headrace.cli.period_peaks import Totals
 from headrace.cli.period_search import Search
 from headrace.cli.terminal import Progress, counted, progress_bar, tell
-from headrace.period._columns import Request
+from headrace.period._columns import ReadOptions
 
 _CONNECT_SECONDS = 10
 _MOST_NAMED = 10
@@ -34,7 +34,7 @@ def search_catalogue(
     output: Path,
     scheduler: str,
     search: Search,
-    request: Request,
+    request: ReadOptions,
     worker: Worker,
     findings: Findings,
 ) -> tuple[Totals, dict[str, int]]:
@@ -67,15 +67,15 @@ def search_catalogue(
                 add(outcome)
                 continue
             task.target.unlink(missing_ok=True)  # It is outdated.
-            counts["missing"] += 1
-            if counts["missing"] <= _MOST_NAMED:
+            counts["unsearched"] += 1
+            if counts["unsearched"] <= _MOST_NAMED:
                 findings.fail("" if str(task.source) in str(outcome) else f"{task.source} was not searched: ", outcome)
-    if (more := counts["missing"] - _MOST_NAMED) > 0:
+    if (more := counts["unsearched"] - _MOST_NAMED) > 0:
         findings.say(f"and {counted(more, 'more partition')} could not be searched")
         findings.failures += more
-    if done := counts["partitions"] - counts["searched"] - counts["missing"]:
+    if done := counts["partitions"] - counts["searched"] - counts["unsearched"]:
         tell("note", f"kept the peaks of {counted(done, 'partition')} from an earlier run")
-    return totals, {name: counts[name] for name in ("partitions", "searched", "missing")}
+    return totals, {name: counts[name] for name in ("partitions", "searched", "unsearched")}
 
 
 def _outcomes(client: Any, tasks: list[Task], progress: Progress) -> Iterator[tuple[Task, Report | Exception]]:
@@ -147,7 +147,7 @@ def _local_workers(tasks: int, worker: Worker) -> tuple[int, Worker]:
     """One for each GPU, or else for each core. They share the cores out."""
     with options.running_on(worker.device, worker.memory):  # Which refuses an absent GPU.
         info = hr.info()
-    device = worker.device or os.environ.get("HEADRACE_DEVICE") or "auto"
+    device = worker.device or default_device()
     gpus = len(info.gpus) if device in ("auto", "cuda") else 0
     count = min(tasks, gpus or (info.threads if device in ("auto", "cpu") else 1))
     return count, replace(worker, threads=max(1, info.threads // count), gpus=gpus)

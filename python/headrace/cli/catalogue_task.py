@@ -18,7 +18,7 @@ from headrace.cli.catalogue_spans import MOST_NEIGHBORS, Spans
 from headrace.cli.period_files import Curve, Findings, batches, curves_of
 from headrace.cli.period_peaks import PeakTable, Totals
 from headrace.cli.period_search import Search
-from headrace.period._columns import Request
+from headrace.period._columns import ReadOptions
 from headrace.period._read import NoGoodRows, read_file
 
 _MOST_ERRORS = 100
@@ -38,7 +38,7 @@ class Worker:
             from distributed import get_worker
 
             return f"cuda:{get_worker().name}"
-        return options.split_devices(self.device) if self.device and "," in self.device else self.device
+        return options.as_device(self.device)
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Task:
     name: Path
     spans: Spans
     search: Search
-    request: Request
+    request: ReadOptions
     worker: Worker
 
     @property

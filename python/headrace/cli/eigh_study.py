@@ -47,8 +47,7 @@ def study(
     tolerances = _numbers("--tols", tols, float, "finite numbers from 0 up, such as 1e-3,1e-7")
     limits = _numbers("--max-sweeps", max_sweeps, int, "whole numbers from 0 up, such as 2,4,8")
     with options.running_on(device, memory) as progress:
-        if output.exists() and not output.is_dir():
-            raise ValueError(f"cannot write into {output}: it is a file; give the name of a folder")
+        options.require_folder(output)
         progress("making the matrices", 0, 0)
         a, note = _placed(_matrices(batch, size, dtype), device)
         output.mkdir(parents=True, exist_ok=True)
@@ -63,7 +62,7 @@ def study(
         tell("note", note)
     if json:
         rows = [row._asdict() for row in table.rows]
-        print_json({"table": str(output / _TABLE_NAME), "plots": list(map(str, plots)), "rows": rows})
+        print_json({"output": str(output / _TABLE_NAME), "plots": list(map(str, plots)), "rows": rows})
         return
     print(table, end="\n\n")
     print_rows([("Table", str(output / _TABLE_NAME)), *(("Plot", str(path)) for path in plots)])

@@ -14,7 +14,7 @@ def info(*, json: options.Json = False) -> None:
         print_json(asdict(found))
         return
     gpus = [
-        ("GPU", f"{gpu.device}: {gpu.name}, {gpu.memory / 2**30:.1f} GiB, compute capability {gpu.capability}")
+        ("GPU", f"{gpu.device}: {gpu.name}, {gpu.memory / 2**30:.1f} GiB, compute capability {gpu.capability / 10}")
         for gpu in found.gpus
     ]
     print_rows(

@@ -40,7 +40,7 @@ def run(
 
     is_flow, end = result.extent is not None, float(result.times[-1])
     final = result.moments[-1].mean(axis=1) if is_flow else result.moments[-1]
-    picture = None if result.picture is None else str(result.picture)
+    picture = None if result.plot_path is None else str(result.plot_path)
     if json:
         closure = {"method": result.method, "nodes": result.nodes}
         course = {"steps": result.steps, "time": end, "finished": result.finished, "records": result.records}
@@ -85,7 +85,8 @@ def sweep(
     json: options.Json = False,
 ) -> None:
     """Time inversion against the number of cells, and verify each result."""
-    from headrace.io import check_output, whole_file
+    from headrace.io import check_output
+    from headrace.plot import save_png
 
     if not _FEWEST_CELLS <= max_cells <= 1e18:
         raise ValueError(f"--max-cells is {max_cells:g}; it must be from {_FEWEST_CELLS} to 1e18")
@@ -93,8 +94,7 @@ def sweep(
         raise ValueError(
             f"--sizes and --trials make {sizes * trials:,} rows, and the limit is {_MOST_ROWS:,}; lower one"
         )
-    if output.suffix.lower() in (".parquet", ".pq", ".xlsx", ".gz", ".json", ".h5", ".png"):
-        raise ValueError(f"cannot write {output}: a sweep is written as CSV; give a name that ends in .csv")
+    options.require_csv(output, "the times")
     check_output(output)
     picture = output.with_suffix(".png") if plot else None
     if picture is not None:
@@ -107,8 +107,7 @@ def sweep(
         table = hr.moments.sweep(method, nodes, sizes=counts, trials=trials, path=output, dtype=dtype, form=form)
         if picture is not None:
             progress("drawing", 0, 0)
-            with whole_file(picture) as file:
-                table.plot().savefig(file, format="png")
+            save_png(table.plot(), picture)
 
     cells, kernel_ms, total_ms = table.medians()
     if json:

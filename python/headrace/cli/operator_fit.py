@@ -121,8 +121,8 @@ def fit(
     inputs = [source.path for source in sources if source is not None]
     if not all_models:
         check_output(output, inputs=inputs)
-    elif output.exists() and not output.is_dir():
-        raise ValueError(f"cannot write into {output}: it is a file; give the name of a folder")
+    else:
+        options.require_folder(output)
 
     with options.running_on(device, memory) as progress:
         progress("reading", 0, 0)

@@ -11,6 +11,7 @@ import typer
 from headrace.cli import options
 from headrace.cli.operator_arrays import as_runs, load_model
 from headrace.cli.terminal import counted, print_json, print_line, tell
+from headrace.operators._queries import UnlikeWarning
 
 _FLAGGED_SHOWN = 10
 
@@ -43,8 +44,7 @@ def predict(
             raise ValueError(f"cannot write {output}: predictions are a NumPy array; give a name that ends in .npy")
         queries = as_runs(sources[0].read(), model.input_shape_)
         places = None if points is None else as_runs(sources[1].read(), model.output_shape_[-1:])
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*unlike the training inputs")
+        with warnings.catch_warnings(action="ignore", category=UnlikeWarning):
             start = perf_counter()
             predicted, info = model.predict(queries, points=places, time=time, return_info=True)
             seconds = perf_counter() - start
@@ -52,7 +52,7 @@ def predict(
         with whole_file(output) as file:
             np.save(file, predicted)
 
-    flagged = np.flatnonzero((info.gate < 1) | (info.neighbors == 0)).tolist()
+    flagged = info.unlike.tolist()
     if flagged:
         listed = ", ".join(map(str, flagged[:_FLAGGED_SHOWN]))
         listed += ", ...; --json lists all" if len(flagged) > _FLAGGED_SHOWN else ""

@@ -12,6 +12,8 @@ import typer
 import headrace as hr
 from headrace.cli.terminal import Progress, progress_bar
 
+_NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls", ".fits", ".ecsv", ".vot", ".h5", ".json", ".png", ".gz", ".zip")
+
 Device = Annotated[
     str | None,
     typer.Option(
@@ -68,10 +70,27 @@ def split_devices(text: str) -> list[str]:
     return names
 
 
+def as_device(text: str | None) -> str | list[str] | None:
+    """--device, as the library's ``device=``."""
+    return split_devices(text) if text and "," in text else text
+
+
+def require_folder(path: Path) -> None:
+    """Refuse an output folder that cannot be made."""
+    if path.exists() and not path.is_dir():
+        raise ValueError(f"cannot write into {path}: it is a file; give the name of a folder")
+
+
+def require_csv(path: Path, contents: str) -> None:
+    """Refuse an output file whose name promises another format."""
+    if path.suffix.lower() in _NOT_CSV:
+        raise ValueError(f"cannot write {path}: {contents} are written as CSV; give a name that ends in .csv")
+
+
 @contextmanager
 def running_on(device: str | None, memory: str | None) -> Iterator[Progress]:
     """Set the device and the budget for the block, and show its progress on a terminal."""
-    devices = split_devices(device) if device and "," in device else device
+    devices = as_device(device)
     try:
         with hr.config(device=devices):  # one kernel value finds an absent GPU before a long table is read
             hr.kernel.Linear()(np.ones((1, 1)), np.ones((1, 1)))

@@ -15,7 +15,7 @@ from headrace.cli.period_files import Findings, PlotFolder, read_batches
 from headrace.cli.period_peaks import PeakTable, Totals
 from headrace.cli.period_search import Method, Search
 from headrace.cli.terminal import counted, print_json, print_line, print_rows, tell
-from headrace.period._columns import Request
+from headrace.period._columns import ReadOptions
 
 _SOME_FAILED, _ALL_FAILED = 1, 2
 
@@ -73,7 +73,7 @@ def period(
     """
     _check_periods(min_period, max_period)
     search = Search(method, min_period, max_period, peaks)
-    request = Request(
+    request = ReadOptions(
         time, value, error, group, band, band_column, quality, tuple(missing or ()), decimal, True, plain_times
     )
     findings = Findings()
@@ -100,7 +100,7 @@ def period(
         tell("note", f"periods above {totals.longest:.3g} were not tried on every curve; for more, pass --max-period")
     if json:
         counts = {"curves": totals.curves, "failed": findings.failures, "rows": totals.rows}
-        places = {"output": str(output), "plots": None if plot is None else str(plot)}
+        places = {"output": str(output), "plot": None if plot is None else str(plot)}
         print_json({"method": method, **counts, **partitions, **places, "seconds": clock.perf_counter() - start})
     else:
         print_rows([("id", "period", search.statistic), *totals.first], align="<>>")
@@ -117,7 +117,7 @@ def _search_files(
     output: Path,
     plot: Path | None,
     search: Search,
-    request: Request,
+    request: ReadOptions,
     device: str | None,
     memory: str | None,
     findings: Findings,
@@ -153,5 +153,4 @@ def _check_table(output: Path, inputs: list[Path]) -> None:
     from headrace.io import check_output
 
     check_output(output, inputs=inputs)
-    if output.suffix.lower() in (".parquet", ".pq", ".fits", ".ecsv", ".vot", ".xlsx", ".gz", ".json", ".png"):
-        raise ValueError(f"cannot write {output}: peaks are written as CSV; give a name that ends in .csv")
+    options.require_csv(output, "peaks")

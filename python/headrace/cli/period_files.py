@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace.cli import options
 from headrace.cli.terminal import Progress, counted, explain, tell
-from headrace.period._columns import Request
+from headrace.period._columns import ReadOptions
 from headrace.period._read import Reading, read_file
 
 if TYPE_CHECKING:
@@ -79,7 +80,9 @@ class Findings:
             tell(level, f"{path}{more}: {message}")
 
 
-def read_batches(paths: list[Path], request: Request, findings: Findings, progress: Progress) -> Iterator[list[Curve]]:
+def read_batches(
+    paths: list[Path], request: ReadOptions, findings: Findings, progress: Progress
+) -> Iterator[list[Curve]]:
     """The curves of all files that can be read, in order. A file is opened only when its curves are needed."""
     return batches(_curves(_distinct(paths, findings), request, findings, progress))
 
@@ -106,7 +109,7 @@ def _distinct(paths: list[Path], findings: Findings) -> list[Path]:
     return list(first.values())
 
 
-def _curves(paths: list[Path], request: Request, findings: Findings, progress: Progress) -> Iterator[Curve]:
+def _curves(paths: list[Path], request: ReadOptions, findings: Findings, progress: Progress) -> Iterator[Curve]:
     stems = Counter(map(_stem, paths))
     seen: set[str] = set()
     for done, path in enumerate(paths):
@@ -155,8 +158,7 @@ class PlotFolder:
     """Saves pictures under names that stay inside the folder and differ on any file system. It spares `keep`."""
 
     def __init__(self, path: Path, *, keep: Sequence[Path] = ()) -> None:
-        if path.exists() and not path.is_dir():
-            raise ValueError(f"cannot write into {path}: it is a file; give the name of a folder")
+        options.require_folder(path)
         if any(path.resolve() == other.resolve() for other in keep if not other.exists()):
             raise ValueError(f"cannot write into {path}: a file is to have that name; choose another folder")
         path.mkdir(parents=True, exist_ok=True)
@@ -166,13 +168,13 @@ class PlotFolder:
         self._uses = Counter(other.stem.casefold() for other in keep if other.suffix.lower() == ".png")
 
     def save(self, figure: Figure, name: str) -> Path:
-        from headrace.io import check_output, whole_file
+        from headrace.io import check_output
+        from headrace.plot import save_png
 
         safe = re.sub(r"^[.-]|[^\w.+-]", "_", name).encode()[:_NAME_BYTES].decode(errors="ignore")
         self._uses[safe.casefold()] += 1
         uses = self._uses[safe.casefold()]
         path = self._path / (f"{safe}.png" if uses == 1 else f"{safe}~{uses}.png")  # no safe name has a tilde
         check_output(path)
-        with whole_file(path) as file:
-            figure.savefig(file, format="png")
+        save_png(figure, path)
         return path

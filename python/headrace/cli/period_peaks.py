@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import headrace as hr
+from headrace._progress import silent
 from headrace.cli.period_files import Curve, Findings, PlotFolder
 from headrace.cli.period_search import Search
 from headrace.cli.terminal import Progress
@@ -44,7 +45,7 @@ class PeakTable:
         search: Search,
         findings: Findings,
         folder: PlotFolder | None = None,
-        progress: Progress = lambda _stage, _done, _total: None,
+        progress: Progress = silent,
     ) -> None:
         self.totals = Totals()
         self.lacked_memory = False

@@ -24,8 +24,6 @@ _METHODS = {
     "ce": ("conditional_entropy", "Conditional entropy"),
     "pdm": ("pdm", "PDM power"),
 }
-_NYQUIST_FACTOR = 5  # `autofrequency`'s default
-_SAMPLES_PER_PEAK = 5  # likewise
 
 _MOST_FREQUENCIES = 10**9  # of a curve: sixty years down to a period of ten seconds
 _PLOT_BYTES = 56  # for each frequency: the spectrum, and the copies that sort it
@@ -82,7 +80,8 @@ class Search:
 
     def default_shortest(self, t: NDArray[np.float64]) -> float:
         """Where the default grid ends, if the sampling decides that: often at weeks, for a sparse survey. Else 0."""
-        return 0.0 if self.method == "bls" else 2 * float(np.ptp(t)) / (_NYQUIST_FACTOR * len(t))
+        grid = self._default_grid(t)
+        return 0.0 if grid is None else 1 / (grid.f0 + (grid.n - 1) * grid.df)
 
     def default_longest(self, t: NDArray[np.float64]) -> float:
         """Where `transit_grid` starts, if too few points would be in a transit of half the span. Else infinity."""
@@ -119,9 +118,16 @@ class Search:
 
     def _frequencies(self, t: NDArray[np.float64]) -> float:
         """About as many as --min-period asks for. 0 where the number of points, or `transit_grid`, limits them."""
-        if self.min_period is None or self.method == "bls" or not len(t):
+        if self.min_period is None or (grid := self._default_grid(t)) is None:
             return 0.0
-        return _SAMPLES_PER_PEAK * float(np.ptp(t)) * (1 / self.min_period - 1 / (self.max_period or np.inf))
+        return (1 / self.min_period - 1 / (self.max_period or np.inf)) / grid.df
+
+    def _default_grid(self, t: NDArray[np.float64]) -> hr.period.Grid | None:
+        """None for bls, whose grid is uneven, and for times that have no grid: the search says why."""
+        try:
+            return None if self.method == "bls" else hr.period.autofrequency(t)
+        except ValueError:
+            return None
 
     @property
     def _function(self) -> Any:

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from headrace.io.room import Work
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".pq")
-_NOT_CSV = (".parquet", ".pq", ".xlsx", ".xls", ".gz", ".zip", ".json")
 _ROW_BYTES = 32  # a row's index, and the copies that standardize a column
 _MISSING_ADVICE = "fill it in or delete the row, since every row gets a prediction"
 
@@ -49,8 +48,7 @@ def predict(
     from headrace.io import Encoding, LibsvmEncoding, check_output, read_libsvm, read_table, write_csv
 
     check_output(output, inputs=[model_path, path])
-    if output.suffix.lower() in _NOT_CSV:
-        raise ValueError(f"cannot write {output}: predictions are written as CSV; give a name that ends in .csv")
+    options.require_csv(output, "predictions")
     names = [] if features is None else options.split_names("--features", features)
 
     with options.running_on(device, memory) as progress:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from headrace._progress import silent
+
 #: Takes the stage, the work done and the work in all, which is 0 when it is not known.
 Progress = Callable[[str, int, int], None]
 
@@ -54,7 +56,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 def progress_bar() -> Iterator[Progress]:
     """A bar on standard error that vanishes after the block. It is drawn only on a terminal."""
     if not sys.stderr.isatty():
-        yield lambda _stage, _done, _total: None
+        yield silent
         return
 
     from rich import console, progress

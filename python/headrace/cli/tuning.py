@@ -1,6 +1,5 @@
 """`headrace fit --tune`: sigma and the penalty, from a sample of the training rows."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 import headrace as hr
 from headrace.cli.scoring import used_columns
+from headrace.kernel import _tuning
 
 Ridge = hr.kernel.KernelRidge | hr.kernel.KernelRidgeClassifier
 
@@ -28,15 +28,12 @@ def choose_settings(model: Ridge, x: Any, y: NDArray[Any], notes: list[str]) -> 
     share = len(rows) / len(y)
     count = min(len(rows), _MOST_CENTERS, model.centers or _MOST_CENTERS)
     sample = x[rows] if isinstance(x, np.ndarray) else dense_equivalent(x[rows], count)
-    # `tune` ends with a fit to the sample. That is of no use here, so it gets one step.
     start: Any = type(model)(**model.get_params(deep=False))
-    start.set_params(penalty=start.penalty / share, centers=np.arange(count), tol=0, max_iter=1)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", hr.ConvergenceWarning)
-        tuned = hr.kernel.tune(start, sample, y[rows], objective="loocv", max_iter=_MOST_STEPS)
-    if any(issubclass(warning.category, hr.ConvergenceWarning) for warning in caught):
+    start.set_params(penalty=start.penalty / share, centers=np.arange(count))
+    tuned, found = _tuning.choose_settings(start, sample, y[rows], objective="loocv", max_iter=_MOST_STEPS)
+    if not found.converged:
         notes.append("tuning was still gaining when it stopped; to go on, pass its result as --sigma and --penalty")
-    return {"kernel": tuned.kernel_, "penalty": tuned.penalty * share}
+    return {"kernel": tuned["kernel"], "penalty": tuned["penalty"] * share}
 
 
 def _sample(y: NDArray[Any], *, classes: bool) -> NDArray[np.intp]:

@@ -1,4 +1,4 @@
-"""Users' files: readers of tables, LIBSVM text and arrays, their encodings as matrices, and output files.
+"""Internal. Users' files: readers of tables, LIBSVM text and arrays, their encodings as matrices, and output files.
 
 Importing this package imports pyarrow, so the rest of headrace imports it only where it reads or writes.
 """

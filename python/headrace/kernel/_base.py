@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import abc
-import json
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +14,7 @@ from headrace import _arrays, _core, _estimator, _sparse
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import ConvergenceWarning, named
 from headrace._ranks import Ranks
 from headrace.kernel import _function, _kernels, _options
 from headrace.kernel._kernels import Kernel
@@ -26,18 +25,12 @@ KernelLike: TypeAlias = Kernel | str | _function.KernelFunction | None
 PenaltyLike: TypeAlias = float | Sequence[float]
 RandomState: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 
-"""In a model file's metadata: what only Python knows of a model, as JSON."""
 
-
-class Estimator(_estimator.Parameters, abc.ABC):
+class Estimator(_estimator.Fitted):
     """The parameters are described under `KernelRidge`."""
 
-    _core_type: ClassVar[Any]
-    _fitted: Any
     _kernel_spelling: str | None
     _kernel_function: _function.KernelFunction | None = None
-    feature_names_in_: NDArray[np.object_]
-    metadata_: dict[str, str]
 
     def __init__(
         self,
@@ -90,10 +83,7 @@ class Estimator(_estimator.Parameters, abc.ABC):
 
     @property
     def _model(self) -> _core.Model:
-        if not self.__sklearn_is_fitted__():
-            error = _estimator.sklearn_type("NotFittedError", _estimator.NotFittedError)
-            raise error(f"This {type(self).__name__} is not fitted; call fit first.")
-        model: _core.Model = self._fitted.model
+        model: _core.Model = self._fitted_core().model
         return model
 
     @property
@@ -169,25 +159,25 @@ class Estimator(_estimator.Parameters, abc.ABC):
         kernel: Any = self.kernel
         function = kernel if _kernels.is_function(kernel) else None
         with ranks.together():
-            if (callback := self.callback) is not None:
-                if not callable(callback):
-                    raise ValueError(f"callback is {callback!r}; it must be callable.")
-                core.options.set_callback(
-                    lambda step, coef, residual: bool(callback(step, coef[:, 0] if one_column else coef, residual))
-                )
-            weight = _kernels.optional_floats("sample_weight", sample_weight)
-            call = Call(X, [_sparse.points("X", X), y, weight], self.device, self.memory)
-            names = _estimator.column_names(X)
+            try:
+                if (callback := self.callback) is not None:
+                    if not callable(callback):
+                        raise ValueError(f"callback is {callback!r}; it must be callable.")
+                    core.options.set_callback(
+                        lambda step, coef, residual: bool(callback(step, coef[:, 0] if one_column else coef, residual))
+                    )
+                weight = _kernels.optional_floats("sample_weight", sample_weight)
+                call = Call(X, [_sparse.points("X", X), y, weight], self.device, self.memory)
+                names = _estimator.column_names(X)
+            except ValueError as error:
+                raise named(f"{type(self).__name__}.fit", error) from None
         ranks.require_same("the kind of estimator", self._core_type.__name__)
         ranks.require_same("the names of X's columns, or their order", None if names is None else tuple(names))
         core.fit(*call.arguments, _function.for_core(function, X), ranks.for_core(), call.context)
 
-        self._fitted, self._kernel_function = core, function
+        self._install(core, names)
+        self._kernel_function = function
         self._kernel_spelling = kernel if isinstance(kernel, str | None) else type(kernel).__name__
-        self.metadata_ = {}
-        vars(self).pop("feature_names_in_", None)
-        if names is not None:
-            self.feature_names_in_ = names
 
     def _warn_if_short(self) -> None:
         advice = {
@@ -198,34 +188,28 @@ class Estimator(_estimator.Parameters, abc.ABC):
             warnings.warn(
                 f"{type(self).__name__}.fit: the residual is {self.residual_:.3g} after {self.n_iter_} steps, above "
                 f"tol={self.tol:g}: the iteration {advice}.",
-                _estimator.ConvergenceWarning,
+                ConvergenceWarning,
                 stacklevel=3,
             )
 
     def _evaluate(self, method: str, X: AnyArray) -> Call:
-        _ = self._model
-        _estimator.require_same_columns(vars(self).get("feature_names_in_"), X, "X")
-        call = Call(X, [_sparse.points("X", X)], self.device, self.memory)
-        getattr(self._fitted, method)(call.arguments[0], _function.for_core(self._kernel_function, X), call.context)
+        core = self._fitted_core()
+        try:
+            self._require_fitted_columns("X", X)
+            call = Call(X, [_sparse.points("X", X)], self.device, self.memory)
+        except ValueError as error:
+            raise named(f"{type(self).__name__}.{method}", error) from None
+        getattr(core, method)(call.arguments[0], _function.for_core(self._kernel_function, X), call.context)
         return call
 
-    def save(self, path: str | os.PathLike[str], *, metadata: Mapping[str, str] | None = None) -> None:
-        """Write the fitted model, whole or not at all; `headrace.load` opens it and has an example.
-
-        `metadata` is the caller's own text, and comes back as ``metadata_``; the default is the present ``metadata_``.
-        The file has the settings of the fit, except `device`, `memory` and `callback`.
-        """
-        _ = self._model
-        if self._kernel_function is not None:
-            raise ValueError("save: the kernel is a function, and a model file holds no code; use pickle.")
-        entries = _estimator.stored_metadata(self.metadata_ if metadata is None else metadata, self._extras())
-        file = self._fitted.to_file()
-        file.metadata = entries
-        file.save(path)
+    @staticmethod
+    def _params_of(core: Any) -> dict[str, Any]:
+        return _options.from_core(core.options)
 
     def _extras(self) -> dict[str, Any]:
-        names = vars(self).get("feature_names_in_")
-        return {"kernel": self._kernel_spelling, "feature_names": None if names is None else list(names)}
+        if self._kernel_function is not None:
+            raise ValueError("save: the kernel is a function, and a model file holds no code; use pickle.")
+        return {"kernel": self._kernel_spelling} | super()._extras()
 
     def _restore(self, extras: Mapping[str, Any]) -> None:
         family = self._model.kernel.family
@@ -237,34 +221,7 @@ class Estimator(_estimator.Parameters, abc.ABC):
             self.kernel = spelling
         else:
             self.kernel = _kernels.from_core(self._fitted.options.kernel, as_matern=spelling == "Matern")
-        if extras.get("feature_names") is not None:
-            self.feature_names_in_ = np.array(extras["feature_names"], dtype=object).reshape(self.n_features_in_)
-
-    @classmethod
-    def _from_file(cls, file: _core.ModelFile) -> Self:
-        core = cls._core_type.from_file(file)
-        estimator = cls(**_options.from_core(core.options))
-        estimator._fitted = core
-        estimator.metadata_ = file.metadata
-        try:
-            estimator._restore(json.loads(estimator.metadata_.pop(_estimator.OWN_KEY, "{}")))
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            raise ValueError(f"load: the file is damaged: its labels or names cannot be read ({error}).") from None
-        return estimator
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        if self.__sklearn_is_fitted__():
-            state["_fitted"] = self._fitted.to_file().to_bytes()
-        return state
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(state)
-        if self.__sklearn_is_fitted__():
-            self._fitted = self._core_type.from_file(_core.ModelFile.from_bytes(state["_fitted"]))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_fitted" in vars(self)
+        super()._restore(extras)
 
     def _input_tags(self) -> Any:
         from sklearn.utils import InputTags

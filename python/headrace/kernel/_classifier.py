@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from headrace import _arrays, _core, _estimator, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named, sklearn_type
 from headrace._ranks import Comm, Ranks, ranks_of
 from headrace.kernel._base import Callback, Estimator, KernelLike, PenaltyLike, RandomState
 
@@ -25,7 +26,7 @@ def _is_missing(label: object) -> bool:
 def _labels(y: AnyArray) -> NDArray[Any]:
     labels = _arrays.to_numpy(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
-        category = _estimator.sklearn_type("DataConversionWarning", UserWarning)
+        category = sklearn_type("DataConversionWarning", UserWarning)
         warnings.warn("A column-vector y was passed when a 1d array was expected.", category, stacklevel=3)
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -104,9 +105,12 @@ class Classifier(Estimator):
         With `comm`, an mpi4py communicator, each rank gives its own rows, and all get the model of all the rows.
         """
         with ranks_of(comm) as ranks:
-            with ranks.together():
-                core = self._prepare(X, y)
-            codes, classes = self._encode(core, y, ranks)
+            try:
+                with ranks.together():
+                    core = self._prepare(X, y)
+                codes, classes = self._encode(core, y, ranks)
+            except ValueError as error:
+                raise named(f"{type(self).__name__}.fit", error) from None
             self._fit(core, X, codes, sample_weight, ranks, one_column=len(classes) == 2)
         self.classes_ = classes
         self._warn_if_short()

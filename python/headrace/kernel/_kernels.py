@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import functools
 import math
 from typing import Any, TypeAlias
 
@@ -14,6 +15,7 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray, floats
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named
 from headrace._estimator import Parameters
 from headrace._sparse import points
 
@@ -60,11 +62,15 @@ class Kernel(Parameters, abc.ABC):
         array([[1.   ],
                [0.368]])
         """
-        x = points("X", X)
-        target = None if out is None else _arrays.writable("kernel.matrix: out", out)
-        call = Call(X, [x, x if Z is X else points("Z", Z), target], device, memory)
+        try:
+            x = points("X", X)
+            target = None if out is None else _arrays.writable("out", out)
+            call = Call(X, [x, x if Z is X else points("Z", Z), target], device, memory)
+            core = self._to_core()
+        except ValueError as error:
+            raise named("kernel.matrix", error) from None
         x, z, target = call.arguments
-        self._to_core().matrix(x, z, target, call.context)
+        core.matrix(x, z, target, call.context)
         return call.result if out is None else out
 
     __call__ = matrix
@@ -77,9 +83,13 @@ class Kernel(Parameters, abc.ABC):
         >>> Linear().diag([[1.0], [2.0]], [[3.0], [4.0]])
         array([3., 8.])
         """
-        call = Call(X, [points("X", X), points("Z", Z)], device, memory)
+        try:
+            call = Call(X, [points("X", X), points("Z", Z)], device, memory)
+            core = self._to_core()
+        except ValueError as error:
+            raise named("kernel.diag", error) from None
         x, z = call.arguments
-        self._to_core().diag(x, z, call.context)
+        core.diag(x, z, call.context)
         return call.result
 
     def mmv(
@@ -92,9 +102,13 @@ class Kernel(Parameters, abc.ABC):
         >>> Linear().mmv([[1.0], [2.0]], [[3.0], [4.0]], [1.0, 1.0])
         array([ 7., 14.])
         """
-        call = Call(X, [points("X", X), points("Z", Z), floats("v", v)], device, memory)
+        try:
+            call = Call(X, [points("X", X), points("Z", Z), floats("v", v)], device, memory)
+            core = self._to_core()
+        except ValueError as error:
+            raise named("kernel.mmv", error) from None
         x, z, v = call.arguments
-        self._to_core().mmv(x, z, v, call.context)
+        core.mmv(x, z, v, call.context)
         return call.result
 
     def dmmv(
@@ -115,10 +129,14 @@ class Kernel(Parameters, abc.ABC):
         >>> Linear().dmmv([[1.0], [2.0]], [[3.0]], w=[1.0, 1.0])
         array([9.])
         """
-        terms = [optional_floats(name, value) for name, value in (("v", v), ("w", w), ("weight", weight))]
-        call = Call(X, [points("X", X), points("Z", Z), *terms], device, memory)
+        try:
+            terms = [optional_floats(name, value) for name, value in (("v", v), ("w", w), ("weight", weight))]
+            call = Call(X, [points("X", X), points("Z", Z), *terms], device, memory)
+            core = self._to_core()
+        except ValueError as error:
+            raise named("kernel.dmmv", error) from None
         x, z, v, w, weight = call.arguments
-        self._to_core().dmmv(x, z, v, w, weight, call.context)
+        core.dmmv(x, z, v, w, weight, call.context)
         return call.result
 
     def mmv_grad(
@@ -139,9 +157,13 @@ class Kernel(Parameters, abc.ABC):
         >>> round(gradient.grad_log_sigma, 3), gradient.grad_z.round(3)
         (0.607, array([[0.607]]))
         """
-        call = Call(X, [points("X", X), points("Z", Z), floats("w", w), floats("v", v)], device, memory)
+        try:
+            call = Call(X, [points("X", X), points("Z", Z), floats("w", w), floats("v", v)], device, memory)
+            core = self._to_core()
+        except ValueError as error:
+            raise named("kernel.mmv_grad", error) from None
         x, z, w, v = call.arguments
-        by_sigma = self._to_core().mmv_grad(x, z, w, v, call.context)
+        by_sigma = core.mmv_grad(x, z, w, v, call.context)
         return Gradient(shaped_as_sigma(by_sigma), call.result)
 
     def __eq__(self, other: object) -> bool:
@@ -154,6 +176,11 @@ class Kernel(Parameters, abc.ABC):
         return hash(type(self))  # The parameters can change.
 
 
+@functools.lru_cache(maxsize=64)
+def _isotropic(sigma: float, nu: float) -> _core.Kernel:
+    return _core.Kernel.matern(np.array(sigma, np.float64), nu)
+
+
 class DistanceKernel(Kernel):
     """A function of r, the Euclidean distance in units of sigma."""
 
@@ -164,6 +191,8 @@ class DistanceKernel(Kernel):
 
     def _to_core(self) -> _core.Kernel:
         nu = _values.number("nu", self.nu)
+        if type(self.sigma) is float or type(self.sigma) is int:
+            return _isotropic(self.sigma, nu)
         if isinstance(self.sigma, str):
             if self.sigma != "auto":
                 raise ValueError(f'sigma is {self.sigma!r}; it must be "auto", a number or an array.')
@@ -226,8 +255,8 @@ class DotProductKernel(Kernel):
         self.beta = beta
 
     def _to_core(self) -> _core.Kernel:
-        gamma, beta, degree = (_values.number(name, getattr(self, name)) for name in ("gamma", "beta", "degree"))
-        return _core.Kernel.without_sigma(self._family, gamma, beta, degree)
+        gamma, beta = _values.number("gamma", self.gamma), _values.number("beta", self.beta)
+        return _core.Kernel.without_sigma(self._family, gamma, beta, _values.number("degree", self.degree))
 
 
 class Linear(DotProductKernel):

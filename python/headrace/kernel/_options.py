@@ -51,8 +51,7 @@ def to_core(params: Mapping[str, Any]) -> _core.FitOptions:
         options.jitter = _values.number("jitter", params["jitter"])
     options.tol = _values.number("tol", params["tol"])
     options.max_iter = _values.integer("max_iter", params["max_iter"])
-    names = list(_core.Preconditioner.__members__)
-    options.preconditioner = _core.Preconditioner[_values.choice("preconditioner", params["preconditioner"], names)]
+    options.preconditioner = _values.member("preconditioner", params["preconditioner"], _core.Preconditioner)
     options.fit_intercept = _values.flag("fit_intercept", params["fit_intercept"])
     options.warm_start = _values.flag("warm_start", params["warm_start"])
     options.random_state = _values.seed(params["random_state"])

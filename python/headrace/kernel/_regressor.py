@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from headrace import _arrays, _core
 from headrace._arrays import AnyArray
+from headrace._errors import named
 from headrace._ranks import Comm, ranks_of
 from headrace.kernel._base import Estimator
 
@@ -77,7 +78,10 @@ class KernelRidge(Estimator):
         """
         with ranks_of(comm) as ranks:
             with ranks.together():
-                core, targets = self._prepare(X, y), _arrays.floats("y", y)
+                try:
+                    core, targets = self._prepare(X, y), _arrays.floats("y", y)
+                except ValueError as error:
+                    raise named(f"{type(self).__name__}.fit", error) from None
             ranks.require_same("the names of y's columns, or their order", tuple(map(str, getattr(y, "columns", ()))))
             self._fit(core, X, targets, sample_weight, ranks, one_column=targets.ndim == 1)
         self._warn_if_short()

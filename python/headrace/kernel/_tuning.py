@@ -10,14 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace import _arrays, _core, _estimator, _sparse, _values
+from headrace import _arrays, _core, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
+from headrace._errors import ConvergenceWarning, named
 from headrace.kernel import _kernels, _options
 from headrace.kernel._classifier import KernelRidgeClassifier
 from headrace.kernel._regressor import KernelRidge
 
 Ridge = TypeVar("Ridge", KernelRidge, KernelRidgeClassifier)
+
+_USUAL_VARIABLES = ("sigma", "penalty")
+_USUAL_HOLDOUT = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,16 +35,12 @@ class Evaluation:
     grad_centers: NDArray[np.float64] = dataclasses.field(repr=False)
 
 
-def _traces(traces: str) -> _core.Traces:
-    return _core.Traces[_values.choice("traces", traces, list(_core.Traces.__members__))]
-
-
 def _begin(model: object, X: AnyArray, y: AnyArray, objective: str) -> tuple[Call, list[Any]]:
     """Return the call, and the core's leading arguments."""
     if not isinstance(model, KernelRidge | KernelRidgeClassifier):
         raise ValueError(f"model is a {type(model).__name__}; it must be a KernelRidge or a KernelRidgeClassifier.")
-    chosen = _core.Objective[_values.choice("objective", objective, list(_core.Objective.__members__))]
-    _estimator.require_same_columns(vars(model).get("feature_names_in_"), X, "X")
+    chosen = _values.member("objective", objective, _core.Objective)
+    model._require_fitted_columns("X", X)
     core = model._prepare(X, y)
     targets = _arrays.floats("y", y) if isinstance(model, KernelRidge) else model._encode(core, y)[0]
     call = Call(X, [_sparse.points("X", X), targets], model.device, model.memory)
@@ -53,7 +53,7 @@ def evaluate(
     y: AnyArray,
     *,
     objective: str = "nystrom_creg",
-    holdout: float = 0.2,
+    holdout: float = _USUAL_HOLDOUT,
     traces: str = "auto",
 ) -> Evaluation:
     """Return an objective of `tune` and its gradients at the model's settings. The model is left alone.
@@ -67,8 +67,12 @@ def evaluate(
     >>> result.grad_log_penalty > 0, result.grad_centers.shape
     (True, (30, 2))
     """
-    call, (core, x, targets, chosen) = _begin(model, X, y, objective)
-    result = _core.evaluate(core, x, targets, chosen, _values.number("holdout", holdout), _traces(traces), call.context)
+    try:
+        call, (core, x, targets, chosen) = _begin(model, X, y, objective)
+        settings = _values.number("holdout", holdout), _values.member("traces", traces, _core.Traces)
+    except ValueError as error:
+        raise named("kernel.evaluate", error) from None
+    result = _core.evaluate(core, x, targets, chosen, *settings, call.context)
     by_sigma = _kernels.shaped_as_sigma(result.grad_log_sigma)
     return Evaluation(result.value, by_sigma, result.grad_log_penalty, result.grad_centers)
 
@@ -79,9 +83,9 @@ def tune(
     y: AnyArray,
     *,
     objective: str = "nystrom_creg",
-    over: Sequence[str] = ("sigma", "penalty"),
+    over: Sequence[str] = _USUAL_VARIABLES,
     max_iter: int = 50,
-    holdout: float = 0.2,
+    holdout: float = _USUAL_HOLDOUT,
     traces: str = "auto",
 ) -> Ridge:
     """Return a fitted copy of the model, with the settings that minimise an objective. It starts as `evaluate` does.
@@ -110,10 +114,43 @@ def tune(
     >>> bool(second > 5 * first)  # y does not depend on the second feature
     True
     """
-    names = [over] if isinstance(over, str) else _values.listed("over", over)
-    changed = {_values.choice("each name in over", name, ["sigma", "penalty", "centers"]) for name in names}
-    call, (core, x, targets, chosen) = _begin(model, X, y, objective)
-    limits = _values.integer("max_iter", max_iter), _values.number("holdout", holdout), _traces(traces)
+    params, found = choose_settings(
+        model, X, y, objective=objective, over=over, max_iter=max_iter, holdout=holdout, traces=traces
+    )
+    tuned = type(model)(**params).fit(X, y)
+    if not found.converged:
+        warnings.warn(
+            f"kernel.tune: {objective} is {found.value:.6g} and still falling after max_iter={max_iter} steps. Raise "
+            "that, or tune the result again.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return tuned
+
+
+def choose_settings(
+    model: KernelRidge | KernelRidgeClassifier,
+    X: AnyArray,
+    y: AnyArray,
+    *,
+    objective: str,
+    max_iter: int,
+    over: Sequence[str] = _USUAL_VARIABLES,
+    holdout: float = _USUAL_HOLDOUT,
+    traces: str = "auto",
+) -> tuple[dict[str, Any], _core.Tuning]:
+    """`tune` without its fit: the parameters of the tuned model, and how the search ended."""
+    try:
+        names = [over] if isinstance(over, str) else _values.listed("over", over)
+        changed = {_values.choice("each name in over", name, ["sigma", "penalty", "centers"]) for name in names}
+        call, (core, x, targets, chosen) = _begin(model, X, y, objective)
+        limits = (
+            _values.integer("max_iter", max_iter),
+            _values.number("holdout", holdout),
+            _values.member("traces", traces, _core.Traces),
+        )
+    except ValueError as error:
+        raise named("kernel.tune", error) from None
     flags = "sigma" in changed, "penalty" in changed, "centers" in changed
     found = _core.choose_settings(core, x, targets, chosen, *flags, *limits, call.context)
 
@@ -123,12 +160,4 @@ def tune(
     params["kernel"] = _kernels.from_core(found.options.kernel, as_matern=_kernels.is_matern(model.kernel))
     if model.random_state is None:
         params["random_state"] = settings["random_state"]
-    tuned = type(model)(**params).fit(X, y)
-    if not found.converged:
-        warnings.warn(
-            f"kernel.tune: {objective} is {found.value:.6g} and still falling after max_iter={max_iter} steps. Raise "
-            "that, or tune the result again.",
-            _estimator.ConvergenceWarning,
-            stacklevel=2,
-        )
-    return tuned
+    return params, found

@@ -6,12 +6,13 @@ Each function takes NumPy, torch, CuPy or JAX arrays with any strides, and ``dev
 
 from headrace.linalg._eigh import eigh, eigh_backward, eigvalsh
 from headrace.linalg._functions import inverse_root, inverse_root_backward, matrix_function, matrix_function_backward
-from headrace.linalg._request import EighReport
+from headrace.linalg._request import EighReport, EighStatus
 from headrace.linalg._study import EighStudy, EighStudyRow, eigh_study
 from headrace.linalg._triangles import cholesky, lauum, solve_triangular
 
 __all__ = [
     "EighReport",
+    "EighStatus",
     "EighStudy",
     "EighStudyRow",
     "cholesky",

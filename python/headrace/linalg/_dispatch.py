@@ -11,8 +11,9 @@ import numpy as np
 from headrace import _arrays
 from headrace._arrays import AnyArray
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named
 from headrace.linalg import _stacks
-from headrace.linalg._request import EighReport, Operation, Options
+from headrace.linalg._request import EighReport, EighStatus, Operation, Options
 from headrace.linalg._stacks import Stack
 
 
@@ -47,7 +48,7 @@ def _solve_one(
 
 
 def _is_list(a: object) -> bool:
-    return isinstance(a, list | tuple) and (len(a) == 0 or any(getattr(item, "ndim", 0) >= 2 for item in a))
+    return isinstance(a, (list, tuple)) and (len(a) == 0 or any(getattr(item, "ndim", 0) >= 2 for item in a))
 
 
 def _beside(name: str, value: AnyArray, count: int) -> Sequence[AnyArray]:
@@ -94,9 +95,7 @@ def _solve_items(
     return results
 
 
-def _solve_list(
-    operation: Operation, lists: Stack, options: Options, device: DeviceLike, memory: MemoryLike
-) -> list[list[AnyArray]]:
+def _items(lists: Stack) -> list[Stack]:
     count = len(lists.a)
     items = []
     for index, parts in enumerate(
@@ -109,6 +108,16 @@ def _solve_list(
             for name, part in zip(Stack._fields, parts, strict=True)
         )
         items.append(Stack(*arrays))
+    return items
+
+
+def _solve_list(
+    operation: Operation, lists: Stack, options: Options, device: DeviceLike, memory: MemoryLike
+) -> list[list[AnyArray]]:
+    try:
+        items = _items(lists)
+    except ValueError as error:
+        raise named(_stacks.call_name(operation, lists), error) from None
     if _is_compiling():  # A traced graph cannot read the statuses, so its operators raise for themselves.
         return _solve_items(operation, items, options, device, memory)
 
@@ -126,15 +135,15 @@ def _solve_list(
     try:
         results = _solve_items(operation, items, options._replace(raises=False), device, memory)
     except ValueError:
-        for index in range(count):
+        for index in range(len(items)):
             blame(index)
         raise
-    if options.raises and count > 0:
+    if options.raises and items:
         statuses = [_arrays.to_numpy(result[operation.outputs]) for result in results]
         for index, status in enumerate(statuses):
-            if np.any(status > 1):
+            if np.any(status > EighStatus.NOT_CONVERGED):
                 blame(index)
-        unconverged = sum(int(np.sum(status == 1)) for status in statuses)
+        unconverged = sum(int(np.sum(status == EighStatus.NOT_CONVERGED)) for status in statuses)
         _stacks.warn_unconverged(operation.name, unconverged, options, stacklevel=5)
     return results
 

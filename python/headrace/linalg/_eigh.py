@@ -9,9 +9,12 @@ from headrace import _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named
 from headrace.linalg import _dispatch
 from headrace.linalg._request import Operation, options_from
 from headrace.linalg._stacks import Stack, converted
+
+_EIGH, _EIGVALSH = Operation("eigh"), Operation("eigvalsh")
 
 
 def eigh(
@@ -73,8 +76,8 @@ def eigh(
     >>> v[1, :, 1].round(3)
     array([0.894, 0.447])
     """
-    options = options_from(UPLO, method, tol, max_sweeps, errors, report, sort, subset_by_index)
-    return _dispatch.solve(Operation("eigh"), Stack(a, basis), options, device, memory)
+    options = options_from("linalg.eigh", UPLO, method, tol, max_sweeps, errors, report, sort, subset_by_index)
+    return _dispatch.solve(_EIGH, Stack(a, basis), options, device, memory)
 
 
 def eigvalsh(
@@ -99,8 +102,8 @@ def eigvalsh(
     >>> eigvalsh([[0.0, -1j], [1j, 0.0]], sort="descending").round(12)
     array([ 1., -1.])
     """
-    options = options_from(UPLO, method, tol, max_sweeps, errors, report, sort, subset_by_index)
-    return _dispatch.solve(Operation("eigvalsh"), Stack(a, basis), options, device, memory)
+    options = options_from("linalg.eigvalsh", UPLO, method, tol, max_sweeps, errors, report, sort, subset_by_index)
+    return _dispatch.solve(_EIGVALSH, Stack(a, basis), options, device, memory)
 
 
 def eigh_backward(
@@ -131,16 +134,19 @@ def eigh_backward(
     array([[0.8, 0.4],
            [0.4, 0.2]])
     """
-    vectors, values = converted("v", v), converted("w", w)
-    real = vectors.real
-    arguments = [
-        converted("w", values, real),
-        vectors,
-        converted("grad_w", grad_w, real),
-        converted("grad_v", grad_v, vectors),
-    ]
-    call = Call(v, arguments, device, memory)
+    try:
+        vectors, values = converted("v", v), converted("w", w)
+        real = vectors.real
+        arguments = [
+            converted("w", values, real),
+            vectors,
+            converted("grad_w", grad_w, real),
+            converted("grad_v", grad_v, vectors),
+        ]
+        call = Call(v, arguments, device, memory)
+        gap_tol = _values.optional_number("gap_tol", gap_tol)
+    except ValueError as error:
+        raise named("linalg.eigh_backward", error) from None
     w, v, grad_w, grad_v = call.arguments
-    gap_tol = None if gap_tol is None else _values.number("gap_tol", gap_tol)
     _core.eigh_backward(w, v, grad_w, grad_v, gap_tol, call.context)
-    return call.for_caller(call.raw_results[0])
+    return call.result

@@ -10,6 +10,7 @@ from typing import Any
 from headrace import _values
 from headrace._arrays import AnyArray
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named
 from headrace.linalg import _dispatch
 from headrace.linalg._request import Operation, options_from
 from headrace.linalg._stacks import Stack
@@ -17,21 +18,27 @@ from headrace.linalg._stacks import Stack
 _NAMED = {"sqrt": (0, 0.5), "log": (1, 0.0), "exp": (2, 0.0)}  # The core's kind of function, and its exponent.
 
 
-def _function(f: object) -> Operation:
-    if isinstance(f, str):
-        return Operation("matrix_function", _NAMED[_values.choice("f", f, tuple(_NAMED))])
-    return Operation("matrix_function", (0, _values.number("f", f)))
+def _function(call: str, f: object) -> Operation:
+    try:
+        if isinstance(f, str):
+            return Operation("matrix_function", _NAMED[_values.choice("f", f, tuple(_NAMED))])
+        return Operation("matrix_function", (0, _values.number("f", f)))
+    except ValueError as error:
+        raise named(call, error) from None
 
 
-def _root(p: object, eps: object, negative: object, rcond: object) -> Operation:
-    shifts = _values.choice("negative", negative, ("clip", "shift")) == "shift"
-    cut = None if rcond is None else _values.number("rcond", rcond)
-    return Operation("inverse_root", (_values.number("p", p), _values.number("eps", eps), shifts, cut))
+def _root(call: str, p: object, eps: object, negative: object, rcond: object) -> Operation:
+    try:
+        shifts = _values.choice("negative", negative, ("clip", "shift")) == "shift"
+        cut = _values.optional_number("rcond", rcond)
+        return Operation("inverse_root", (_values.number("p", p), _values.number("eps", eps), shifts, cut))
+    except ValueError as error:
+        raise named(call, error) from None
 
 
-def _with_gradient(a: AnyArray, basis: AnyArray, grad_x: AnyArray) -> Stack:
+def _with_gradient(call: str, a: AnyArray, basis: AnyArray, grad_x: AnyArray) -> Stack:
     if grad_x is None:
-        raise ValueError("grad_x is None; it must be an array.")
+        raise ValueError(f"{call}: grad_x is None; it must be an array.")
     return Stack(a, basis, grad_x)
 
 
@@ -55,7 +62,7 @@ def matrix_function(
     ----------
     f
         "sqrt", "log", "exp", or a real exponent. For a positive fractional one, eigenvalues that rounding has made
-        negative count as zero. Any other eigenvalue outside the domain is an error, or status 4.
+        negative count as zero. Any other eigenvalue outside the domain is an error, or `EighStatus.OUTSIDE_DOMAIN`.
 
     Examples
     --------
@@ -63,8 +70,9 @@ def matrix_function(
     array([[2., 1.],
            [1., 2.]])
     """
-    options = options_from(UPLO, method, tol, max_sweeps, errors, report)
-    return _dispatch.solve(_function(f), Stack(a, basis), options, device, memory)
+    call = "linalg.matrix_function"
+    options = options_from(call, UPLO, method, tol, max_sweeps, errors, report)
+    return _dispatch.solve(_function(call, f), Stack(a, basis), options, device, memory)
 
 
 def inverse_root(
@@ -95,7 +103,7 @@ def inverse_root(
         "clip" takes max(w, 0) + eps. "shift" takes w - min(least w, 0) + eps.
     rcond
         Leave out the eigenvalues up to `rcond` times the greatest, as a pseudo-inverse does. Any zero that remains is
-        an error, or status 4.
+        an error, or `EighStatus.OUTSIDE_DOMAIN`.
 
     Examples
     --------
@@ -103,8 +111,9 @@ def inverse_root(
     array([[0.5, 0. ],
            [0. , 0. ]])
     """
-    options = options_from(UPLO, method, tol, max_sweeps, errors, report)
-    return _dispatch.solve(_root(p, eps, negative, rcond), Stack(a, basis), options, device, memory)
+    call = "linalg.inverse_root"
+    options = options_from(call, UPLO, method, tol, max_sweeps, errors, report)
+    return _dispatch.solve(_root(call, p, eps, negative, rcond), Stack(a, basis), options, device, memory)
 
 
 def matrix_function_backward(
@@ -132,8 +141,9 @@ def matrix_function_backward(
     array([[0.25, 0.5 ],
            [0.5 , 0.25]])
     """
-    options = options_from(UPLO, method, tol, max_sweeps, errors, report)
-    return _dispatch.solve(_function(f), _with_gradient(a, basis, grad_x), options, device, memory)
+    call = "linalg.matrix_function_backward"
+    options = options_from(call, UPLO, method, tol, max_sweeps, errors, report)
+    return _dispatch.solve(_function(call, f), _with_gradient(call, a, basis, grad_x), options, device, memory)
 
 
 def inverse_root_backward(
@@ -161,5 +171,8 @@ def inverse_root_backward(
     >>> inverse_root_backward([[4.0]], 2, [[1.0]])
     array([[-0.0625]])
     """
-    options = options_from(UPLO, method, tol, max_sweeps, errors, report)
-    return _dispatch.solve(_root(p, eps, negative, rcond), _with_gradient(a, basis, grad_x), options, device, memory)
+    call = "linalg.inverse_root_backward"
+    options = options_from(call, UPLO, method, tol, max_sweeps, errors, report)
+    return _dispatch.solve(
+        _root(call, p, eps, negative, rcond), _with_gradient(call, a, basis, grad_x), options, device, memory
+    )

@@ -2,14 +2,36 @@
 
 from __future__ import annotations
 
+import enum
 from typing import NamedTuple
 
 from headrace import _values
 from headrace._arrays import AnyArray
+from headrace._errors import named
 
 _SORTS = ("ascending", "descending")
 _METHODS = ("direct", "jacobi", "auto")
-_LARGEST_INT = 2**31 - 1
+
+
+class EighStatus(enum.IntEnum):
+    """How a matrix fared. From `NOT_FINITE` on, ``errors="raise"`` gives a `LinAlgError`.
+
+    Examples
+    --------
+    >>> import headrace as hr
+    >>> hr.linalg.EighStatus(int(hr.linalg.matrix_function([[-1.0]], "log", errors="flag", report=True)[1].status))
+    <EighStatus.OUTSIDE_DOMAIN: 4>
+    """
+
+    OK = 0
+    NOT_CONVERGED = 1
+    """Jacobi's method reached `max_sweeps`."""
+    NOT_FINITE = 2
+    """The triangle that is read holds NaN or infinity."""
+    OVERFLOW = 3
+    """An eigenvalue or a result is beyond the format."""
+    OUTSIDE_DOMAIN = 4
+    """An eigenvalue is outside the function's domain."""
 
 
 class EighReport(NamedTuple):
@@ -18,7 +40,7 @@ class EighReport(NamedTuple):
     Attributes
     ----------
     status
-        0 fine, 1 not converged, 2 NaN or infinity in the input, 3 the result overflows, 4 outside the domain.
+        The values of `EighStatus`.
     sweeps
         Of Jacobi's method.
     residual
@@ -63,7 +85,15 @@ class Operation(NamedTuple):
         return 2 if self.name == "eigh" else 1
 
 
+def _subset(value: object) -> tuple[int, int]:
+    bounds = _values.listed("subset_by_index", value)
+    if len(bounds) != 2:
+        raise ValueError(f"subset_by_index is {value!r}; it must be a pair (lo, hi).")
+    return _values.integer("subset_by_index[0]", bounds[0]), _values.integer("subset_by_index[1]", bounds[1])
+
+
 def options_from(
+    call: str,
     UPLO: object,
     method: object,
     tol: object,
@@ -73,20 +103,17 @@ def options_from(
     sort: object = "ascending",
     subset_by_index: object = None,
 ) -> Options:
-    subset = None
-    if subset_by_index is not None:
-        bounds = _values.listed("subset_by_index", subset_by_index)
-        if len(bounds) != 2:
-            raise ValueError(f"subset_by_index is {subset_by_index!r}; it must be a pair (lo, hi).")
-        subset = (_values.integer("subset_by_index[0]", bounds[0]), _values.integer("subset_by_index[1]", bounds[1]))
-    method = _values.choice("method", method, _METHODS)
-    return Options(
-        _values.choice("UPLO", UPLO, ("L", "U", "l", "u")) in ("U", "u"),
-        len(_SORTS) if sort is None else _SORTS.index(_values.choice("sort", sort, _SORTS)),
-        subset,
-        None if method == "auto" else _METHODS.index(method),
-        None if tol is None else _values.number("tol", tol),
-        _values.integer("max_sweeps", max_sweeps, largest=_LARGEST_INT),
-        _values.choice("errors", errors, ("raise", "flag")) == "raise",
-        _values.flag("report", report),
-    )
+    try:
+        method = _values.choice("method", method, _METHODS)
+        return Options(
+            _values.choice("UPLO", UPLO, ("L", "U", "l", "u")) in ("U", "u"),
+            len(_SORTS) if sort is None else _values.position("sort", sort, _SORTS),
+            None if subset_by_index is None else _subset(subset_by_index),
+            None if method == "auto" else _METHODS.index(method),
+            _values.optional_number("tol", tol),
+            _values.small_integer("max_sweeps", max_sweeps),
+            _values.raises(errors),
+            _values.flag("report", report),
+        )
+    except ValueError as error:
+        raise named(call, error) from None

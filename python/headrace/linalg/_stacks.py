@@ -11,7 +11,7 @@ from headrace import _arrays, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace._estimator import ConvergenceWarning
+from headrace._errors import ConvergenceWarning, named
 from headrace.linalg._request import Operation, Options
 
 
@@ -34,6 +34,10 @@ def converted(name: str, value: AnyArray, like: AnyArray = None) -> AnyArray:
     return _arrays.convert(value, wanted)
 
 
+def call_name(operation: Operation, stack: Stack) -> str:
+    return f"linalg.{operation.name}{'' if stack.grad_x is None else '_backward'}"
+
+
 def warn_unconverged(name: str, count: int, options: Options, stacklevel: int) -> None:
     if count > 0:
         warnings.warn(
@@ -52,32 +56,43 @@ def solve(
     The stacks are of one library and on one device. On a GPU they run beside each other, if `options` does not raise.
     """
     arguments: list[AnyArray] = []
-    for stack in stacks:
-        a = converted("a", stack.a)
-        arguments += (a, converted("basis", stack.basis, a), converted("grad_x", stack.grad_x, a))
-    call = Call(stacks[0].a, arguments, device, memory)
-    settings = _core.EighOptions(*options)
-    reported = 4 if options.report else 1
+    try:
+        for a, basis, grad_x in stacks:
+            a = converted("a", a)
+            arguments += (a, converted("basis", basis, a), converted("grad_x", grad_x, a))
+        call = Call(stacks[0].a, arguments, device, memory)
+    except ValueError as error:
+        raise named(call_name(operation, stacks[0]), error) from None
     results: list[list[AnyArray]] = []
-
-    def run(index: int, context: _core.Context) -> int:
-        a, basis, grad_x = call.arguments[3 * index : 3 * index + 3]
-        first = len(call.raw_results)
-        if operation.name in ("eigh", "eigvalsh"):
-            unconverged = _core.eigh(a, basis, operation.name == "eigh", settings, context)
-        else:
-            routine: Any = getattr(_core, operation.name)
-            unconverged = routine(a, basis, grad_x, *operation.arguments, settings, context)
-        made = [call.for_caller(array) for array in call.raw_results[first : first + reported + operation.outputs]]
-        results.append(made[reported:] + made[:reported])
-        return unconverged
-
     if len(stacks) == 1:
-        warn_unconverged(operation.name, run(0, call.context), options, stacklevel=6)
+        warn_unconverged(operation.name, _run(operation, options, call, results, call.context), options, stacklevel=6)
     elif _arrays.fills_new_arrays(arguments[0]):  # On the caller's stream, which the others do not wait for.
-        for index in range(len(stacks)):
-            run(index, call.context)
+        for _ in stacks:
+            _run(operation, options, call, results, call.context)
     else:
-        runs: list[Any] = [functools.partial(run, index) for index in range(len(stacks))]
+        runs: list[Any] = [functools.partial(_run, operation, options, call, results)] * len(stacks)
         _core.concurrently(_arrays.export(arguments[0], _arrays.current_stream(arguments[0])), runs, call.context)
     return results
+
+
+@functools.lru_cache(maxsize=64)
+def _for_core(options: Options) -> _core.EighOptions:
+    return _core.EighOptions(*options)
+
+
+def _run(
+    operation: Operation, options: Options, call: Call, results: list[list[AnyArray]], context: _core.Context
+) -> int:
+    """Add the next stack's results, and return how many of its matrices have not converged."""
+    first = 3 * len(results)
+    a, basis, grad_x = call.arguments[first : first + 3]
+    earlier = len(call.raw_results)
+    if operation.name in ("eigh", "eigvalsh"):
+        unconverged = _core.eigh(a, basis, operation.name == "eigh", _for_core(options), context)
+    else:
+        routine: Any = getattr(_core, operation.name)
+        unconverged = routine(a, basis, grad_x, *operation.arguments, _for_core(options), context)
+    made = [call.for_caller(array) for array in call.raw_results[earlier:]]
+    outputs = operation.outputs  # The core makes them last.
+    results.append(made[-outputs:] + made[:-outputs])
+    return unconverged

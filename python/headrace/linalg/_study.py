@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace import _arrays, _config, _values
+from headrace import _arrays, _config, _progress, _values
 from headrace._arrays import AnyArray
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named
 from headrace.linalg._eigh import eigh
+from headrace.linalg._request import EighStatus
 from headrace.linalg._stacks import converted
 
 PLOT_NAMES = ("eigendecomp_performance.png", "error_vs_time.png")
@@ -116,14 +118,12 @@ class EighStudy:
 
     def plot(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Draw the time over the settings, and the error against the time, into a folder. Return the two paths."""
-        from headrace.io import whole_file
-        from headrace.plot import error_against_time, time_over_settings
+        from headrace.plot import error_against_time, save_png, time_over_settings
 
         Path(folder).mkdir(parents=True, exist_ok=True)
         paths = [Path(folder, name) for name in PLOT_NAMES]
         for path, figure in zip(paths, (time_over_settings(self), error_against_time(self)), strict=True):
-            with whole_file(path) as file:
-                figure.savefig(file, format="png")
+            save_png(figure, path)
         return paths
 
 
@@ -164,17 +164,18 @@ def eigh_study(
     >>> [(row.method, row.converged_fraction, row.max_error < 1e-10) for row in table.rows]
     [('jacobi', 0.0, False), ('jacobi', 1.0, True), ('direct', 1.0, True)]
     """
-    tolerances = _settings("tols", _TOLS if tols is None else tols, _values.number)
-    limits = _settings("max_sweeps", _MAX_SWEEPS if max_sweeps is None else max_sweeps, _values.integer)
-    if _values.integer("repeats", repeats) < 1:
-        raise ValueError(f"linalg.eigh_study: repeats is {repeats}; it must be at least 1.")
-    a = converted("a", a)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2] or 0 in a.shape:
-        raise ValueError(
-            f"linalg.eigh_study: a has shape {tuple(a.shape)}; it must be square matrices, (..., n, n), and not empty."
-        )
+    try:
+        tolerances = _settings("tols", _TOLS if tols is None else tols, _values.number)
+        limits = _settings("max_sweeps", _MAX_SWEEPS if max_sweeps is None else max_sweeps, _values.integer)
+        if _values.integer("repeats", repeats) < 1:
+            raise ValueError(f"repeats is {repeats}; it must be at least 1.")
+        a = converted("a", a)
+        if a.ndim < 2 or a.shape[-1] != a.shape[-2] or 0 in a.shape:
+            raise ValueError(f"a has shape {tuple(a.shape)}; it must be square matrices, (..., n, n), and not empty.")
+    except ValueError as error:
+        raise named("linalg.eigh_study", error) from None
 
-    progress = _config.current().progress or (lambda _stage, _done, _total: None)
+    progress = _progress.current()
     total = len(tolerances) * len(limits) + 1
     with _config.config(device=device, memory=memory, progress=False):
         progress("measuring", 0, total)
@@ -193,10 +194,10 @@ def eigh_study(
 def _settings(name: str, values: object, convert: Callable[[str, object], Any]) -> list[Any]:
     settings = [convert(f"{name}[{index}]", value) for index, value in enumerate(_values.listed(name, values))]
     if not settings:
-        raise ValueError(f"linalg.eigh_study: {name} is empty; give at least one value, or None for the default.")
+        raise ValueError(f"{name} is empty; give at least one value, or None for the default.")
     for index, value in enumerate(settings):
         if not 0 <= value < math.inf:
-            raise ValueError(f"linalg.eigh_study: {name}[{index}] is {value}; it must be finite, and zero or more.")
+            raise ValueError(f"{name}[{index}] is {value}; it must be finite, and zero or more.")
     return list(dict.fromkeys(settings))
 
 
@@ -231,7 +232,7 @@ def _measure(a: AnyArray, tol: float | None, max_sweeps: int | None, repeats: in
         max_error=float(errors.max()),
         method=method,
         mean_sweeps=float(_arrays.to_numpy(report.sweeps).mean()),
-        converged_fraction=float(np.mean(_arrays.to_numpy(report.status) == 0)),
+        converged_fraction=float(np.mean(_arrays.to_numpy(report.status) == EighStatus.OK)),
         orthogonality=float(orthogonality.max()) / (n * float(np.finfo(_arrays.dtype_name(w)).eps)),
     )
 

@@ -11,15 +11,19 @@ from headrace import _arrays, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named
 from headrace._values import flag
 
 
 def _change(
     routine: Callable[..., bool], A: AnyArray, device: DeviceLike, memory: MemoryLike, **options: object
 ) -> AnyArray:
-    flags = {name: flag(name, value) for name, value in options.items()}
-    a = _arrays.writable("A, under overwrite=True,", A) if flags["overwrite"] else _arrays.floats("A", A)
-    call = Call(A, [a], device, memory)
+    try:
+        flags = {name: flag(name, value) for name, value in options.items()}
+        a = _arrays.writable("A, under overwrite=True,", A) if flags["overwrite"] else _arrays.floats("A", A)
+        call = Call(A, [a], device, memory)
+    except ValueError as error:
+        raise named(f"linalg.{routine.__name__}", error) from None
     transposed = routine(call.arguments[0], **flags, context=call.context)
     if flags["overwrite"]:
         return A
@@ -106,7 +110,11 @@ def solve_triangular(
     >>> solve_triangular([[2.0, 0.0], [1.0, 3.0]], [2.0, 7.0])
     array([1., 2.])
     """
-    call = Call(B, [_arrays.floats("A", A), _arrays.floats("B", B)], device, memory)
+    try:
+        call = Call(B, [_arrays.floats("A", A), _arrays.floats("B", B)], device, memory)
+        flags = flag("upper", upper), flag("transpose", transpose)
+    except ValueError as error:
+        raise named("linalg.solve_triangular", error) from None
     a, b = call.arguments
-    _core.solve_triangular(a, b, flag("upper", upper), flag("transpose", transpose), call.context)
+    _core.solve_triangular(a, b, *flags, call.context)
     return call.result

@@ -11,12 +11,13 @@ Examples
 """
 
 from headrace.moments._bubbles import KellerMiksis, LinearBubble, RayleighPlesset
-from headrace.moments._config_run import ConfigRun, run_config
 from headrace.moments._evolve import evolve, evolve_rhs
 from headrace.moments._flow import ClippingWarning, crossing_jets, flow, flow_rhs
 from headrace.moments._inversion import gaussian_moments, indices, invert, project, realize, wave_speeds
+from headrace.moments._qbmm.run import ConfigRun, run_config
 from headrace.moments._results import Evolution, Flow, Quadrature, Status, Stop
-from headrace.moments._sweep import Sweep, SweepRow, sweep
+from headrace.moments._sweep.run import sweep
+from headrace.moments._sweep.table import Sweep, SweepRow
 
 __all__ = [
     "ClippingWarning",

@@ -14,17 +14,14 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace.moments._arguments import (
-    Naming,
-    inversion_options,
-    method_number,
-    optional_number,
-    scheme_number,
-)
+from headrace._errors import named
+from headrace.moments._arguments import inversion_options, method_number, scheme_number
 from headrace.moments._bubbles import Bubble
 from headrace.moments._results import Evolution
 
 Dynamics: TypeAlias = str | Bubble | None
+
+FIRST_STEP = 1e-5
 
 
 def _text(name: str, text: str) -> str:
@@ -116,11 +113,13 @@ def evolve_rhs(
     >>> hr.moments.evolve_rhs("-k*x", [1, 2, 5], method="hyqmom", parameters={"k": 3})
     array([  0.,  -6., -30.])
     """
-    with Naming("evolve_rhs"):
+    try:
         array, time = _arrays.floats("m", m), _values.number("t", t)
         balance = _Balance(dynamics, method, parameters, aggregation, breakage)
         options = inversion_options(nodes, variant, max_skewness, min_mass, adaptive, rmin, eabs, errors)
-    call, held = balance.start(m, array, options, device, memory)
+        call, held = balance.start(m, array, options, device, memory)
+    except ValueError as error:
+        raise named("moments.evolve_rhs", error) from None
     _core.evolve_rhs(held, call.arguments[0], time, call.context)
     return call.result
 
@@ -139,9 +138,9 @@ def evolve(
     project: bool = False,
     rtol: float = 1e-6,
     atol: float | None = None,
-    first_step: float = 1e-5,
+    first_step: float = FIRST_STEP,
     max_steps: int = 1_000_000,
-    start: float = 0.0,
+    t_start: float = 0.0,
     nodes: int | None = None,
     variant: str | None = None,
     max_skewness: float = 30.0,
@@ -161,7 +160,7 @@ def evolve(
         dx/dt for one coordinate, and the acceleration for two ("chyqmom"): a bubble, None, or an expression in x, xdot,
         t and the parameters, with ``+ - * / **``, exp, log, sqrt, sin, cos, tanh, abs and pi.
     m
-        (M, *systems), at the time `start`. The systems broadcast with the parameters.
+        (M, *systems), at the time `t_start`. The systems broadcast with the parameters.
     method
         As for `invert`, whose options apply.
     parameters
@@ -186,21 +185,23 @@ def evolve(
     >>> run.moments[0].round(4)
     array([1.    , 0.3679, 0.2707])
     """
-    with Naming("evolve"):
+    try:
         array, wanted = _arrays.floats("m", m), _values.numbers("times", times, or_one=True)
         balance = _Balance(dynamics, method, parameters, aggregation, breakage)
         options = inversion_options(nodes, variant, max_skewness, min_mass, adaptive, rmin, eabs, errors)
         steps = (
             scheme_number(scheme),
-            optional_number("dt", dt),
+            _values.optional_number("dt", dt),
             _values.flag("project", project),
             _values.number("rtol", rtol),
-            optional_number("atol", atol),
+            _values.optional_number("atol", atol),
             _values.number("first_step", first_step),
             _values.integer("max_steps", max_steps),
-            _values.number("start", start),
+            _values.number("t_start", t_start),
         )
-    call, held = balance.start(m, array, options, device, memory)
+        call, held = balance.start(m, array, options, device, memory)
+    except ValueError as error:
+        raise named("moments.evolve", error) from None
     _core.evolve(held, call.arguments[0], wanted, *steps, call.context)
     moments, final, status, t_end, next_step, accepted, evaluations = map(call.for_caller, call.raw_results)
     return Evolution(np.array(wanted, float), moments, status, t_end, accepted, evaluations, final, next_step)

@@ -14,13 +14,14 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named
 from headrace._ranks import Comm, ranks_of
-from headrace.moments._arguments import Naming, optional_number, raises, scheme_number, small_integer
+from headrace.moments._arguments import scheme_number
 from headrace.moments._results import Flow
 
 Boundary: TypeAlias = str | tuple[AnyArray, AnyArray]
 
-_TOLERATED_CLIPPING = 1e-6
+TOLERATED_CLIPPING = 1e-6
 _TOLERATED_INFLATION = 10
 
 
@@ -55,8 +56,8 @@ def _ends(boundary: object) -> tuple[list[float], list[float]] | None:
 
 def _grid(dx: object, boundary: object, max_skewness: object, min_mass: object, errors: object) -> _core.GridOptions:
     ends: Any = [_ends(one) for one in (boundary if isinstance(boundary, list) else [boundary])]
-    limits = _values.number("max_skewness", max_skewness), optional_number("min_mass", min_mass)
-    return _core.GridOptions(_values.numbers("dx", dx, or_one=True), ends, *limits, raises(errors))
+    limits = _values.number("max_skewness", max_skewness), _values.optional_number("min_mass", min_mass)
+    return _core.GridOptions(_values.numbers("dx", dx, or_one=True), ends, *limits, _values.raises(errors))
 
 
 def flow_rhs(
@@ -78,9 +79,11 @@ def flow_rhs(
     >>> hr.moments.flow_rhs([[1, 0, 0], [2, 0, 0], [4, 0, 0]], dx=1)[0]
     array([-2.,  2.,  0.])
     """
-    with Naming("flow_rhs"):
+    try:
         array, grid = _arrays.floats("m", m), _grid(dx, boundary, max_skewness, min_mass, errors)
-    call = Call(m, [array], device, memory)
+        call = Call(m, [array], device, memory)
+    except ValueError as error:
+        raise named("moments.flow_rhs", error) from None
     _core.flow_rhs(call.arguments[0], grid, call.context)
     return call.result
 
@@ -145,22 +148,24 @@ def flow(
     """
     with ranks_of(comm) as ranks:
         with ranks.together():
-            with Naming("flow"):
+            try:
                 array, grid = _arrays.floats("m", m), _grid(dx, boundary, max_skewness, min_mass, errors)
                 options = (
-                    optional_number("dt", dt),
+                    _values.optional_number("dt", dt),
                     _values.number("cfl", cfl),
                     scheme_number(scheme),
                     _values.number("speed_limit", speed_limit),
                     _values.flag("project", project),
-                    None if max_steps is None else _values.integer("max_steps", max_steps),
+                    _values.optional_integer("max_steps", max_steps),
                 )
                 wanted = _values.numbers("times", times, or_one=True)
-            call = Call(m, [array], device, memory)
+                call = Call(m, [array], device, memory)
+            except ValueError as error:
+                raise named("moments.flow", error) from None
         reached, steps, last_step, clipped, by_step, inflation = _core.flow(
             call.arguments[0], wanted, grid, *options, ranks.for_core(), call.context
         )
-    if by_step > _TOLERATED_CLIPPING:
+    if by_step > TOLERATED_CLIPPING:
         advice = "lower dt" if dt is not None else "lower cfl, or set speed_limit"
         message = f"moments.flow: too long a step held back {by_step:.2g} of a stage's mass flux; {advice}."
         warnings.warn(message, ClippingWarning, stacklevel=2)
@@ -184,12 +189,14 @@ def crossing_jets(n: int, dims: int, *, width: int | None = None, dtype: DTypeLi
     >>> hr.moments.crossing_jets(8, 1)[0]
     array([1. , 0. , 0. , 0. , 0. , 0. , 0. , 0.5])
     """
-    with Naming("crossing_jets"):
+    try:
         try:
             name = np.dtype(dtype).name
         except TypeError:
             name = str(dtype)
         single = _values.choice("dtype", name, ("float32", "float64")) == "float32"
-        sizes = _values.integer("n", n), small_integer("dims", dims)
-        filled = None if width is None else _values.integer("width", width)
+        sizes = _values.integer("n", n), _values.small_integer("dims", dims)
+        filled = _values.optional_integer("width", width)
+    except ValueError as error:
+        raise named("moments.crossing_jets", error) from None
     return np.asarray(_core.crossing_jets(*sizes, filled, single))

@@ -11,7 +11,8 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace.moments._arguments import Naming, inversion_options, method_number, small_integer
+from headrace._errors import named
+from headrace.moments._arguments import inversion_options, method_number
 from headrace.moments._results import Quadrature
 
 
@@ -78,13 +79,15 @@ def invert(
     >>> q.weights.round(6), q.abscissas.round(6)
     (array([1., 1.]), array([[1., 3.]]))
     """
-    with Naming("invert"):
+    try:
         factored = _values.choice("form", form, ("nodes", "factored")) == "factored"
         names = ("factored", "status") if factored else ("weights", "abscissas", "status")
         arrays = [_arrays.floats("m", m), *([] if out is None else _writable(out, names))]
         number = method_number(method)
         options = inversion_options(nodes, variant, max_skewness, min_mass, adaptive, rmin, eabs, errors)
-    call = Call(m, arrays, device, memory)
+        call = Call(m, arrays, device, memory)
+    except ValueError as error:
+        raise named("moments.invert", error) from None
     counts_nodes = _core.invert(call.arguments[0], call.arguments[1:], number, factored, options, call.context)
     parts = [*(out or ()), *map(call.for_caller, call.raw_results)]
     if factored:
@@ -115,12 +118,14 @@ def realize(
     >>> hr.moments.realize([1, 0, 1, 0, 0.5], "hyqmom").round(6)
     array([1., 0., 1., 0., 1.])
     """
-    with Naming("realize"):
+    try:
         array, number = _arrays.floats("m", m), method_number(method)
         options = inversion_options(nodes, variant, max_skewness, min_mass, adaptive, rmin, eabs, errors)
-    call = Call(m, [array], device, memory)
+        call = Call(m, [array], device, memory)
+    except ValueError as error:
+        raise named("moments.realize", error) from None
     _core.realize(call.arguments[0], number, options, call.context)
-    return call.for_caller(call.raw_results[0])
+    return call.result
 
 
 def wave_speeds(
@@ -134,11 +139,13 @@ def wave_speeds(
     >>> (hr.moments.wave_speeds([1, 0, 1]) ** 2).round(6)
     array([3., 3.])
     """
-    with Naming("wave_speeds"):
+    try:
         array, options = _arrays.floats("m", m), inversion_options(min_mass=min_mass, errors=errors)
-    call = Call(m, [array], device, memory)
+        call = Call(m, [array], device, memory)
+    except ValueError as error:
+        raise named("moments.wave_speeds", error) from None
     _core.wave_speeds(call.arguments[0], options, call.context)
-    return call.for_caller(call.raw_results[0])
+    return call.result
 
 
 def project(
@@ -154,7 +161,7 @@ def project(
     >>> hr.moments.project(([1, 1], [[1, 4]]), [[2], [-0.5]])
     array([17. ,  1.5])
     """
-    with Naming("project"):
+    try:
         if isinstance(q, Quadrature) and q.factored is not None:
             original, arrays = q.factored, [None, None, _arrays.floats("q.factored", q.factored)]
         else:
@@ -164,7 +171,9 @@ def project(
             original = pair[0]
             arrays = [*_alike(_arrays.floats("weights", pair[0]), _arrays.floats("abscissas", pair[1])), None]
         powers = _arrays.to_numpy(_arrays.floats("exponents", exponents))
-    call = Call(original, arrays, device, memory)
+        call = Call(original, arrays, device, memory)
+    except ValueError as error:
+        raise named("moments.project", error) from None
     _core.project(call.arguments[0], call.arguments[1], call.arguments[2], powers, call.context)
     return call.result
 
@@ -179,8 +188,10 @@ def indices(method: str, nodes: int) -> NDArray[np.int64]:
     array([[0, 1, 0, 2, 1, 0],
            [0, 0, 1, 0, 1, 2]])
     """
-    with Naming("indices"):
-        number, count = method_number(method), small_integer("nodes", nodes)
+    try:
+        number, count = method_number(method), _values.small_integer("nodes", nodes)
+    except ValueError as error:
+        raise named("moments.indices", error) from None
     return _core.moment_indices(number, count).view(np.int64)  # Not C's long long, which prints its type.
 
 
@@ -197,9 +208,11 @@ def gaussian_moments(
     >>> hr.moments.gaussian_moments([1], [2], hr.moments.indices("qmom", 2))
     array([ 1.,  1.,  5., 13.])
     """
-    with Naming("gaussian_moments"):
+    try:
         arrays = _alike(_arrays.floats("mean", mean), _arrays.floats("sigma", sigma))
         powers = _arrays.to_numpy(_arrays.floats("exponents", exponents))
-    call = Call(mean, arrays, device, memory)
+        call = Call(mean, arrays, device, memory)
+    except ValueError as error:
+        raise named("moments.gaussian_moments", error) from None
     _core.gaussian_moments(call.arguments[0], call.arguments[1], powers, call.context)
     return call.result

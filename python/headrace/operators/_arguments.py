@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
-
-Choice = TypeVar("Choice", bound=enum.Enum)
 
 _CHOICES: dict[str, type[enum.Enum]] = {
     "kernel": _core.KernelKind,
@@ -26,14 +24,6 @@ _OPTIONAL_NUMBERS = ("radius", "density", "nugget", "residual_ratio", "target_er
 _OTHERS = ("max_density", "amplitude_scaling", "log_scales", "output_tol")
 
 
-def member(name: str, value: object, choices: type[Choice]) -> Choice:
-    return choices[_values.choice(name, value, list(choices.__members__))]
-
-
-def maybe(name: str, value: object) -> float | None:
-    return None if value is None else _values.number(name, value)
-
-
 def runs(name: str, value: AnyArray) -> AnyArray:
     """As floats, with each run's axes in C order."""
     array = _arrays.floats(name, value)
@@ -45,7 +35,7 @@ def runs(name: str, value: AnyArray) -> AnyArray:
 def to_core(params: Mapping[str, Any]) -> _core.OperatorOptions:
     options = _core.OperatorOptions()
     for name, choices in _CHOICES.items():
-        setattr(options, name, member(name, params[name], choices))
+        setattr(options, name, _values.member(name, params[name], choices))
     for name in _COUNTS:
         setattr(options, name, _values.integer(name, params[name]))
     for name in _OPTIONAL_NUMBERS:

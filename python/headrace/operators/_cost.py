@@ -7,6 +7,7 @@ from typing import Any, Literal
 from headrace import _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
+from headrace._errors import named
 from headrace.operators._arguments import runs
 from headrace.operators._model import KernelOperator
 
@@ -63,11 +64,14 @@ def cost_report(
     >>> row["ordering"], row["kernel_nnz"], row["factor_nnz"]
     ('sorted', 494, 297)
     """
-    if not isinstance(model, KernelOperator):
-        raise ValueError(f"model is a {type(model).__name__}; it must be a fitted KernelOperator.")
-    ordering = _RULES[_values.choice("rule", rule, list(_RULES))]
-    settings = ordering, _values.flag("compare", compare), _values.integer("repetitions", repetitions)
-    call = Call(X, [model._inputs("X", X), runs("Y", Y)], model.device, model.memory)
+    try:
+        if not isinstance(model, KernelOperator):
+            raise ValueError(f"model is a {type(model).__name__}; it must be a fitted KernelOperator.")
+        ordering = _RULES[_values.choice("rule", rule, list(_RULES))]
+        settings = ordering, _values.flag("compare", compare), _values.integer("repetitions", repetitions)
+        call = Call(X, [model._inputs("X", X), runs("Y", Y)], model.device, model.memory)
+    except ValueError as error:
+        raise named("operators.cost_report", error) from None
     rows = model._operator.cost_report(call.arguments[0], call.arguments[1], *settings, call.context)
     return [
         {"case": case} | {name: getattr(row, name) for name in _FIELDS} | {"evaluation": row.evaluation.name}

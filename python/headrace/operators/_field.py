@@ -13,7 +13,7 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace.operators._arguments import maybe, member
+from headrace._errors import named
 from headrace.operators._queries import warn_if_sensitive
 
 
@@ -22,14 +22,7 @@ def _periods(period: object) -> list[float | None]:
         return []
     if not isinstance(period, Sequence | np.ndarray) or isinstance(period, str) or np.ndim(period) != 1:
         raise ValueError(f"period is {period!r}; it must have a length, or None, for each axis.")
-    return [maybe(f"period[{axis}]", length) for axis, length in enumerate(period)]
-
-
-def _integers(name: str, value: AnyArray) -> NDArray[np.int64]:
-    array = _arrays.to_numpy(value)
-    if array.dtype.kind not in "iu":
-        raise ValueError(f"{name} is {array.dtype}; it must hold integers.")
-    return np.ascontiguousarray(array, np.int64)
+    return [_values.optional_number(f"period[{axis}]", length) for axis, length in enumerate(period)]
 
 
 class Reconstruction:
@@ -51,9 +44,13 @@ class Reconstruction:
         self._core, self._device, self._memory = core, device, memory
 
     def _apply(self, values: AnyArray, time: float | None, *, jacobian: bool) -> AnyArray:
-        array = _arrays.floats("values", values)
-        call = Call(values, [_arrays.contiguous(array)], self._device, self._memory)
-        self._core.apply(call.arguments[0], maybe("time", time), jacobian, call.context)
+        try:
+            array = _arrays.floats("values", values)
+            call = Call(values, [_arrays.contiguous(array)], self._device, self._memory)
+            time = _values.optional_number("time", time)
+        except ValueError as error:
+            raise named("Reconstruction.jacobian" if jacobian else "Reconstruction", error) from None
+        self._core.apply(call.arguments[0], time, jacobian, call.context)
         return call.result
 
     def __call__(self, values: AnyArray, *, time: float | None = None) -> AnyArray:
@@ -74,7 +71,7 @@ class Reconstruction:
 
     @functools.cached_property
     def rank(self) -> NDArray[np.int64]:
-        """(points,): how many of the `polynomials` each stencil can tell apart. Grids lose some."""
+        """(points,): how many of the `n_polynomials` each stencil can tell apart. Grids lose some."""
         return _arrays.read_only(self._core.rank(Call(None, [], self._device, self._memory).context).view(np.int64))
 
     @property
@@ -83,14 +80,14 @@ class Reconstruction:
         return np.array(self._core.sensitive, np.int64)
 
     @property
-    def polynomials(self) -> int:
+    def n_polynomials(self) -> int:
         """The dimension of the divergence-free polynomials of the field's degree."""
-        return self._core.polynomials
+        return self._core.n_polynomials
 
     @property
     def n_rank_deficient(self) -> int:
         """How many points' stencils lost polynomials. A larger `stencil_size` restores them."""
-        return int((self.rank < self.polynomials).sum())
+        return int((self.rank < self.n_polynomials).sum())
 
     def __repr__(self) -> str:
         return f"Reconstruction({len(self.indices):,} points, stencils of {self.indices.shape[1]} nodes)"
@@ -144,20 +141,23 @@ class DivergenceFree:
         device: DeviceLike = None,
         memory: MemoryLike = None,
     ) -> None:
-        snapshots = [] if times is None else _values.numbers("times", times)
-        if times is not None and not snapshots:
-            raise ValueError("times is empty; give the time of each snapshot, or leave it out.")
-        between = time_interpolation
-        options = _core.FieldOptions(
-            _values.integer("degree", degree),
-            None if stencil_size is None else _values.integer("stencil_size", stencil_size),
-            member("kernel", kernel, _core.FieldKernel),
-            _periods(period),
-            member("center", center, _core.Center),
-            snapshots,
-            None if between is None else member("time_interpolation", between, _core.TimeInterpolation),
-        )
-        call = Call(nodes, [_arrays.floats("nodes", nodes)], device, memory)
+        try:
+            snapshots = [] if times is None else _values.numbers("times", times, or_one=True)
+            if times is not None and not snapshots:
+                raise ValueError("times is empty; give the time of each snapshot, or leave it out.")
+            between = time_interpolation
+            options = _core.FieldOptions(
+                _values.integer("degree", degree),
+                _values.optional_integer("stencil_size", stencil_size),
+                _values.member("kernel", kernel, _core.FieldKernel),
+                _periods(period),
+                _values.member("center", center, _core.Center),
+                snapshots,
+                None if between is None else _values.member("time_interpolation", between, _core.TimeInterpolation),
+            )
+            call = Call(nodes, [_arrays.floats("nodes", nodes)], device, memory)
+        except ValueError as error:
+            raise named("DivergenceFree", error) from None
         self._core = _core.DivergenceFree.make(call.arguments[0], options, call.context)
         self.device, self.memory = device, memory
 
@@ -169,15 +169,22 @@ class DivergenceFree:
 
     def at(self, points: AnyArray, *, indices: AnyArray = None) -> Reconstruction:
         """Find the weights for (points, d). `indices`, (points, n), gives your own stencils, as beside a thin wall."""
-        stencils = None if indices is None else _integers("indices", indices)
-        call = Call(points, [_arrays.floats("points", points), stencils], self.device, self.memory)
+        try:
+            stencils = None if indices is None else np.ascontiguousarray(_values.integers("indices", indices), np.int64)
+            call = Call(points, [_arrays.floats("points", points), stencils], self.device, self.memory)
+        except ValueError as error:
+            raise named("DivergenceFree.at", error) from None
         core = self._core.at(call.arguments[0], call.arguments[1], call.context)
         warn_if_sensitive("DivergenceFree.at", core.sensitive)
         return Reconstruction(core, self.device, self.memory)
 
     def time_weights(self, time: float) -> NDArray[np.float64]:
         """Each snapshot's share in the field at a time from the first to the last."""
-        return np.array(self._core.time_weights(_values.number("time", time)))
+        try:
+            time = _values.number("time", time)
+        except ValueError as error:
+            raise named("DivergenceFree.time_weights", error) from None
+        return np.array(self._core.time_weights(time))
 
     @property
     def nodes(self) -> NDArray[np.floating]:

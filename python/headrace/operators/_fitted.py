@@ -1,11 +1,8 @@
-"""What a fitted KernelOperator tells of itself, and how it is stored."""
+"""What a fitted KernelOperator tells of itself."""
 
 from __future__ import annotations
 
-import json
-import os
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,17 +22,15 @@ def _choice(name: str) -> Any:
     return property(lambda self: getattr(self._operator.summary, name).name)
 
 
-class Fitted(_estimator.Parameters):
+class FittedOperator(_estimator.Fitted):
     _core_type = _core.KernelOperator
 
     device: DeviceLike
     memory: MemoryLike
-    metadata_: dict[str, str]
-    feature_names_in_: NDArray[np.object_]
-    _fitted: _core.KernelOperator
     _factor_nnz: int | None
 
-    n_runs_ = _figure("runs")
+    n_runs_ = _figure("n_runs")
+    rank_ = _figure("rank")
     n_z_ = _figure("n_z")
     delta_ = _figure("delta")
     has_residual_ = _figure("has_residual")
@@ -52,27 +47,20 @@ class Fitted(_estimator.Parameters):
 
     @property
     def _operator(self) -> _core.KernelOperator:
-        if not self.__sklearn_is_fitted__():
-            error = _estimator.sklearn_type("NotFittedError", _estimator.NotFittedError)
-            raise error(f"This {type(self).__name__} is not fitted; call fit first.")
-        return self._fitted
+        core: _core.KernelOperator = self._fitted_core()
+        return core
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_fitted" in vars(self)
+    @staticmethod
+    def _params_of(core: Any) -> dict[str, Any]:
+        return _arguments.from_core(core.options)
 
-    def _install(self, core: _core.KernelOperator, names: NDArray[np.object_] | None) -> None:
-        self._fitted, self._factor_nnz, self.metadata_ = core, None, {}
-        vars(self).pop("feature_names_in_", None)
-        if names is not None:
-            self.feature_names_in_ = names
+    def _install(self, core: Any, names: NDArray[np.object_] | None) -> None:
+        super()._install(core, names)
+        self._factor_nnz = None
 
     @property
     def singular_values_(self) -> NDArray[np.float64]:
         return np.array(self._operator.summary.singular_values)
-
-    @property
-    def rank_(self) -> int:
-        return len(self._operator.summary.singular_values)
 
     @property
     def input_shape_(self) -> tuple[int, ...]:
@@ -117,37 +105,3 @@ class Fitted(_estimator.Parameters):
     def field_(self) -> DivergenceFree | None:
         field = self._operator.field
         return None if field is None else DivergenceFree._from_core(field, self.device, self.memory)
-
-    def save(self, path: str | os.PathLike[str], *, metadata: Mapping[str, str] | None = None) -> None:
-        """Write the fitted model, whole or not at all; `headrace.load` opens it on any machine.
-
-        `metadata` is the caller's own text, and comes back as ``metadata_``; the default is the present ``metadata_``.
-        The file has the settings of the fit, except `device` and `memory`.
-        """
-        core, names = self._operator, vars(self).get("feature_names_in_")
-        extras = {"feature_names": None if names is None else list(names)}
-        entries = _estimator.stored_metadata(self.metadata_ if metadata is None else metadata, extras)
-        file = core.to_file()
-        file.metadata = entries
-        file.save(path)
-
-    @classmethod
-    def _from_file(cls, file: _core.ModelFile) -> Self:
-        core, metadata = _core.KernelOperator.from_file(file), file.metadata
-        model = cls(**_arguments.from_core(core.options))
-        model._install(core, None)
-        try:
-            if (names := json.loads(metadata.pop(_estimator.OWN_KEY, "{}")).get("feature_names")) is not None:
-                model.feature_names_in_ = np.array(names, dtype=object).reshape(model.n_features_in_)
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
-            raise ValueError(f"load: the file is damaged: its names cannot be read ({error}).") from None
-        model.metadata_ = metadata
-        return model
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | ({"_fitted": self._fitted.to_file().to_bytes()} if self.__sklearn_is_fitted__() else {})
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(state)
-        if self.__sklearn_is_fitted__():
-            self._fitted = _core.KernelOperator.from_file(_core.ModelFile.from_bytes(state["_fitted"]))

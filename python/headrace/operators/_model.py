@@ -13,14 +13,15 @@ from headrace import _arrays, _core, _estimator, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
+from headrace._errors import named
 from headrace.operators import _arguments
-from headrace.operators._arguments import maybe, runs
+from headrace.operators._arguments import runs
 from headrace.operators._field import DivergenceFree
-from headrace.operators._fitted import Fitted
+from headrace.operators._fitted import FittedOperator
 from headrace.operators._queries import QueryInfo, warn_if_sensitive, warn_if_unlike
 
 
-class KernelOperator(Fitted):
+class KernelOperator(FittedOperator):
     """A surrogate for a simulation, from runs of it: each an input function and an output field.
 
     The kernel is compactly supported in the inputs' leading principal coordinates, so it is at its best on inputs of
@@ -156,15 +157,18 @@ class KernelOperator(Fitted):
             Where `Y`, (runs, nodes, [times,] d), has its velocities; `predict` then takes `points`. For other options
             of the reconstruction, give a `DivergenceFree` as `nodes`.
         """
-        options = _arguments.to_core(self.get_params())
-        if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
-            raise ValueError("validation must be a pair: its inputs, and its outputs.")
-        held = [None, None]
-        if validation is not None:
-            _estimator.require_same_columns(_estimator.column_names(X), validation[0], "validation X")
-            held = [runs("validation X", validation[0]), runs("validation Y", validation[1])]
-        field = self._geometry(nodes, period, times)
-        call = Call(X, [runs("X", X), runs("Y", Y), *held], self.device, self.memory)
+        try:
+            options = _arguments.to_core(self.get_params())
+            if validation is not None and not (isinstance(validation, tuple | list) and len(validation) == 2):
+                raise ValueError("validation must be a pair: its inputs, and its outputs.")
+            held = [None, None]
+            if validation is not None:
+                _estimator.require_same_columns(_estimator.column_names(X), validation[0], "validation X")
+                held = [runs("validation X", validation[0]), runs("validation Y", validation[1])]
+            field = self._geometry(nodes, period, times)
+            call = Call(X, [runs("X", X), runs("Y", Y), *held], self.device, self.memory)
+        except ValueError as error:
+            raise named("KernelOperator.fit", error) from None
         x, y, x_held, y_held = call.arguments
         core = _core.KernelOperator.fit(options, x, y, x_held, y_held, field, call.context)
         self._install(core, _estimator.column_names(X))
@@ -185,8 +189,7 @@ class KernelOperator(Fitted):
         return None if nodes is None else nodes._core
 
     def _inputs(self, name: str, X: AnyArray) -> AnyArray:
-        if (names := vars(self).get("feature_names_in_")) is not None:
-            _estimator.require_same_columns(names, X, name)
+        self._require_fitted_columns(name, X)
         return runs(name, X)
 
     def predict(
@@ -203,35 +206,47 @@ class KernelOperator(Fitted):
             Also return a `QueryInfo`.
         """
         core = self._operator
-        if points is None and time is None:
-            call = Call(X, [self._inputs("X", X)], self.device, self.memory)
+        if points is None and time is not None:
+            if core.field is None:
+                raise ValueError("KernelOperator.predict: time needs the geometry; give nodes and times to fit.")
+            points = core.field.nodes()
+        try:
+            places = None if points is None else _arrays.floats("points", points)
+            call = Call(X, [self._inputs("X", X), places], self.device, self.memory)
+            time = _values.optional_number("time", time)
+        except ValueError as error:
+            raise named("KernelOperator.predict", error) from None
+        if places is None:
             info = core.predict(call.arguments[0], call.context)
         else:
-            places = core.field.nodes() if points is None and core.field is not None else points
-            if places is None:
-                raise ValueError("KernelOperator.predict: time needs the geometry; give nodes and times to fit.")
-            call = Call(X, [self._inputs("X", X), _arrays.floats("points", places)], self.device, self.memory)
-            info = core.predict_at(call.arguments[0], call.arguments[1], maybe("time", time), call.context)
+            info = core.predict_at(call.arguments[0], call.arguments[1], time, call.context)
             warn_if_sensitive("KernelOperator.predict", info.sensitive_points)
         warn_if_unlike("predict", info)
         if not return_info:
             return call.result
-        return call.result, QueryInfo(call.for_caller(info.gate()), call.for_caller(info.neighbors().view(np.int64)))
+        parts = info.gate(), info.neighbors().view(np.int64), np.array(info.unlike(), np.int64)
+        return call.result, QueryInfo(*map(call.for_caller, parts))
 
     def weights(self, X: AnyArray) -> AnyArray:
         """H, (queries, runs), such that the prediction is ``H @ Y``. A model without its factor makes that again."""
         core = self._operator
-        call = Call(X, [self._inputs("X", X)], self.device, self.memory)
+        try:
+            call = Call(X, [self._inputs("X", X)], self.device, self.memory)
+        except ValueError as error:
+            raise named("KernelOperator.weights", error) from None
         warn_if_unlike("weights", core.weights(call.arguments[0], call.context))
         return call.result
 
     def error(self, X: AnyArray, Y: AnyArray) -> float:
         """The mean over runs of ``|prediction - Y| / |Y|``; for (runs, nodes, times, d), over runs and times."""
         core = self._operator
-        call = Call(X, [self._inputs("X", X), runs("Y", Y)], self.device, self.memory)
-        error, info = core.error(call.arguments[0], call.arguments[1], call.context)
+        try:
+            call = Call(X, [self._inputs("X", X), runs("Y", Y)], self.device, self.memory)
+        except ValueError as error:
+            raise named("KernelOperator.error", error) from None
+        mean, info = core.error(call.arguments[0], call.arguments[1], call.context)
         warn_if_unlike("error", info)
-        return error
+        return mean
 
     def objective(self, Y: AnyArray, *, density_penalty: float = 0.0) -> tuple[float, NDArray[np.float64]]:
         """The negative restricted log-likelihood that trains the shape, and its gradient. `Y` is as `fit` had it.
@@ -239,16 +254,22 @@ class KernelOperator(Fitted):
         The gradient is over log radius, log(nugget - 1e-12), the encoded log-scales and log residual_ratio.
         """
         core = self._operator
-        call = Call(Y, [runs("Y", Y)], self.device, self.memory)
-        penalty = _values.number("density_penalty", density_penalty)
+        try:
+            call = Call(Y, [runs("Y", Y)], self.device, self.memory)
+            penalty = _values.number("density_penalty", density_penalty)
+        except ValueError as error:
+            raise named("KernelOperator.objective", error) from None
         value, gradient = core.objective(call.arguments[0], penalty, call.context)
         return value, np.array(gradient)
 
     def validation_objective(self, Y: AnyArray, Xv: AnyArray, Yv: AnyArray) -> tuple[float, NDArray[np.float64]]:
         """The error on the runs (Xv, Yv), and its gradient as for `objective`."""
         core = self._operator
-        arrays = [runs("Y", Y), self._inputs("validation X", Xv), runs("validation Y", Yv)]
-        call = Call(Y, arrays, self.device, self.memory)
+        try:
+            arrays = [runs("Y", Y), self._inputs("validation X", Xv), runs("validation Y", Yv)]
+            call = Call(Y, arrays, self.device, self.memory)
+        except ValueError as error:
+            raise named("KernelOperator.validation_objective", error) from None
         value, gradient = core.validation_objective(
             call.arguments[0], call.arguments[1], call.arguments[2], call.context
         )

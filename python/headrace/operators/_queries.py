@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from headrace import _core
 from headrace._arrays import AnyArray
+
+
+class UnlikeWarning(UserWarning):
+    """Some queries are unlike the training inputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,8 @@ class QueryInfo:
         For each query: 1 near the training inputs' principal subspace, falling to 0 away from it.
     neighbors
         How many training runs are within the kernel's support.
+    unlike
+        The indices of the queries whose predictions fade.
 
     Examples
     --------
@@ -30,6 +36,7 @@ class QueryInfo:
 
     gate: AnyArray
     neighbors: AnyArray
+    unlike: AnyArray = field(repr=False)
 
 
 def warn_if_unlike(method: str, info: _core.QueryInfo) -> None:
@@ -40,7 +47,7 @@ def warn_if_unlike(method: str, info: _core.QueryInfo) -> None:
     warnings.warn(
         f"KernelOperator.{method}: {len(unlike)} of {len(gate)} queries are unlike the training inputs, so their "
         f"predictions fade to the mean. The first is X[{first}]: {reason}. predict(return_info=True) tells of each.",
-        UserWarning,
+        UnlikeWarning,
         stacklevel=3,
     )
 

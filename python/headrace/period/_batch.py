@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace import _arrays
+from headrace import _arrays, _values
 from headrace._arrays import AnyArray
 from headrace.period._curves import Curves
 from headrace.period._numbers import DAYS, Floats, floats, series, uncertainties
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Batch:
     """`model` is the caller's own y, whose type and device the results take."""
 
@@ -50,8 +50,11 @@ class Batch:
         """For a result to hold. One curve on the host is copied, so that the caller may reuse its arrays."""
         if not self.is_single:
             return self
-        t, y, dy = (array.copy() if isinstance(array, np.ndarray) else array for array in (self.t, self.y, self.dy))
-        return replace(self, t=t, y=y, dy=dy)
+        return Batch(_copied(self.t), _copied(self.y), _copied(self.dy), None, self.model)
+
+
+def _copied(array: AnyArray) -> AnyArray:
+    return array.copy() if isinstance(array, np.ndarray) else array
 
 
 def is_stream(t: Any, y: Any) -> bool:
@@ -71,10 +74,8 @@ def gather(t: Any, y: Any = None, dy: Any = None) -> Batch:
     if dy is not None:
         raise ValueError("dy is given without y; a batch holds its own uncertainties.")
     if isinstance(t, Curves):
-        offsets = _arrays.to_numpy(t.offsets)
-        if offsets.dtype.kind not in "iu":
-            raise ValueError(f"offsets is {offsets.dtype}; it must hold integers.")
-        return Batch(*_converted(t.t, t.y, t.dy), np.ascontiguousarray(offsets, np.int64), t.y, t.ids)
+        offsets = np.ascontiguousarray(_values.integers("offsets", t.offsets), np.int64)
+        return Batch(*_converted(t.t, t.y, t.dy), offsets, t.y, t.ids)
     if not isinstance(t, list | tuple) or not all(
         isinstance(curve, list | tuple) and len(curve) in (2, 3) for curve in t
     ):

@@ -31,7 +31,7 @@ _NAMES_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadOptions:
     """The options of `read`. Columns are names, numbers from 1, or `NONE`; None leaves them to the header."""
 
     time: str | None = None
@@ -74,7 +74,7 @@ class Roles:
     unused: list[str]
 
 
-def find_roles(table: Table, request: Request, cautions: list[str]) -> Roles:
+def find_roles(table: Table, request: ReadOptions, cautions: list[str]) -> Roles:
     """Give each role its column, or raise `ValueError` with the columns found. Lesser doubts go to `cautions`."""
     options = ("time", "value", "error", "group", "band_column", "quality")
     given = {option: given_column(table, name) for option in options if (name := getattr(request, option)) is not None}
@@ -184,7 +184,7 @@ def _values(table: Table, free: list[str]) -> list[str]:
     )
 
 
-def _error(table: Table, request: Request, free: list[str], value: str, cautions: list[str]) -> str | None:
+def _error(table: Table, request: ReadOptions, free: list[str], value: str, cautions: list[str]) -> str | None:
     """The value's own uncertainty. One under a general name counts only if no other quantity could own it."""
     found = _named(free, [form.format(_bare(value)) for form in _ERROR_FORMS])
     if not found and not _values(table, [name for name in free if _bare(name) not in _VAGUE]):
@@ -201,7 +201,7 @@ def _error(table: Table, request: Request, free: list[str], value: str, cautions
     return None
 
 
-def _only(table: Table, request: Request, role: str, found: list[str]) -> str:
+def _only(table: Table, request: ReadOptions, role: str, found: list[str]) -> str:
     if len(found) == 1:
         return found[0]
     doubt = f"the {role} could be any of {listed(found)}" if found else f"no column is named as the {role}"

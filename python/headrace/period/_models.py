@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from headrace import _core
 from headrace._arrays import AnyArray
+from headrace._errors import named
 from headrace.period._numbers import DAYS, Floats, number, on_host, series
 
 
@@ -62,8 +63,12 @@ def fold(t: AnyArray, period: float, t0: float = 0.0) -> Floats:
     >>> hr.period.fold([0.0, 3.0, 5.5], 2.0, 1.0)
     array([0.5 , 0.  , 0.25])
     """
-    times = on_host("t", t, DAYS)
-    return np.reshape(_core.fold(times.ravel(), number("period", period, DAYS), number("t0", t0, DAYS)), times.shape)
+    try:
+        times = on_host("t", t, DAYS)
+        period, t0 = number("period", period, DAYS), number("t0", t0, DAYS)
+    except ValueError as error:
+        raise named("period.fold", error) from None
+    return np.reshape(_core.fold(times.ravel(), period, t0), times.shape)
 
 
 def box_stats(
@@ -78,10 +83,12 @@ def box_stats(
     >>> hr.period.box_stats(t, 1 - 0.5 * (t % 4 == 1), period=4, duration=1, transit_time=1).transit_times
     array([1., 5., 9.])
     """
-    times, counts, gains, depths, amplitude, gain = _core.box_stats(
-        series(t, y, dy), _transit(period, duration, transit_time)
-    )
-    depth, phased, half, odd, even = ((value, error) for value, error in depths)
+    try:
+        curve, transit = series(t, y, dy), _transit(period, duration, transit_time)
+    except ValueError as error:
+        raise named("period.box_stats", error) from None
+    times, counts, gains, depths, amplitude, gain = _core.box_stats(curve, transit)
+    depth, phased, half, odd, even = ((value, spread) for value, spread in depths)
     return BoxStats(times, counts.view(np.int64), gains, depth, phased, half, odd, even, amplitude, gain)
 
 
@@ -94,10 +101,11 @@ def transit_mask(t: AnyArray, *, period: float, duration: float, transit_time: f
     >>> hr.period.transit_mask([1, 2, 5], period=4, duration=1, transit_time=1)
     array([ True, False,  True])
     """
-    times = on_host("t", t, DAYS)
-    return np.reshape(_core.transit_mask(times.ravel(), _transit(period, duration, transit_time)), times.shape).view(
-        bool
-    )
+    try:
+        times, transit = on_host("t", t, DAYS), _transit(period, duration, transit_time)
+    except ValueError as error:
+        raise named("period.transit_mask", error) from None
+    return np.reshape(_core.transit_mask(times.ravel(), transit), times.shape).view(bool)
 
 
 def box_model(
@@ -118,6 +126,9 @@ def box_model(
     >>> hr.period.box_model([0, 1, 2], [3, 1, 5], period=4, duration=1, transit_time=1, at=[5, 6])
     array([1., 4.])
     """
-    curve = series(t, y, dy)
-    times = curve[0] if at is None else on_host("at", at, DAYS)
-    return np.reshape(_core.box_model(curve, _transit(period, duration, transit_time), times.ravel()), times.shape)
+    try:
+        curve, transit = series(t, y, dy), _transit(period, duration, transit_time)
+        times = curve[0] if at is None else on_host("at", at, DAYS)
+    except ValueError as error:
+        raise named("period.box_model", error) from None
+    return np.reshape(_core.box_model(curve, transit, times.ravel()), times.shape)

@@ -62,10 +62,10 @@ def on_host(name: str, value: Any, unit: Any = None) -> Floats:
 
 def vector(name: str, value: Any, unit: Any = None) -> Floats:
     """A number counts as a vector of one."""
-    array = np.atleast_1d(on_host(name, value, unit))
-    if array.ndim != 1:
+    array = on_host(name, value, unit)
+    if array.ndim > 1:
         raise ValueError(f"{name} has shape {array.shape}; it must be a number or a vector.")
-    return array
+    return array if array.ndim else array.reshape(1)
 
 
 def number(name: str, value: Any, unit: Any = None) -> float:

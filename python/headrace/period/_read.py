@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from headrace.period._columns import (
     NONE,
-    Request,
+    ReadOptions,
     Roles,
     date_columns,
     find_roles,
@@ -124,7 +124,7 @@ def read(
         sentinels = tuple(np.array(missing, dtype=np.float64).ravel().tolist())
     except (TypeError, ValueError):
         raise ValueError(f"missing is {missing!r}; it must be numbers, such as [-99.99].") from None
-    request = Request(
+    request = ReadOptions(
         time=_text(time),
         value=_text(value),
         error=_text(error),
@@ -143,7 +143,7 @@ def read(
 
 
 def read_file(
-    path: str | os.PathLike[str], request: Request, partition: dict[str, str | None] | None = None
+    path: str | os.PathLike[str], request: ReadOptions, partition: dict[str, str | None] | None = None
 ) -> Reading:
     """As `read`, but it returns what there is to say and warns of nothing.
 
@@ -214,7 +214,7 @@ def _numbers(table: Table, name: str, *, dates: bool = False) -> NDArray[np.floa
 
 
 def _check_calendar(
-    table: Table, request: Request, roles: Roles, t: NDArray[np.float64], curve: NDArray[np.intp]
+    table: Table, request: ReadOptions, roles: Roles, t: NDArray[np.float64], curve: NDArray[np.intp]
 ) -> None:
     """Refuse dates that are written as one number, and times of day, which would fold all nights into one."""
     from headrace.io.dates import calendar_layout
@@ -263,7 +263,9 @@ def _ignores_dates(table: Table, names: list[str], rows: NDArray[np.intp], curve
     return False
 
 
-def _check_positions(table: Table, request: Request, roles: Roles, t: NDArray[np.float64], cautions: list[str]) -> None:
+def _check_positions(
+    table: Table, request: ReadOptions, roles: Roles, t: NDArray[np.float64], cautions: list[str]
+) -> None:
     """Without a header only the cells can show that a column is a star's number or a band."""
     if request.time is None and roles.group is None and 2 * len(np.unique(t)) < np.isfinite(t).sum():
         raise ValueError(
@@ -287,7 +289,7 @@ def _check_positions(table: Table, request: Request, roles: Roles, t: NDArray[np
                 )
 
 
-def _band_rows(table: Table, request: Request, roles: Roles, bands: dict[str, Keys]) -> NDArray[np.bool_]:
+def _band_rows(table: Table, request: ReadOptions, roles: Roles, bands: dict[str, Keys]) -> NDArray[np.bool_]:
     if request.band is None:
         for name, (_, labels) in bands.items():
             if len(labels) > 1 and name != roles.group:
@@ -314,7 +316,7 @@ def _only_band(roles: Roles, bands: dict[str, Keys]) -> str | None:
     return ", ".join(label for name, keys in bands.items() if name != roles.group for label in keys.labels) or None
 
 
-def _refuse_several_stars(table: Table, request: Request, roles: Roles, wanted: NDArray[np.bool_]) -> None:
+def _refuse_several_stars(table: Table, request: ReadOptions, roles: Roles, wanted: NDArray[np.bool_]) -> None:
     for name in roles.stars:
         codes = table.keys(name).codes[wanted]
         count = np.count_nonzero(np.bincount(codes[codes >= 0]))
@@ -366,7 +368,7 @@ def _ids(labels: list[str]) -> NDArray[Any]:
 
 
 def _good_rows(
-    table: Table, request: Request, roles: Roles, columns: dict[str, NDArray[np.float64]], wanted: NDArray[np.bool_]
+    table: Table, request: ReadOptions, roles: Roles, columns: dict[str, NDArray[np.float64]], wanted: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     bad = {name: ~np.isfinite(values) | _is_among(values, request.missing) for name, values in columns.items()}
     for name in roles.qualities:
@@ -402,7 +404,7 @@ def _check_resolution(t: NDArray[np.float64], cautions: list[str]) -> None:
         cautions.append(f"the times were rounded to float32, in steps of {spacing:.2g}, which blurs short periods")
 
 
-def _check_sentinels(request: Request, columns: list[NDArray[np.float64]], cautions: list[str]) -> None:
+def _check_sentinels(request: ReadOptions, columns: list[NDArray[np.float64]], cautions: list[str]) -> None:
     if suspects := sorted({number for values in columns for number in _suspects(values)}):
         options = " ".join(f"--missing {number:g}" for number in suspects)
         cautions.append(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 from headrace import _arrays, _config, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
+from headrace._errors import named
 from headrace.period._batch import Batch
 from headrace.period._grids import Grid, TransitGrid, bounds
 from headrace.period._numbers import DAYS, PER_DAY, Floats, maybe, on_host, vector
 
 Axis: TypeAlias = Grid | Floats
+
+_STEADY = _arrays.read_only(np.zeros(()))  # The default fdot.
 
 
 class Common(TypedDict, total=False):
@@ -40,11 +43,6 @@ class Common(TypedDict, total=False):
     out: AnyArray
 
 
-def position(name: str, value: object, choices: tuple[str, ...]) -> int:
-    """In the core's enumeration."""
-    return choices.index(_values.choice(name, value, choices))
-
-
 def _axis(name: str, value: Any) -> Axis:
     if isinstance(value, Grid):
         return value
@@ -59,9 +57,24 @@ def _axis(name: str, value: Any) -> Axis:
 
 
 def _is_per_curve(value: Any) -> bool:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return len(value) > 0 and not isinstance(value[0], numbers.Number) and getattr(value[0], "ndim", 1) > 0
     return getattr(value, "ndim", 0) == 2
+
+
+def _axes(frequency: Any, period: Any) -> tuple[list[Axis], bool]:
+    """The grids, and whether each curve has its own."""
+    if period is None:
+        name, given = "frequency", frequency
+    elif frequency is not None:
+        raise ValueError("frequency and period are both given; give one.")
+    elif isinstance(period, Grid | TransitGrid):
+        raise ValueError("period is a grid of frequencies; give it as frequency.")
+    else:
+        name, given = "period", period
+    if _is_per_curve(given):
+        return [_axis(name, axis) for axis in given], True
+    return [] if given is None else [_axis(name, given)], False
 
 
 def _masks(mask: Any) -> tuple[NDArray[np.uint8] | None, list[tuple[float, float]]]:
@@ -77,64 +90,29 @@ def _masks(mask: Any) -> tuple[NDArray[np.uint8] | None, list[tuple[float, float
     return None, [(low, high) for low, high in array.astype(float).tolist()]
 
 
-@dataclass
+@dataclass(slots=True)
 class Request:
     name: str
     options: Callable[[], Any]
     """Makes the core's options for this method, which themselves do not pickle."""
     label: str
-    lower_is_better: bool = False
-    normalization: int | None = None
+    lower_is_better: bool
+    normalization: int | None
     """Where false alarms have a closed form."""
 
-    axes: list[Axis] = field(default_factory=list)
-    is_per_curve: bool = False
-    limits: tuple[float | None, float | None] = (None, None)
-    fdot: Floats = field(default_factory=lambda: np.zeros(()))
-    t_ref: list[float] = field(default_factory=list)
-    is_double: bool = False
-    peaks: int | None = None
-    separation: float | None = None
-    masks: tuple[NDArray[np.uint8] | None, list[tuple[float, float]]] = field(default_factory=lambda: (None, []))
-    omits: bool = False
-    raises: bool = True
-    device: _config.DeviceLike = None
-    memory: _config.MemoryLike = None
-
-    def with_common(self, common: Common) -> Request:
-        if unknown := sorted(common.keys() - Common.__annotations__.keys()):
-            raise TypeError(f"{self.name}() got an unexpected keyword argument {unknown[0]!r}")
-        frequency, period = common.get("frequency"), common.get("period")
-        if frequency is not None and period is not None:
-            raise ValueError(f"period.{self.name}: frequency and period are both given; give one.")
-        if isinstance(period, Grid | TransitGrid):
-            raise ValueError(f"period.{self.name}: period is a grid of frequencies; give it as frequency.")
-        name, given = ("frequency", frequency) if period is None else ("period", period)
-        is_per_curve = _is_per_curve(given)
-        fdot = np.zeros(()) if common.get("fdot") is None else on_host("fdot", common["fdot"], "1/day2")
-        if fdot.ndim > 1:
-            raise ValueError(f"fdot has shape {fdot.shape}; it must be a number or a vector.")
-        peaks, t_ref = common.get("peaks"), common.get("t_ref")
-        return Request(
-            self.name,
-            self.options,
-            self.label,
-            self.lower_is_better,
-            self.normalization if fdot.size == 1 else None,
-            axes=[] if given is None else [_axis(name, axis) for axis in (given if is_per_curve else [given])],
-            is_per_curve=is_per_curve,
-            limits=bounds(common.get("minimum_frequency"), common.get("maximum_frequency")),
-            fdot=fdot,
-            t_ref=[] if t_ref is None else vector("t_ref", t_ref, DAYS).tolist(),
-            is_double=position("precision", common.get("precision", "single"), ("single", "double")) == 1,
-            peaks=None if peaks is None else _values.integer("peaks", peaks),
-            separation=maybe("separation", common.get("separation"), PER_DAY),
-            masks=_masks(common.get("mask")),
-            omits=position("nan_policy", common.get("nan_policy", "raise"), ("raise", "omit")) == 1,
-            raises=position("errors", common.get("errors", "raise"), ("raise", "flag")) == 0,
-            device=common.get("device"),
-            memory=common.get("memory"),
-        )
+    axes: list[Axis]
+    is_per_curve: bool
+    limits: tuple[float | None, float | None]
+    fdot: Floats
+    t_ref: list[float]
+    is_double: bool
+    peaks: int | None
+    separation: float | None
+    masks: tuple[NDArray[np.uint8] | None, list[tuple[float, float]]]
+    omits: bool
+    raises: bool
+    device: _config.DeviceLike
+    memory: _config.MemoryLike
 
     def for_curve(self, index: int) -> Request:
         """With only that curve's share of the options."""
@@ -162,8 +140,52 @@ class Request:
         """The outcome, and the spectra that the core has made."""
         if self.is_per_curve and len(self.axes) != len(batch):
             raise ValueError(f"period.{self.name}: frequency has {len(self.axes)} grids, for {len(batch)} curves.")
-        call = Call(batch.model, [batch.t, batch.y, batch.dy, out], self.device, self.memory)
+        try:
+            call = Call(batch.model, [batch.t, batch.y, batch.dy, out], self.device, self.memory)
+        except ValueError as error:
+            raise named(f"period.{self.name}", error) from None
+        t, y, dy, out = call.arguments
         search = getattr(_core, self.name)
         return search(
-            *call.arguments, batch.offsets, self.options(), self.search_options(), call.context
+            t, y, dy, out, batch.offsets, self.options(), self.search_options(), call.context
         ), call.raw_results
+
+
+def request_for(
+    name: str,
+    options: Callable[[], Any],
+    label: str,
+    common: Common,
+    *,
+    lower_is_better: bool = False,
+    normalization: int | None = None,
+) -> Request:
+    if not common.keys() <= Common.__optional_keys__:
+        raise TypeError(
+            f"{name}() got an unexpected keyword argument {min(common.keys() - Common.__optional_keys__)!r}"
+        )
+    axes, is_per_curve = _axes(common.get("frequency"), common.get("period"))
+    fdot = _STEADY if common.get("fdot") is None else on_host("fdot", common["fdot"], "1/day2")
+    if fdot.ndim > 1:
+        raise ValueError(f"fdot has shape {fdot.shape}; it must be a number or a vector.")
+    t_ref = common.get("t_ref")
+    return Request(
+        name,
+        options,
+        label,
+        lower_is_better,
+        normalization if fdot.size == 1 else None,
+        axes,
+        is_per_curve,
+        limits=bounds(common.get("minimum_frequency"), common.get("maximum_frequency")),
+        fdot=fdot,
+        t_ref=[] if t_ref is None else vector("t_ref", t_ref, DAYS).tolist(),
+        is_double=_values.choice("precision", common.get("precision", "single"), ("single", "double")) == "double",
+        peaks=_values.optional_integer("peaks", common.get("peaks")),
+        separation=maybe("separation", common.get("separation"), PER_DAY),
+        masks=_masks(common.get("mask")),
+        omits=_values.choice("nan_policy", common.get("nan_policy", "raise"), ("raise", "omit")) == "omit",
+        raises=_values.raises(common.get("errors", "raise")),
+        device=common.get("device"),
+        memory=common.get("memory"),
+    )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from headrace import _arrays, _core
 from headrace._arrays import AnyArray
+from headrace._errors import named
 from headrace.period._batch import Batch
 from headrace.period._false_alarm import FalseAlarms
 from headrace.period._grids import Grid
@@ -78,10 +79,10 @@ class _Result(FalseAlarms):
 
     def _shaped(self, array: AnyArray) -> AnyArray:
         """Without the axes of curve and fdot that the call did not have."""
-        kept = (not self._batch.is_single, self._request.fdot.ndim == 1)
-        return array.reshape(
-            (*(size for size, keeps in zip(array.shape, kept, strict=False) if keeps), *array.shape[2:])
-        )
+        shape = array.shape
+        curves = () if self._batch.is_single else shape[:1]
+        rates = shape[1:2] if self._request.fdot.ndim else ()
+        return array.reshape((*curves, *rates, *shape[2:]))
 
     def _for_caller(self, array: AnyArray) -> Any:
         if not isinstance(array, np.ndarray):
@@ -120,7 +121,7 @@ class _Result(FalseAlarms):
         values = self._fields["value"][index, :, 0]
         return int(np.nan_to_num(-values if self._request.lower_is_better else values, nan=-np.inf).argmax())
 
-    def fit(self, f: float, curve: int | None = None) -> Harmonics:
+    def fit(self, f: float, *, curve: int | None = None) -> Harmonics:
         """Lomb-Scargle's model at the frequency `f`. Of several `fdot`, it takes the one with the best peak.
 
         Examples
@@ -133,7 +134,10 @@ class _Result(FalseAlarms):
         if self._request.name != "lomb_scargle":
             raise ValueError(f"fit is for the results of lomb_scargle, not of {self._request.name}.")
         index = self._curve_index(curve)
-        f = number("f", f, PER_DAY)
+        try:
+            f = number("f", f, PER_DAY)
+        except ValueError as error:
+            raise named("period.fit", error) from None
         t_ref, fdot = float(self._outcome.t_ref()[index]), float(self._request.fdot.flat[self._fdot_index(index)])
         return Harmonics(
             f, fdot, t_ref, _core.fit_harmonics(self._batch.curve(index), f, self._request.options(), t_ref, fdot)
@@ -264,7 +268,7 @@ class Periodogram(_Result):
     def _peak_values(self) -> Floats:
         return np.asarray(self._shaped(self._fields["value"][..., 0]), np.float64)
 
-    def plot(self, curve: int | None = None) -> Figure:
+    def plot(self, *, curve: int | None = None) -> Figure:
         """Draw the spectrum, and the curve folded at its best period. Of several `fdot`, it shows the best."""
         from headrace.plot.period import periodogram_figure
 

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, Unpack
 
 from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
+from headrace._errors import named
 from headrace.period._batch import Batch, gather, gather_item, is_stream
 from headrace.period._grids import TransitGrid
 from headrace.period._numbers import DAYS, Floats, maybe, vector
-from headrace.period._request import Common, Request, position
+from headrace.period._request import Common, Request, request_for
 from headrace.period._results import Peaks, Periodogram
 
 
-def _answer(request: Request, batch: Batch, out: AnyArray, stacklevel: int) -> Periodogram | Peaks:
-    outcome, spectra = request.run(batch, None if out is None else _arrays.writable("out", out))
+def _answer(
+    request: Request, gathered: Callable[..., Batch], curves: tuple[Any, ...], out: AnyArray, stacklevel: int
+) -> Periodogram | Peaks:
+    try:
+        batch, target = gathered(*curves), None if out is None else _arrays.writable("out", out)
+    except ValueError as error:
+        raise named(f"period.{request.name}", error) from None
+    outcome, spectra = request.run(batch, target)
     for message in outcome.warnings:
         warnings.warn(message, UserWarning, stacklevel=stacklevel)
     if request.peaks is not None:
@@ -25,13 +32,12 @@ def _answer(request: Request, batch: Batch, out: AnyArray, stacklevel: int) -> P
     return Periodogram(request, batch.kept(), outcome, spectra, out)
 
 
-def _search(request: Request, t: Any, y: Any, dy: Any, common: Common) -> Any:
-    request = request.with_common(common)
+def _search(request: Request, t: Any, y: Any, dy: Any, out: AnyArray) -> Any:
     if not is_stream(t, y):
-        return _answer(request, gather(t, y, dy), common.get("out"), 4)
-    if dy is not None or common.get("out") is not None:
+        return _answer(request, gather, (t, y, dy), out, 4)
+    if dy is not None or out is not None:
         raise ValueError(f"period.{request.name}: dy and out do not apply to an iterator of batches.")
-    return (_answer(request, gather_item(item), None, 3) for item in t)
+    return (_answer(request, gather_item, (item,), None, 3) for item in t)
 
 
 def _listed(name: str, value: Any, unit: str | None = None) -> Floats | None:
@@ -45,10 +51,6 @@ def _listed(name: str, value: Any, unit: str | None = None) -> Floats | None:
 def _numbers(name: str, value: Any, unit: str | None = None) -> list[float]:
     values = _listed(name, value, unit)
     return [] if values is None else values.tolist()
-
-
-def _count(name: str, value: object) -> int | None:
-    return None if value is None else _values.integer(name, value)
 
 
 def lomb_scargle(
@@ -124,20 +126,25 @@ def lomb_scargle(
     array([[4. ],
            [2.5]])
     """
-    scale = position("normalization", normalization, ("standard", "model", "log", "psd"))
-    options = partial(
-        _core.LombScargleOptions,
-        _values.integer("nterms", nterms),
-        _values.flag("fit_mean", fit_mean),
-        _values.flag("center_data", center_data),
-        _values.flag("window", window),
-        _numbers("amplitude_prior", amplitude_prior),
-        scale,
-        position("method", method, ("auto", "direct", "nufft")),
-    )
-    is_plain = nterms == 1 and fit_mean and not window and amplitude_prior is None
-    request = Request("lomb_scargle", options, "Lomb-Scargle power", normalization=scale if is_plain else None)
-    return _search(request, t, y, dy, common)
+    try:
+        scale = _values.position("normalization", normalization, ("standard", "model", "log", "psd"))
+        options = partial(
+            _core.LombScargleOptions,
+            _values.integer("nterms", nterms),
+            _values.flag("fit_mean", fit_mean),
+            _values.flag("center_data", center_data),
+            _values.flag("window", window),
+            _numbers("amplitude_prior", amplitude_prior),
+            scale,
+            _values.position("method", method, ("auto", "direct", "nufft")),
+        )
+        is_plain = nterms == 1 and fit_mean and not window and amplitude_prior is None
+        request = request_for(
+            "lomb_scargle", options, "Lomb-Scargle power", common, normalization=scale if is_plain else None
+        )
+    except ValueError as error:
+        raise named("period.lomb_scargle", error) from None
+    return _search(request, t, y, dy, common.get("out"))
 
 
 def bls(
@@ -193,32 +200,36 @@ def bls(
     >>> top.period.round(1), top.depth.round(2)
     (array([3.3]), array([0.01]))
     """
-    if _values.flag("approximate", approximate):
-        raise ValueError("period.bls: approximate=True is not offered; leave it out for the exact search.")
-    grid = common.get("frequency")
-    if search in ("binned", "ladder", "exact"):
-        if isinstance(grid, list | tuple) and any(isinstance(own, TransitGrid) for own in grid):
-            raise ValueError("period.bls: frequency is a list of transit grids; give one, or leave it out with peaks.")
-        if isinstance(grid, TransitGrid):
-            if qmin is not None or qmax is not None:
-                raise ValueError("period.bls: a transit grid sets qmin and qmax; to change them, give its .frequency.")
-            qmin, qmax = grid.qmin, grid.qmax
-    options = partial(
-        _core.BlsOptions,
-        position("search", search, ("binned", "ladder", "custom", "exact", "duration")),
-        position("objective", objective, ("power", "snr", "likelihood")),
-        position("sign", sign, ("both", "dip", "bump")),
-        _listed("qmin", qmin),
-        _listed("qmax", qmax),
-        maybe("dlogq", dlogq),
-        _count("noverlap", noverlap),
-        _numbers("q", q),
-        _numbers("phi", phi),
-        _numbers("duration", duration, DAYS),
-        _count("oversample", oversample),
-        _values.flag("solutions", solutions),
-    )
-    return _search(Request("bls", options, f"Box {objective}"), t, y, dy, common)
+    try:
+        if _values.flag("approximate", approximate):
+            raise ValueError("approximate=True is not offered; leave it out for the exact search.")
+        grid = common.get("frequency")
+        if search in ("binned", "ladder", "exact"):
+            if isinstance(grid, list | tuple) and any(isinstance(own, TransitGrid) for own in grid):
+                raise ValueError("frequency is a list of transit grids; give one, or leave it out with peaks.")
+            if isinstance(grid, TransitGrid):
+                if qmin is not None or qmax is not None:
+                    raise ValueError("a transit grid sets qmin and qmax; to change them, give its .frequency.")
+                qmin, qmax = grid.qmin, grid.qmax
+        options = partial(
+            _core.BlsOptions,
+            _values.position("search", search, ("binned", "ladder", "custom", "exact", "duration")),
+            _values.position("objective", objective, ("power", "snr", "likelihood")),
+            _values.position("sign", sign, ("both", "dip", "bump")),
+            _listed("qmin", qmin),
+            _listed("qmax", qmax),
+            maybe("dlogq", dlogq),
+            _values.optional_integer("noverlap", noverlap),
+            _numbers("q", q),
+            _numbers("phi", phi),
+            _numbers("duration", duration, DAYS),
+            _values.optional_integer("oversample", oversample),
+            _values.flag("solutions", solutions),
+        )
+        request = request_for("bls", options, f"Box {objective}", common)
+    except ValueError as error:
+        raise named("period.bls", error) from None
+    return _search(request, t, y, dy, common.get("out"))
 
 
 def conditional_entropy(
@@ -260,20 +271,24 @@ def conditional_entropy(
     >>> round(hr.period.conditional_entropy(t, t / 0.7 % 1, mask=[(0.98, 1.02)]).best_period, 2)
     0.7
     """
-    options = partial(
-        _core.EntropyOptions,
-        _values.integer("phase_bins", phase_bins),
-        _values.integer("mag_bins", mag_bins),
-        _values.integer("phase_overlap", phase_overlap),
-        _values.integer("mag_overlap", mag_overlap),
-        _values.flag("weighted", weighted),
-        _values.flag("widen", widen),
-        maybe("max_sigma", max_sigma),
-        _values.flag("balanced", balanced),
-        position("statistic", statistic, ("density", "discrete", "log_prob")),
-    )
-    label = "Log probability" if statistic == "log_prob" else "Conditional entropy"
-    return _search(Request("conditional_entropy", options, label, lower_is_better=True), t, y, dy, common)
+    try:
+        options = partial(
+            _core.EntropyOptions,
+            _values.integer("phase_bins", phase_bins),
+            _values.integer("mag_bins", mag_bins),
+            _values.integer("phase_overlap", phase_overlap),
+            _values.integer("mag_overlap", mag_overlap),
+            _values.flag("weighted", weighted),
+            _values.flag("widen", widen),
+            maybe("max_sigma", max_sigma),
+            _values.flag("balanced", balanced),
+            _values.position("statistic", statistic, ("density", "discrete", "log_prob")),
+        )
+        label = "Log probability" if statistic == "log_prob" else "Conditional entropy"
+        request = request_for("conditional_entropy", options, label, common, lower_is_better=True)
+    except ValueError as error:
+        raise named("period.conditional_entropy", error) from None
+    return _search(request, t, y, dy, common.get("out"))
 
 
 def pdm(
@@ -306,11 +321,15 @@ def pdm(
     >>> round(hr.period.pdm(t, t / 0.7 % 1, kind="binned_step", statistic="theta").best_period, 2)
     0.7
     """
-    options = partial(
-        _core.PdmOptions,
-        position("kind", kind, ("binned_linterp", "binned_step", "binless_tophat", "binless_gauss")),
-        _count("nbins", nbins),
-        maybe("dphi", dphi),
-        position("statistic", statistic, ("power", "theta", "aov", "delta_chi2")),
-    )
-    return _search(Request("pdm", options, f"PDM {statistic}", lower_is_better=statistic == "theta"), t, y, dy, common)
+    try:
+        options = partial(
+            _core.PdmOptions,
+            _values.position("kind", kind, ("binned_linterp", "binned_step", "binless_tophat", "binless_gauss")),
+            _values.optional_integer("nbins", nbins),
+            maybe("dphi", dphi),
+            _values.position("statistic", statistic, ("power", "theta", "aov", "delta_chi2")),
+        )
+        request = request_for("pdm", options, f"PDM {statistic}", common, lower_is_better=statistic == "theta")
+    except ValueError as error:
+        raise named("period.pdm", error) from None
+    return _search(request, t, y, dy, common.get("out"))

@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from headrace.moments import Evolution, Flow
-    from headrace.moments._config_run import ConfigRun
-    from headrace.moments._sweep import Sweep
+    from headrace.moments import ConfigRun, Evolution, Flow, Sweep
 
 _WIDTH_INCHES = 9.0
 _PANELS_A_ROW = 3

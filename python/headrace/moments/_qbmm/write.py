@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from headrace.moments._config_read import Config
-from headrace.moments._config_steps import Record
+from headrace.moments._qbmm.read import Config
+from headrace.moments._qbmm.steps import Record
 
 _BLOCK_CELLS = 1 << 12  # Bounds the Python objects alive at once.
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from headrace import _config, _values
+from headrace import _config, _progress, _values
 from headrace._config import DeviceLike, MemoryLike
-from headrace._estimator import ConvergenceWarning
-from headrace.moments._config_read import Config, read_config
-from headrace.moments._config_size import check_records, most_records
-from headrace.moments._config_steps import Record, records
-from headrace.moments._config_write import output_folder, recording
+from headrace._errors import ConvergenceWarning, named
+from headrace.moments._qbmm.read import Config, read_config
+from headrace.moments._qbmm.size import check_records, most_records
+from headrace.moments._qbmm.steps import Record, records
+from headrace.moments._qbmm.write import output_folder, recording
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,7 +44,7 @@ class ConfigRun:
         How many were taken, and how many are in the file.
     finished
         Whether ``final_time`` was reached. If not, ``num_steps`` was.
-    output, picture
+    output, plot_path
         The file of records, and the PNG file or None.
     extent
         The ends of the grid. None without flow.
@@ -69,7 +69,7 @@ class ConfigRun:
     records: int
     finished: bool
     output: Path
-    picture: Path | None
+    plot_path: Path | None
     extent: tuple[float, float] | None
 
     def __repr__(self) -> str:
@@ -124,10 +124,14 @@ def run_config(
     >>> print(run.output, np.loadtxt(run.output)[-1].round(4))
     results/qbmm_state_decay.dat [1.     1.     0.3679 0.1367]
     """
-    from headrace.io import check_output, whole_file
+    from headrace.io import check_output
+    from headrace.plot import save_png
 
-    wants_picture = _values.flag("plot", plot)
-    progress = _config.current().progress or (lambda _stage, _done, _total: None)
+    try:
+        wants_picture = _values.flag("plot", plot)
+    except ValueError as error:
+        raise named("moments.run_config", error) from None
+    progress = _progress.current()
     with _config.config(device=device, memory=memory, progress=False):
         settings = read_config(config)
         series = records(settings)
@@ -143,8 +147,7 @@ def run_config(
                 run = _run(settings, series, write, progress, picture)
                 if picture is not None:
                     progress("drawing", 0, 0)
-                    with whole_file(picture) as file:
-                        run.plot().savefig(file, format="png")
+                    save_png(run.plot(), picture)
     if not run.finished:
         limit = f"is {run.steps:,}" + ("" if "advancer.num_steps" in settings.keys else " by default")
         statement = f"{limit}, which ended the run at t = {run.times[-1]:.6g} and not {settings.final_time:g}; raise it"
@@ -185,6 +188,6 @@ def _run(
         records=index + 1,
         finished=record.time == config.final_time,
         output=config.output,
-        picture=picture,
+        plot_path=picture,
         extent=config.extent,
     )

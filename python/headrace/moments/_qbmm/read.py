@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import headrace as hr
-from headrace.moments._config_keys import Keys
-from headrace.moments._config_size import check_grid, check_records
-from headrace.moments._config_yaml import load_yaml
+from headrace.moments._flow import crossing_jets
+from headrace.moments._inversion import gaussian_moments, indices
+from headrace.moments._qbmm.keys import Keys
+from headrace.moments._qbmm.size import check_grid, check_records
+from headrace.moments._qbmm.yaml import load_yaml
 
 _SCHEMES = {"Euler": "euler", "RK2": "ssprk2", "RK3": "ssprk3", "RK23": "ssprk3"}
 _SUFFIXES = {"txt": ".dat", "h5": ".h5"}
@@ -64,7 +65,7 @@ def read_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
         raise keys.error("domain.flow", "contradicts qbmm.flow; make them agree, or delete one")
     flow = keys.get("qbmm.flow") or keys.get("domain.flow", False)
     method, nodes = _closure(keys, flow)
-    exponents = hr.moments.indices(method, nodes)
+    exponents = indices(method, nodes)
     options = _stepping(keys, flow) | {
         "project": keys.get("advancer.project"),
         "max_skewness": keys.get("qbmm.max_skewness"),
@@ -134,7 +135,7 @@ def _fewest_steps(
         return max(1.0, final_time / float(options["dt"]) * (1 - 1e-9))  # Rounding adds no step.
     if extent is None:
         return 1.0
-    mass, momentum = np.asarray(hr.moments.crossing_jets(8, exponents.shape[1]))[:2]
+    mass, momentum = np.asarray(crossing_jets(8, exponents.shape[1]))[:2]
     speed = np.abs(momentum[mass > 0] / mass[mass > 0]).max()  # No more than that of the fastest node.
     cells_a_length = (keys["domain.num_points"] - 2) / (extent[1] - extent[0])
     return max(1.0, float(final_time * float(speed) * cells_a_length / options["cfl"]))
@@ -148,7 +149,7 @@ def _gaussian(keys: Keys, exponents: NDArray[np.int64]) -> NDArray[np.float64]:
     if min(keys["init_condition.sigma"]) < 0:
         raise keys.refusal("init_condition.sigma", "zero or more")
     mean, sigma = keys["init_condition.mu"], keys["init_condition.sigma"]
-    m: NDArray[np.float64] = hr.moments.gaussian_moments(mean, sigma, exponents, device="cpu")
+    m: NDArray[np.float64] = gaussian_moments(mean, sigma, exponents, device="cpu")
     if not np.isfinite(m).all():
         raise keys.error("init_condition", "has moments beyond the range of float64; choose other units")
     return m
@@ -166,7 +167,7 @@ def _extent(keys: Keys) -> tuple[float, float]:
 def _jets(keys: Keys, exponents: NDArray[np.int64]) -> NDArray[np.float64]:
     points, (count, coords) = keys["domain.num_points"], exponents.shape
     # Two of the points are ghosts. The moments of 2 and 4 nodes lead those of 3 and 9.
-    return np.asarray(hr.moments.crossing_jets(points - 2, coords)[:count])
+    return np.asarray(crossing_jets(points - 2, coords)[:count])
 
 
 def _output(keys: Keys, default_id: str) -> Path:

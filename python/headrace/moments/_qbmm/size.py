@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from headrace.moments._config_keys import Keys
+from headrace.moments._qbmm.keys import Keys
 
 MOST_RECORDS = 10**7
 MOST_NUMBERS = 10**10  # 80 GB as HDF5, and about 200 GB as text.

@@ -1,0 +1,1 @@
+"""PyQBMMlib's configuration files: read, run and recorded."""
