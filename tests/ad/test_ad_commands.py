@@ -16,6 +16,7 @@ ROWS = {
     "simplify64": 6,
     "neighbors": 9,
     "jacobian": 3,
+    "compile": 3,
     "plan": 3,
     "solve": 4,
     "cpu-simplify": 4,

@@ -48,7 +48,7 @@ def test_help(cli, line):
     assert cli.ok(line).startswith("Usage: headrace")
 
 
-@pytest.mark.parametrize("line", ["fly", "fit", "fit t.csv -o m", "info --nope", "bench", "bench kernel --repeats 0"])
+@pytest.mark.parametrize("line", ["fly", "fit", "fit t.csv -o m", "info --nope", "bench x", "bench kernel --repeats 0"])
 def test_usage_errors(cli, line):
     assert "--help" in cli.refuses(line)
 
@@ -108,23 +108,6 @@ def test_a_plot_shows_names_as_they_are(tmp_path):
     figure.savefig(tmp_path / "plot.png")
     assert figure.axes[0].collections[0].get_offsets().tolist() == [[1, 1.5], [2, 99]]
     assert figure.axes[0].texts[0].get_text() == "1 beyond the axes"
-
-
-def test_bench_reports_what_was_measured(cli, monkeypatch):
-    from headrace.bench import Measurement, kernel
-
-    calls = []
-
-    def run(shapes, **options):
-        calls.append((shapes, options))
-        yield Measurement("small", "dmmv", "a CPU", 0.05, 1e-7, "relative", "NumPy", 0.2, 2e-7)
-        yield Measurement("small", "fit", "a CPU", 2.0, 0.07, "test MSE", None, None, None)
-
-    monkeypatch.setattr(kernel, "run", run)
-    lines = cli.ok("bench kernel --shapes a,b --repeats 2 --no-baseline --device cpu --memory 1GB").splitlines()
-    assert calls == [(["a", "b"], {"device": "cpu", "memory": "1GB", "repeats": 2, "baseline": False})]
-    assert " ".join(lines[2].split()) == "small dmmv 50.0 ms 1e-07 relative NumPy 200.0 ms 2e-07 4.0x"
-    assert [json.loads(line)["ratio"] for line in cli.ok("bench kernel --json").splitlines()] == [4, None]
 
 
 def test_bench_refuses_an_unknown_shape(cli):

@@ -141,7 +141,7 @@ def check_triangles(case, device, repeats):
     assert [row.operation.split(",")[0] for row in rows] == ["Cholesky", "LAUUM"]
     bound = 1e-5 if case == "float32" else 1e-13
     for row in rows:
-        assert f"({701**3 / 3e12 / row.seconds:.3g} TFLOP/s)" in row.operation
+        assert row.note == f"{701**3 / 3e12 / row.seconds:.3g} TFLOP/s" and row.floor_seconds > 0
         assert 0 < row.error < bound
     assert 0 < rows[0].baseline_error < bound
     return rows
@@ -177,3 +177,15 @@ def test_one_wrong_entry_shows_in_the_error(monkeypatch, routine):
     rows = list(linalg.run(["cpu"], repeats=1, baseline=False))
     assert [row.error > 1e-8 for row in rows] == [routine == "cholesky", routine == "lauum"]
     assert orders == [87, 701]
+
+
+@pytest.mark.usefixtures("small_orders")
+def test_neighboring_orders(main_device, monkeypatch):
+    if main_device != "cpu":
+        pytest.importorskip("torch")
+    for kind, (case, _) in linalg._NEIGHBORS.items():
+        monkeypatch.setitem(linalg._NEIGHBORS, kind, (dataclasses.replace(case, order=300), (299, 600)))
+    rows = list(linalg.run(["neighbors"], device=main_device, repeats=1))
+    assert [row.operation.split()[2] for row in rows] == ["299", "299", "600", "600"]
+    assert all(row.error < 1e-5 for row in rows)
+    assert rows[2].baseline_seconds / rows[0].baseline_seconds == pytest.approx((600 / 299) ** 3)

@@ -35,6 +35,7 @@ def test_cases(case, main_device):
     peer = "numpy" if main_device == "cpu" else "cuSOLVER"
     for row in rows:
         assert row.case == case
+        assert (row.floor_seconds is None) == (case == "jacobi")
         assert row.operation.endswith("host data" if main_device == "cpu" else "device data")
         assert row.baseline.startswith("headrace" if case in ("mixed", "boundaries", "neighbors") else peer)
         assert min(row.seconds, row.baseline_seconds) > 0
@@ -61,7 +62,7 @@ def test_the_cpu_runs_its_own_cases_by_default():
     assert [row.case for row in rows] == ["cpu", "cpu", "cpu-threads", "cpu-threads"]
     assert all("float64" in row.operation and row.error <= CONTRACT for row in rows)
     assert (rows[0].baseline.partition(",")[0], rows[-1].baseline) == ("numpy.linalg.eigh", "headrace, 1 thread")
-    assert ("for each further core" in rows[-1].operation) == (hr.info().threads > 1)
+    assert ("for each further core" in rows[-1].note) == (hr.info().threads > 1)
 
 
 def test_without_baselines():

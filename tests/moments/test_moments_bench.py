@@ -19,7 +19,7 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(_processor, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(_moments_trial, "_jax_on_gpu", lambda: None)  # It takes seconds to start and to compile.
     for module, sizes in {
-        inversion_cases: {"CELLS": 5000, "BLOCK": 101, "COPIED_WORDS": 1000, "QMOM_BASELINE_CELLS": 300},
+        inversion_cases: {"CELLS": 5000, "BLOCK": 101, "QMOM_BASELINE_CELLS": 300},
         flow_cases: {"CELLS": (200, 400), "STEPS": 5, "PERIOD": 20, "_CPU_SHARE": 1},
         balance_cases: {"SYSTEMS": 300, "END": 0.3},
     }.items():
@@ -30,7 +30,8 @@ def small_batches(monkeypatch):
 def test_every_case(main_device):
     if main_device != "cpu":
         pytest.importorskip("torch")
-    counts = {"inversion": 17, "sizes": 3, "flow": 7, "host": 2 if main_device == "cpu" else 8, "qmom": 2, "ode": 2}
+    counts = {"inversion": 15, "sizes": 3, "flow": 7, "host": 2 if main_device == "cpu" else 8, "qmom": 2, "ode": 2}
+    counts["neighbors"] = 3
     rows = list(bench.run(list(counts), device=main_device, repeats=1))
     assert [row.case for row in rows] == [case for case, count in counts.items() for _ in range(count)]
     assert {row.case for row in rows if row.baseline} == set(counts)
@@ -38,6 +39,7 @@ def test_every_case(main_device):
         limit = 1e-3 if "float32" in row.operation else 1e-4 if "RK23" in row.operation else 1e-8
         assert row.seconds > 0 and row.error < limit, row
         assert row.baseline is None or row.baseline_seconds > 0, row
+        assert (row.floor_seconds is None) == (row.case in ("sizes", "ode")), row
         assert row.baseline_error is None or row.baseline_error < limit, row
 
 

@@ -36,7 +36,7 @@ def test_every_case(main_device, case):
     rows = list(bench.run([case], device=main_device, repeats=1))
     assert [row.case for row in rows] == [case] * ROWS[case]
     for row in rows:
-        assert row.seconds > 0 and ("compressed" in row.operation) == (case == "compressed"), row
+        assert row.seconds > 0 and ("compressed" in row.note) == (case == "compressed"), row
         if case in WITHOUT_BASELINE:
             assert (row.baseline, row.error_kind) == (None, "test") and row.error < 0.05, row
         else:
@@ -72,7 +72,7 @@ def test_the_inputs_have_their_stated_rank(name, rank):
 def test_a_long_call_says_when_it_was_cut_short(monkeypatch):
     monkeypatch.setattr(_operators_trial, "PATIENCE_SECONDS", 0)
     (row,) = bench.run(["million"], device="cpu", repeats=5)
-    assert "1 of 5 repeats" in row.operation
+    assert "1 of 5 repeats" in row.note
 
 
 def test_the_command(capfd):
@@ -81,7 +81,7 @@ def test_the_command(capfd):
     assert "100 queries, host data" in capfd.readouterr().out
     assert main([*line, "--json"]) == 0
     queries, fit = map(json.loads, capfd.readouterr().out.splitlines())
-    assert queries["operation"].endswith("bar 2.5x") and fit["baseline"].startswith("NumPy") and fit["ratio"] > 0
+    assert queries["floor_seconds"] > 0 and fit["baseline"].startswith("NumPy") and fit["ratio"] > 0
 
 
 def test_an_unknown_case_is_refused_at_once():

@@ -14,23 +14,31 @@ import headrace as hr
 from headrace._processor import SETTLE_SECONDS, Array, installed
 from headrace.bench._ad_coloured import coloured_jacobian
 from headrace.bench._ad_problems import PROBLEMS, Grid, Problem
-from headrace.bench._cases import Conditions
-from headrace.bench._measurement import Measurement
+from headrace.bench._cases import Conditions, installed_jax
+from headrace.bench._ceilings import Ceilings, Floor
+from headrace.bench._measurement import Measurement, with_floor
 
 GPU_ENTRIES, CPU_ENTRIES = 2**26, 2**22
 JACOBIAN_SIDE, SOLVE_SIDES = 2048, (511, 2047)
 QUICK_REPEATS = 201  # The median of a few calls of under a millisecond would be noise.
+_SLOWER_REPEATS, _QUICK_SECONDS = 21, 2e-3
 _CHECKED_ENTRIES = 2**16
 
 
 class Trial(Conditions):
-    def row(self, operation: str, seconds: float, error: float, kind: str) -> Measurement:
-        place = "device data" if self.processor.on_gpu else "host data"
-        return Measurement("", f"{operation}, {place}", self.processor.hardware, seconds, error, kind)
+    def row(self, operation: str, seconds: float, error: float, kind: str, note: str = "") -> Measurement:
+        return Measurement("", f"{operation}, {self.place}", self.processor.hardware, seconds, error, kind, note=note)
 
-    def quick(self, call: Callable[[], Any]) -> tuple[float, Any]:
+    def quick(self, call: Callable[[], Any], *, always: bool = False) -> tuple[float, Any]:
+        """With `always`, a slower call on a GPU is repeated as often as a quick one."""
         time.sleep(SETTLE_SECONDS)  # The host is slow for a moment after making the data, or compiling.
-        return self.processor.time(call, max(self.repeats, QUICK_REPEATS if self.processor.on_gpu else 0))
+        if not self.processor.on_gpu:
+            return self.processor.time(call, self.repeats)
+        if not always:
+            seconds, result = self.processor.time(call, max(self.repeats, min(QUICK_REPEATS, _SLOWER_REPEATS)))
+            if seconds > _QUICK_SECONDS:
+                return seconds, result
+        return self.processor.time(call, max(self.repeats, QUICK_REPEATS))
 
 
 def _as_csr(coef: Array, index: Array, cols: int) -> Any:
@@ -53,27 +61,32 @@ def _by_torch(torch: Any, coef: Array, index: Array) -> None:
 def simplify(trial: Trial, widths: tuple[int, ...], dtype: str) -> Iterator[Measurement]:
     processor = trial.processor
     entries = GPU_ENTRIES if processor.on_gpu else CPU_ENTRIES
-    random = np.random.default_rng(0)
+    random, threads = np.random.default_rng(0), None if processor.on_gpu else 1
     values, draws = (
-        random.standard_normal(entries, np.float32).astype(dtype),
-        random.integers(0, 2**31, entries, np.int32),
+        processor.normal(entries, 1).reshape(-1),
+        processor.put(random.integers(0, 2**31, entries, np.int32)),
     )
+    values = processor.widen(values) if dtype == "float64" else values
     for width in widths:
         rows = entries // width
-        coef = values[: rows * width].reshape(rows, width)
-        index = (
-            draws[: rows * width].reshape(rows, width) % (width // 2) * 37 + np.arange(rows, dtype=np.int32)[:, None]
+        coef, cols = values[: rows * width].reshape(rows, width), rows + 37 * width
+        index = draws[: rows * width].reshape(rows, width) % (width // 2) * 37
+        index += processor.put(np.arange(rows, dtype=np.int32))[:, None]
+        with hr.config(threads=threads):
+            seconds, (sums, places, _) = trial.quick(partial(hr.ad.simplify, coef, index, **trial.settings))
+        last = slice(-max(1, _CHECKED_ENTRIES // width), None)
+        found, given = (
+            _as_csr(np.array(numbers[last].tolist()), np.array(columns[last].tolist()), cols)
+            for numbers, columns in ((sums, places), (coef, index))
         )
-        given, cols = (processor.put(coef), processor.put(index)), rows + 37 * width
-        with hr.config(threads=None if processor.on_gpu else 1):
-            seconds, (sums, places, _) = trial.quick(partial(hr.ad.simplify, *given, **trial.settings))
-            last = slice(-max(1, _CHECKED_ENTRIES // width), None)
-            found = _as_csr(np.array(sums[last].tolist()), np.array(places[last].tolist()), cols)
-            error = abs(found - _as_csr(coef[last].astype(np.float64), index[last].copy(), cols)).max()
-            row = trial.row(f"K = {width}, {entries:,} {dtype} entries", seconds, float(error), "largest")
+        row = trial.row(
+            f"K = {width}, {entries:,} {dtype} entries", seconds, float(abs(found - given).max()), "largest"
+        )
+        moved = sum(array.nbytes for array in (coef, index, sums, places))
+        row = with_floor(row, Ceilings(processor, threads).memory(moved, "the rows in and out"))
         if trial.baseline and processor.library in ("NumPy", "torch"):
             name, merge = (
-                ("torch: sort, scan, scatter", partial(_by_torch, processor.xp, *given))
+                ("torch: sort, scan, scatter", partial(_by_torch, processor.xp, coef, index))
                 if processor.on_gpu
                 else ("SciPy's sum_duplicates", partial(_by_scipy, coef, index, cols))
             )
@@ -81,40 +94,73 @@ def simplify(trial: Trial, widths: tuple[int, ...], dtype: str) -> Iterator[Meas
         yield row
 
 
-def _derivative_error(trial: Trial, problem: Problem, grid: Grid, matrix: Any) -> float:
-    """J h against a centred difference of the scheme, along a smooth h, away from the ties of the exact solution."""
-    n, step = len(grid.exact), 1e-4
-    host = problem.grid(n)
+def _centered_difference(problem: Problem, n: int) -> tuple[Array, Array]:
+    """A smooth h, which leads away from the ties of the exact solution, and the scheme's derivative along it."""
+    host, step = problem.grid(n), 1e-4
     wave = np.sin(np.pi * np.arange(1, n + 1) / (n + 1)) ** 3
     h = np.outer(wave, wave)
-    expected = (problem.scheme(host.exact + step * h, host) - problem.scheme(host.exact - step * h, host)) / (2 * step)
-    found = hr.ad.matmul(matrix, trial.processor.put(h.ravel()))
-    return float(np.median(abs(trial.processor.get(found) - expected.ravel())) / abs(expected).max())
+    change = problem.scheme(host.exact + step * h, host) - problem.scheme(host.exact - step * h, host)
+    return h.ravel(), change.ravel() / (2 * step)
+
+
+def _derivative_error(trial: Trial, problem: Problem, matrix: Any) -> float:
+    h, expected = trial.once(_centered_difference, problem, JACOBIAN_SIDE)
+    found = hr.ad.matmul(matrix, trial.processor.put(h))
+    return float(np.median(abs(trial.processor.get(found) - expected)) / abs(expected).max())
+
+
+def _plan_error(trial: Trial, problem: Problem, plan: Any, data: Array) -> float:
+    return _derivative_error(trial, problem, hr.ad.Csr(data, plan.indices, plan.indptr, plan.shape))
+
+
+def _grid(trial: Trial, problem: Problem) -> Grid:
+    grid: Grid = trial.once(problem.grid, JACOBIAN_SIDE, trial.processor.put)
+    return grid
+
+
+def _floor(trial: Trial, grid: Grid, derivatives: Array) -> Floor:
+    return trial.ceilings.memory(2 * grid.exact.nbytes + derivatives.nbytes, "u in, and values and derivatives out")
 
 
 def jacobians(trial: Trial) -> Iterator[Measurement]:
     for name, problem in PROBLEMS.items():
-        grid = problem.grid(JACOBIAN_SIDE, trial.processor.put)
+        grid = _grid(trial, problem)
 
         def assemble(problem: Problem = problem, grid: Grid = grid) -> tuple[Array, Any]:
             residual = problem.scheme(hr.ad.variable(grid.exact, device=trial.processor.workers), grid)
             return residual.value, residual.to_csr()
 
         seconds, (_, matrix) = trial.quick(assemble)
-        error = _derivative_error(trial, problem, grid, matrix)
-        yield trial.row(f"residual and CSR Jacobian, {name}, n = {JACOBIAN_SIDE}", seconds, error, "relative")
+        error = _derivative_error(trial, problem, matrix)
+        row = trial.row(f"residual and CSR Jacobian, {name}, n = {JACOBIAN_SIDE}", seconds, error, "relative")
+        yield with_floor(row, _floor(trial, grid, matrix.data))
+
+
+def compilations(trial: Trial) -> Iterator[Measurement]:
+    for name, problem in PROBLEMS.items():
+        grid = _grid(trial, problem)
+        make = partial(hr.ad.compile, problem.scheme, grid.start, grid, device=trial.processor.workers)
+        first, _ = trial.processor.time_once(make)
+        seconds, plan = trial.processor.time(make, trial.repeats)
+        error = _plan_error(trial, problem, plan, plan(grid.exact, grid)[1])
+        yield trial.row(
+            f"making a plan, {name}, n = {JACOBIAN_SIDE}", seconds, error, "relative", f"{first:.2g} s at first"
+        )
 
 
 def plans(trial: Trial) -> Iterator[Measurement]:
     for name, problem in PROBLEMS.items():
-        grid = problem.grid(JACOBIAN_SIDE, trial.processor.put)
+        grid = _grid(trial, problem)
         plan = hr.ad.compile(problem.scheme, grid.start, grid, device=trial.processor.workers)
-        seconds, (_, data) = trial.quick(partial(plan, grid.exact, grid))
-        error = _derivative_error(trial, problem, grid, hr.ad.Csr(data, plan.indices, plan.indptr, plan.shape))
+        seconds, (_, data) = trial.quick(partial(plan, grid.exact, grid), always=True)
+        error = _plan_error(trial, problem, plan, data)
         row = trial.row(f"a plan's residual and Jacobian, {name}, n = {JACOBIAN_SIDE}", seconds, error, "relative")
-        if trial.baseline and (jax := installed("jax")):
+        row = with_floor(row, _floor(trial, grid, data))
+        if trial.baseline and (jax := installed_jax()):
             with jax.enable_x64(True):
-                other = trial.quick(coloured_jacobian(jax, problem, JACOBIAN_SIDE, trial.processor.on_gpu))[0]
+                other = trial.quick(
+                    coloured_jacobian(jax, problem, JACOBIAN_SIDE, trial.processor.on_gpu), always=True
+                )[0]
             row = replace(row, baseline="coloured forward mode under jax.jit", baseline_seconds=other)
         yield row
 
@@ -136,8 +182,8 @@ def solves(trial: Trial, names: tuple[str, ...], sizes: int) -> Iterator[Measure
             hr.ad.newton, problem.scheme, grid.start, args=(grid,), **problem.options(grid), **trial.settings
         )
         seconds, result = trial.processor.time(solve, trial.repeats)
-        operation = f"{name}, n = {n}: {result.n_iter} steps, {sum(result.linear_iterations)} iterations"
-        row = trial.row(operation, seconds, float(abs(result.x - grid.exact).max()), "largest")
+        work = f"{result.n_iter} steps, {sum(result.linear_iterations)} iterations"
+        row = trial.row(f"{name}, n = {n}", seconds, float(abs(result.x - grid.exact).max()), "largest", work)
         if trial.baseline and not trial.processor.on_gpu and (ad := installed("agd.AutomaticDifferentiation")):
             other, u = trial.processor.time_once(partial(_by_agd, ad, problem, grid, result.steps))
             error = float(abs(u - grid.exact).max())

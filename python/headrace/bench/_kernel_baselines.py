@@ -1,19 +1,18 @@
 """What a user could run instead: blocks of the Gaussian kernel in an array library, and scikit-learn's pipeline."""
 
-import contextlib
 import functools
 import importlib
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 import headrace as hr
 from headrace._processor import Array, Processor, installed
 from headrace.bench._kernel_data import Problem
+from headrace.bench._threads import library_threads
 
 GPU_BLOCK_ENTRIES = 2**29  # Larger blocks are no faster.
 CPU_BLOCK_ENTRIES = (2**16, 2**18, 2**20, 2**22, 2**24)  # From one core's L2 cache to beyond the shared L3.
@@ -77,25 +76,3 @@ def _on_all_cores(xp: ModuleType, problem: Problem, entries: int, across: bool, 
             return product(x)
         with ThreadPoolExecutor(threads) as pool:
             return sum(pool.map(product, np.array_split(x, threads)))
-
-
-@contextlib.contextmanager
-def library_threads(xp: ModuleType, threads: int) -> Iterator[None]:
-    """Set the threads of NumPy's BLAS or of torch for the block."""
-    if xp is np:
-        with _blas().limit(limits=threads) if _blas() else contextlib.nullcontext():
-            yield
-        return
-    before = xp.get_num_threads()
-    xp.set_num_threads(threads)
-    try:
-        yield
-    finally:
-        xp.set_num_threads(before)
-
-
-@functools.cache
-def _blas() -> Any:
-    """Find the loaded BLAS libraries once, since the search takes as long as a product. None without threadpoolctl."""
-    control = installed("threadpoolctl")
-    return control.ThreadpoolController().select(user_api="blas") if control else None

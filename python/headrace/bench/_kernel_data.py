@@ -73,18 +73,20 @@ def make_problem(shape: Shape, processor: Processor) -> Problem:
     slow, fast = generator.standard_normal((2, shape.d, shape.t), dtype=np.float32) / shape.d**0.5
     noise = generator.standard_normal((rows, shape.t), dtype=np.float32)
     y = _waves(np, x, slow, fast, noise)
-    if shape.wild_every:
-        x[:: shape.wild_every] *= WILD_FACTOR
     all_x, all_y = (processor.put(array.astype(shape.dtype, copy=False)) for array in (x, y))
     return Problem(shape, all_x[: shape.n], all_y[: shape.n], all_x[shape.n :], all_y[shape.n :])
 
 
 def draw_problem(shape: Shape, processor: Processor) -> Problem:
-    """As `make_problem` in float32, but by the processor's own generator, for rows too many to draw on one core."""
+    """As `make_problem`, but by the processor's own generator, where no test error is to be compared with a peer's."""
     rows = shape.n + TEST_ROWS
     x, noise = processor.normal(rows, shape.d), processor.normal(rows, shape.t, seed=1)
     slow, fast = (processor.normal(shape.d, shape.t, seed=seed) / shape.d**0.5 for seed in (2, 3))
     y = _waves(processor.xp, x, slow, fast, noise)
+    if shape.wild_every:
+        x[:: shape.wild_every] *= WILD_FACTOR
+    if shape.dtype == "float64":
+        x, y = processor.widen(x), processor.widen(y)
     return Problem(shape, x[: shape.n], y[: shape.n], x[shape.n :], y[shape.n :])
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 import headrace as hr
 from headrace._processor import Array, Processor
-from headrace.bench._kernel_baselines import library_threads
 from headrace.bench._kernel_data import Shape
 from headrace.bench._kernel_oracle import CPU_BLOCK_ENTRIES, GPU_BLOCK_ENTRIES
+from headrace.bench._threads import library_threads
 
 ROW_ENTRIES = 100
 ENTRY = 0.1

@@ -34,8 +34,8 @@ def _exact_rate(pressure: Values) -> oracle.Rate:
     return oracle.rate("chyqmom", oracle.bubble("RayleighPlesset", lambda t: pressure, inv_re=_INV_RE))
 
 
-def _rate(trial: Trial) -> tuple[Figure, Figure | None, list[str]]:
-    """One right-hand side of every system: ours, the baseline's, and notes on the timing."""
+def _rate(trial: Trial) -> tuple[Figure, Figure | None, str]:
+    """One right-hand side of every system: ours, the baseline's, and a note on the timing."""
     m, pressure = _population(SYSTEMS)
     picked = sample(SYSTEMS)
     expected = _exact_rate(pressure[picked])(m[:, picked], 0)
@@ -46,10 +46,10 @@ def _rate(trial: Trial) -> tuple[Figure, Figure | None, list[str]]:
 
     bubbles = hr.moments.RayleighPlesset(pressure=pressures, inv_re=_INV_RE)
     call = functools.partial(hr.moments.evolve_rhs, bubbles, given, method="chyqmom", **trial.settings)
-    seconds, notes = trial.short_call(call)
+    seconds, note = trial.short_call(call)
     in_arrays = functools.partial(baselines.rayleigh_plesset_rate, pressure=pressures, inv_re=_INV_RE)
     ours = Figure(f"Rayleigh-Plesset, {SYSTEMS:,} systems, one right-hand side", seconds, error(call()))
-    return ours, trial.in_arrays(in_arrays, given, error), notes
+    return ours, trial.in_arrays(in_arrays, given, error), note
 
 
 def _evolution(trial: Trial) -> tuple[Figure, int]:
@@ -67,14 +67,15 @@ def _evolution(trial: Trial) -> tuple[Figure, int]:
     return Figure(name, seconds, float(error.max())), int(run.evaluations.sum())
 
 
-def _rows(trial: Trial, place: str, bar: str = "") -> Iterator[Measurement]:
-    ours, other, notes = _rate(trial)
-    yield trial.row(ours, other, place, *notes, f"{ours.seconds / SYSTEMS * 1e9:.3g} ns each{bar}")
+def _rows(trial: Trial, place: str) -> Iterator[Measurement]:
+    ours, other, note = _rate(trial)
+    each = f"{ours.seconds / SYSTEMS * 1e9:.3g} ns each"
+    yield trial.row(ours, other, place, note=f"{each}, {note}" if note else each)
     ours, evaluations = _evolution(trial)
     if other:
         name = f"{other.name}, scaled to as many right-hand sides"
         other = replace(other, name=name, seconds=other.seconds * evaluations / SYSTEMS)
-    yield trial.row(ours, other, place, f"{ours.seconds / evaluations * 1e9:.3g} ns a right-hand side{bar}")
+    yield trial.row(ours, other, place, note=f"{ours.seconds / evaluations * 1e9:.3g} ns a right-hand side")
 
 
 def bubbles(trial: Trial) -> Iterator[Measurement]:
@@ -83,5 +84,5 @@ def bubbles(trial: Trial) -> Iterator[Measurement]:
 
 def one_thread(trial: Trial) -> Iterator[Measurement]:
     with hr.config(threads=1):
-        rows = list(_rows(trial, "1 thread", " (bar 200 ns)"))
+        rows = list(_rows(trial, "1 thread"))
     return iter(rows)

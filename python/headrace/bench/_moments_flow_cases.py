@@ -13,6 +13,7 @@ from headrace.bench import _moments_baselines as baselines
 from headrace.bench import _moments_data as data
 from headrace.bench import _moments_flow_oracle as flow_oracle
 from headrace.bench import _moments_oracle as oracle
+from headrace.bench._ceilings import Floor
 from headrace.bench._measurement import Measurement
 from headrace.bench._moments_oracle import Values
 from headrace.bench._moments_trial import Figure, Trial
@@ -24,6 +25,7 @@ PERIOD = 250
 
 _CPU_SHARE = 100
 _UNIT = 1_000_000  # Times are for a stage on this many cells.
+_STAGE_INSTRUCTIONS = 800  # For a cell that is not a vacuum.
 _RULES: dict[str, dict[str, Any]] = {"fixed step": {"dt": 0.1}, "CFL step": {}, "jets": {"speed_limit": 1}}
 
 
@@ -58,19 +60,26 @@ def _baseline(trial: Trial, m: Array) -> Figure | None:
     return one and Figure(f"{one.name}, one stage", one.seconds * _UNIT / m.shape[1], one.error)
 
 
+def _floor(trial: Trial, m: Array, *, full: bool) -> Floor:
+    floor = trial.ceilings.memory(m.nbytes * _UNIT / m.shape[1], "the moments in and out, for a step of two stages")
+    if full and trial.processor.on_gpu:
+        count = _STAGE_INSTRUCTIONS
+        return max(floor, trial.ceilings.units(count * _UNIT, "instructions", f"{count} a cell"))
+    return floor
+
+
 def _row(
-    trial: Trial, name: str, m: Array, seconds: float, error: float, other: Figure | None, *notes: str
+    trial: Trial, name: str, m: Array, seconds: float, error: float, other: Figure | None, *, full: bool
 ) -> Measurement:
-    ours = Figure(f"27 nodes, {name}, {m.shape[1]:,} cells", seconds, error)
-    return trial.row(ours, other, trial.place, f"a stage on 1e6 cells, from {STEPS} steps", *notes)
+    ours = Figure(f"27 nodes, {name}, {m.shape[1]:,} cells", seconds, error, _floor(trial, m, full=full))
+    return trial.row(ours, other, "a stage on 1e6 cells", trial.place)
 
 
 def _full_domain(trial: Trial, cells: int, dtype: str, rule: str, other: Figure | None) -> Measurement:
     m = trial.tile(_period(), cells, dtype)
     seconds, state = _stage(trial, m, rule)
     error = _error(trial, state, trial.once(_advanced_period, rule))
-    bar = ["bar 0.10 ms"] if trial.processor.on_gpu and dtype == "float32" else []
-    return _row(trial, f"{dtype}, no vacuum, {rule}", m, seconds, error, other, *bar)
+    return _row(trial, f"{dtype}, no vacuum, {rule}", m, seconds, error, other, full=True)
 
 
 def _meeting(reach: int) -> Values:
@@ -85,7 +94,7 @@ def _jets(trial: Trial, cells: int) -> Measurement:
     found = np.hstack([trial.on_host(part) for part in (state[:, -reach:], state[:, :reach])])
     along = ~oracle.exponents(16)[:, 1:].any(axis=1)  # Repairs make the others depend on rounding.
     error = float(abs(found - trial.once(_meeting, reach))[along].max())
-    return _row(trial, "float32, crossing jets", m, seconds, error, None)
+    return _row(trial, "float32, crossing jets", m, seconds, error, None, full=False)
 
 
 def flow(trial: Trial) -> Iterator[Measurement]:
@@ -96,3 +105,12 @@ def flow(trial: Trial) -> Iterator[Measurement]:
     yield _full_domain(trial, counts[0], "float64", "fixed step", None)
     for cells in counts:
         yield _jets(trial, cells)
+
+
+def neighbor(trial: Trial) -> Measurement:
+    """One period more, so that rows do not start on 16 bytes."""
+    cells, usual = CELLS[0] if trial.processor.on_gpu else CELLS[0] // _CPU_SHARE, None
+    if trial.baseline:
+        row = _full_domain(trial, cells, "float32", "fixed step", None)
+        usual = Figure(f"headrace, {cells:,} cells", row.seconds, row.error)
+    return _full_domain(trial, cells + PERIOD, "float32", "fixed step", usual)

@@ -13,17 +13,17 @@ from headrace._processor import Array, Processor
 from headrace.bench import _moments_baselines as baselines
 from headrace.bench import _moments_data as data
 from headrace.bench import _moments_oracle as oracle
+from headrace.bench._ceilings import Ceilings, Floor
 from headrace.bench._measurement import Measurement
-from headrace.bench._moments_trial import Figure, Trial, in_threads, sample
+from headrace.bench._moments_trial import Figure, Trial, sample
+from headrace.bench._threads import in_threads
 
 CELLS = 10_000_000
 BLOCK = 250_007  # Distinct random cells, which are repeated to fill a batch.
-COPIED_WORDS = 2**28
 QMOM_BASELINE_CELLS = 2**18
 
 _CPU_SHARE = 10  # A CPU takes one cell for every so many that a GPU takes.
 _MOMENTS = {4: 6, 9: 10, 27: 16}
-_AUTO_BARS_MS = {9: 45, 27: 150}
 
 
 def _share(trial: Trial, size: int) -> int:
@@ -45,21 +45,21 @@ def _parts(q: Any) -> tuple[Array, ...]:
     return (q.weights, q.abscissas) if q.factored is None else (q.factored,)
 
 
-def _bandwidth_note(trial: Trial, m: Array, q: Any, seconds: float) -> str:
-    moved = sum(array.nbytes for array in (m, *_parts(q), q.status))
-    ceiling = trial.once(trial.copy_bandwidth, _share(trial, COPIED_WORDS))
-    return f"{moved / seconds / ceiling:.0%} of a copy's {ceiling / 1e9:,.0f} GB/s"
+def _floor(ceilings: Ceilings, *arrays: Array) -> Floor:
+    return ceilings.memory(sum(array.nbytes for array in arrays), "the moments in and the results out")
+
+
+def _inverted(trial: Trial, name: str, m: Array, form: str = "nodes") -> tuple[Figure, str]:
+    call = functools.partial(hr.moments.invert, m, "chyqmom", form=form, **trial.settings)
+    (seconds, note), q = trial.short_call(call), call()
+    floor = _floor(trial.ceilings, m, *_parts(q), q.status)
+    return Figure(f"{name}, {m.shape[1]:,} cells", seconds, _error(trial, m, _parts(q)), floor), note
 
 
 def _resident(trial: Trial, name: str, m: Array, form: str, *, compare: bool = False) -> Measurement:
-    call = functools.partial(hr.moments.invert, m, "chyqmom", form=form, **trial.settings)
-    seconds, notes = trial.short_call(call)
-    q, error = call(), functools.partial(_error, trial, m)
-    notes.append(_bandwidth_note(trial, m, q, seconds) + " (bar 75%)" * trial.processor.on_gpu)
-    ours = Figure(f"{name}, {m.shape[1]:,} cells", seconds, error(_parts(q)))
-    del q
+    (ours, note), error = _inverted(trial, name, m, form), functools.partial(_error, trial, m)
     other = trial.in_arrays(baselines.invert, m, error, compiled="float32" in str(m.dtype)) if compare else None
-    return trial.row(ours, other, trial.place, *notes)
+    return trial.row(ours, other, trial.place, note=note)
 
 
 def inversion(trial: Trial) -> Iterator[Measurement]:
@@ -72,18 +72,25 @@ def inversion(trial: Trial) -> Iterator[Measurement]:
         ones = np.ones((oracle.exponents(count).shape[1], 1))
         m = trial.tile(data.gaussian_cells(count, ones, ones / 10), cells, "float32")
         yield _resident(trial, f"{nodes} nodes, float32, one Gaussian cell repeated", m, "nodes")
+
+
+def neighbors(trial: Trial) -> Iterator[Measurement]:
+    cells = _share(trial, CELLS)
     for nodes in 9, 27:
-        m = _random_cells(trial, nodes, cells - 9, "float32")
-        yield _resident(trial, f"{nodes} nodes, float32, unaligned rows", m, "nodes")
+        name, usual = f"{nodes} nodes, float32", None
+        if trial.baseline:
+            usual = _inverted(trial, f"headrace, {name}", _random_cells(trial, nodes, cells, "float32"))[0]
+        ours, note = _inverted(trial, name, _random_cells(trial, nodes, cells - 9, "float32"))
+        yield trial.row(ours, usual, trial.place, note=note)
 
 
 def sizes(trial: Trial) -> Iterator[Measurement]:
     for cells in (10**power for power in range(1, 7) if 10**power < CELLS):
         m = _random_cells(trial, 9, cells, "float32")
         call = functools.partial(hr.moments.invert, m, "chyqmom", **trial.settings)
-        (seconds, notes), error = trial.short_call(call), functools.partial(_error, trial, m)
+        (seconds, note), error = trial.short_call(call), functools.partial(_error, trial, m)
         ours = Figure(f"9 nodes, float32, {cells:,} cells", seconds, error(_parts(call())))
-        yield trial.row(ours, trial.in_arrays(baselines.invert, m, error), trial.place, *notes)
+        yield trial.row(ours, trial.in_arrays(baselines.invert, m, error), trial.place, note=note)
 
 
 def _outputs(store: Array, nodes: int, form: str) -> tuple[Array, ...]:
@@ -126,18 +133,22 @@ def host(trial: Trial) -> Iterator[Measurement]:
             link = Figure("the link alone, for the nodes", _link_seconds(trial, store[: rows[nodes]]))
             for form, name in ("nodes", f"{nodes} nodes"), ("factored", f"{nodes} nodes factored"):
                 ours = _host_to_host(trial, m, _outputs(store, nodes, form), status, workers, name)
-                note = f"{ours.seconds / link.seconds:.2f} x the link's time" + " (bar 1.15)" * (form == "nodes")
-                yield trial.row(ours, link, "pinned host to pinned host", note)
+                # Nodes may be expanded on the host, from factors that are as large as the moments.
+                ours = replace(ours, floor=trial.ceilings.link(m.nbytes, "the moments in, and their factors out"))
+                yield trial.row(ours, link, "pinned host to pinned host")
     store, status = np.empty((108, cells), np.float32), np.empty(cells, np.uint8)
     for nodes, m in inputs.items():
         parts, name = _outputs(store, nodes, "nodes"), f"{nodes} nodes"
         fill = Figure("NumPy's fill of the output, in threads", _fill_seconds(trial, store[: rows[nodes]]))
+        floor = _floor(Ceilings(Processor()), m, *parts, status)
         ours = _host_to_host(trial, m, parts, status, "auto" if on_gpu else workers, name)
-        note = f'on "auto" (bar {_AUTO_BARS_MS[nodes]} ms on 16 cores)' if on_gpu else "on the CPU"
-        yield trial.row(ours, fill, "ordinary host to host", note)
+        yield trial.row(
+            replace(ours, floor=floor), fill, "ordinary host to host", "on auto" if on_gpu else "on the CPU"
+        )
         if on_gpu:
             ours = _host_to_host(trial, m, parts, status, workers, name)
-            yield trial.row(ours, fill, "ordinary host to host", "through the GPU")
+            floor = max(floor, trial.ceilings.link(m.nbytes, "the moments"))
+            yield trial.row(replace(ours, floor=floor), fill, "ordinary host to host", "through the GPU")
 
 
 def qmom(trial: Trial) -> Iterator[Measurement]:
@@ -145,7 +156,7 @@ def qmom(trial: Trial) -> Iterator[Measurement]:
     for nodes in 3, 5:
         m = trial.tile(data.random_sizes(2 * nodes, BLOCK), cells, "float64")
         call = functools.partial(hr.moments.invert, m, "qmom", **trial.settings)
-        (seconds, notes), q = trial.short_call(call), call()
+        (seconds, note), q = trial.short_call(call), call()
         ours = Figure(f"QMOM {nodes}, float64, {cells:,} cells", seconds, _error(trial, m, _parts(q), oracle.wheeler))
         part = m[:, : _share(trial, QMOM_BASELINE_CELLS)]
         if other := trial.in_arrays(
@@ -153,7 +164,9 @@ def qmom(trial: Trial) -> Iterator[Measurement]:
         ):
             name = f"{other.name}'s eigh, scaled from {part.shape[1]:,} cells"
             other = replace(other, name=name, seconds=other.seconds * cells / part.shape[1])
-        yield trial.row(ours, other, trial.place, *notes, _bandwidth_note(trial, m, q, seconds))
+        yield trial.row(
+            replace(ours, floor=_floor(trial.ceilings, m, *_parts(q), q.status)), other, trial.place, note=note
+        )
 
 
 def one_thread(trial: Trial) -> Iterator[Measurement]:
@@ -163,5 +176,8 @@ def one_thread(trial: Trial) -> Iterator[Measurement]:
         functools.partial(_error, trial, m),
     )
     with hr.config(threads=1):
-        ours = Figure(f"9 nodes, float32, {CELLS:,} cells", trial.seconds(call), error(_parts(call())))
-    yield trial.row(ours, trial.in_arrays(baselines.invert, m, error), "1 thread", "new results (bar 8 x NumPy)")
+        seconds, q = trial.seconds(call), call()
+    floor = _floor(Ceilings(trial.processor, threads=1), m, *_parts(q), q.status)
+    ours = Figure(f"9 nodes, float32, {CELLS:,} cells", seconds, error(_parts(q)), floor)
+    del q
+    yield trial.row(ours, trial.in_arrays(baselines.invert, m, error), "1 thread", "new results")

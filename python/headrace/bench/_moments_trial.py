@@ -1,17 +1,16 @@
 """The settings of a run of the moments benchmark, and the measurements that its cases are made of."""
 
 import functools
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-import headrace as hr
-from headrace._processor import Array, Processor, installed
-from headrace.bench._measurement import Measurement
+from headrace._processor import Array
+from headrace.bench._cases import Conditions, installed_jax
+from headrace.bench._ceilings import Floor
+from headrace.bench._measurement import Measurement, with_floor
 from headrace.bench._moments_oracle import Values
 
 _QUEUED_CALLS = 10
@@ -23,6 +22,7 @@ class Figure:
     name: str
     seconds: float
     error: float | None = None
+    floor: Floor | None = None
 
 
 def sample(cells: int, size: int = _SAMPLED_CELLS) -> slice:
@@ -31,41 +31,12 @@ def sample(cells: int, size: int = _SAMPLED_CELLS) -> slice:
     return slice((cells - 1) % step, None, step)
 
 
-def in_threads(work: Callable[[slice], object], cells: int) -> None:
-    """Shares a range of cells among as many threads as the library uses."""
-    threads = hr.info().threads
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, [slice(cells * i // threads, cells * (i + 1) // threads) for i in range(threads)]))
-
-
 def _jax_on_gpu() -> Any:
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or it takes three quarters of the GPU.
-    jax = installed("jax")
+    jax = installed_jax()
     return jax if jax and jax.default_backend() == "gpu" else None
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    processor: Processor
-    memory: str | None
-    repeats: int
-    baseline: bool
-    #: What several rows share: blocks of random cells, and the oracle's answers.
-    known: dict[object, Any] = field(default_factory=dict)
-
-    @property
-    def place(self) -> str:
-        return "device data" if self.processor.on_gpu else "host data"
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"device": self.processor.workers, "memory": self.memory}
-
-    def once(self, function: Callable[..., Any], *arguments: object) -> Any:
-        if (function, arguments) not in self.known:
-            self.known[function, arguments] = function(*arguments)
-        return self.known[function, arguments]
-
+class Trial(Conditions):
     def tile(self, block: Values, cells: int, dtype: str) -> Array:
         """Repeats a block of cells, on the processor."""
         whole, done = self.processor.empty((len(block), cells), dtype), min(block.shape[1], cells)
@@ -87,26 +58,12 @@ class Trial:
 
         return self.processor.time(several, self.repeats)[0] / calls
 
-    def queued_seconds(self, call: Callable[[], object]) -> float:
-        return self.seconds(call, _QUEUED_CALLS if self.processor.on_gpu else 1)
-
-    def short_call(self, call: Callable[..., object]) -> tuple[float, list[str]]:
+    def short_call(self, call: Callable[..., object]) -> tuple[float, str]:
         """On a GPU, the time of a call in a queue, with that of a lone one as a note."""
         alone = self.seconds(call)
         if not self.processor.on_gpu:
-            return alone, []
-        queued = self.queued_seconds(functools.partial(call, errors="flag"))
-        return queued, [f"queue of {_QUEUED_CALLS} (one call and its wait: {alone * 1e3:#.3g} ms)"]
-
-    def copy_bandwidth(self, words: int) -> float:
-        """Bytes read and written in a second."""
-        source, target = (self.processor.empty((words,), "float32") for _ in range(2))
-        source[:] = 1
-
-        def copy(part: slice = slice(None)) -> None:
-            target[part] = source[part]
-
-        return 8 * words / self.queued_seconds(copy if self.processor.on_gpu else lambda: in_threads(copy, words))
+            return alone, ""
+        return self.seconds(functools.partial(call, errors="flag"), _QUEUED_CALLS), f"{alone * 1e3:#.3g} ms alone"
 
     def in_arrays(
         self, function: Callable[..., Any], m: Array, error: Callable[[Any], float], *, compiled: bool = False
@@ -121,10 +78,11 @@ class Trial:
         call = functools.partial(function, self.processor.xp, m)
         return Figure(self.processor.library, self.seconds(call), error(call()))
 
-    def row(self, ours: Figure, other: Figure | None, *notes: str, per: str | None = None) -> Measurement:
+    def row(self, ours: Figure, other: Figure | None, *details: str, note: str = "") -> Measurement:
         assert ours.error is not None
-        operation = ", ".join([ours.name, *notes])
-        row = Measurement("", operation, self.processor.hardware, ours.seconds, ours.error, "largest", per=per)
+        operation = ", ".join([ours.name, *details])
+        row = Measurement("", operation, self.processor.hardware, ours.seconds, ours.error, "largest", note=note)
+        row = with_floor(row, ours.floor)
         if other is None:
             return row
         return replace(row, baseline=other.name, baseline_seconds=other.seconds, baseline_error=other.error)

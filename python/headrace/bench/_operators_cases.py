@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import headrace as hr
+from headrace.bench._ceilings import Floor
 from headrace.bench._measurement import Measurement
 from headrace.bench._operators_baselines import DenseOperator, DenseStencils
 from headrace.bench._operators_data import DECAY_TIMES, HELD_OUT, PROBLEMS, SIDE, Problem, Runs, simulate, taylor_green
@@ -34,8 +35,21 @@ def _prepare(trial: Trial, problem: Problem) -> tuple[Runs, float]:
     return runs, _radius(trial, runs, problem.density)
 
 
+def _floor(trial: Trial, model: KernelOperator, runs: Runs, flops_for_each: float, what: str) -> Floor:
+    """Queries read the coefficients and a fit writes them. The flops are for each output and entry of the kernel."""
+    outputs = runs.training[1]
+    flops = flops_for_each * model.kernel_nnz_ * math.prod(outputs.shape[1:])
+    return max(
+        trial.ceilings.memory(outputs.nbytes, "the coefficients"), trial.ceilings.products(flops, "float64", what)
+    )
+
+
+def _fit_floor(trial: Trial, model: KernelOperator, runs: Runs) -> Floor:
+    return _floor(trial, model, runs, 2, "two triangular solves, without fill")
+
+
 def queries_and_fit(
-    trial: Trial, name: str, *, query_bar: str = "", fit_bar: str = "", count: int = HELD_OUT, output_tol: float = 0.0
+    trial: Trial, name: str, *, count: int = HELD_OUT, output_tol: float = 0.0
 ) -> Iterator[Measurement]:
     problem = PROBLEMS[name]
     runs, radius = _prepare(trial, problem)
@@ -49,9 +63,11 @@ def queries_and_fit(
         dense = trial.queries(label, other.by_coefficients(queries))
         dense_fit = Figure("dense Cholesky", dense_seconds, dense.predictions)
     note = f"compressed to rank {model.output_rank_} (output_tol {output_tol:g})" if output_tol else ""
-    yield trial.row(ours, dense, truth, note, bar=query_bar)
+    # Compressed coefficients stay in a cache.
+    floor = None if output_tol else _floor(trial, model, runs, 2 * count / problem.runs, "a product over the neighbors")
+    yield trial.row(ours, dense, truth, note, floor=floor)
     fit = Figure(f"fit of {problem.runs:,} runs at density {model.density_:.2f}", seconds, ours.predictions)
-    yield trial.row(fit, dense_fit, truth, note, bar=fit_bar)
+    yield trial.row(fit, dense_fit, truth, note, floor=None if output_tol else _fit_floor(trial, model, runs))
 
 
 def lagrange(trial: Trial) -> Iterator[Measurement]:
@@ -65,23 +81,21 @@ def lagrange(trial: Trial) -> Iterator[Measurement]:
         other = DenseOperator(algebra, *runs.training, radius, _NUGGET)
         stencils = DenseStencils(algebra, runs.nodes, runs.points)
         dense = trial.queries("dense solves", lambda: stencils(other.by_weights(queries)))
-    yield trial.row(ours, dense, runs.test_at_points, bar="4 ms")
+    yield trial.row(ours, dense, runs.test_at_points)
 
 
 def selection(trial: Trial) -> Iterator[Measurement]:
     runs = simulate(PROBLEMS["cavity"], trial.processor)
     queries, truth = runs.test
-    for model, bar in (
-        (KernelOperator(shape="fixed", **trial.settings), "0.6 s"),
-        (KernelOperator(shape="trainable", **trial.settings), "3 s"),
-    ):
+    for shape in "fixed", "trainable":
+        model = KernelOperator(shape=shape, **trial.settings)
         seconds, _, note = trial.long_call(functools.partial(model.fit, *runs.training, validation=runs.validation))
         ours = Figure(f"selection with a {model.shape} shape", seconds, model.predict(queries))
         found = f"density {model.density_:.2g} and nugget {model.nugget_:.1g} of {len(model.candidates_)} candidates"
-        yield trial.row(ours, None, truth, found, note, bar=bar)
+        yield trial.row(ours, None, truth, found, note)
 
 
-def _stencil_row(trial: Trial, problem: Problem, bar: str) -> Measurement:
+def _stencil_row(trial: Trial, problem: Problem) -> Measurement:
     runs = simulate(replace(problem, runs=0), trial.processor)
     values = runs.test[1]
     seconds, field = trial.time(lambda: DivergenceFree(runs.nodes, **trial.settings).at(runs.points))
@@ -90,12 +104,12 @@ def _stencil_row(trial: Trial, problem: Problem, bar: str) -> Measurement:
     if algebra := trial.algebra:
         seconds, other = trial.time(lambda: DenseStencils(algebra, runs.nodes, runs.points))
         dense = Figure("batched LU", seconds, other(values))
-    return trial.row(ours, dense, runs.test_at_points, bar=bar)
+    return trial.row(ours, dense, runs.test_at_points)
 
 
 def stencils(trial: Trial) -> Iterator[Measurement]:
-    yield _stencil_row(trial, PROBLEMS["mixer"], "30 ms")
-    yield _stencil_row(trial, PROBLEMS["cavity"], "")
+    yield _stencil_row(trial, PROBLEMS["mixer"])
+    yield _stencil_row(trial, PROBLEMS["cavity"])
 
 
 def stored(trial: Trial) -> Iterator[Measurement]:
@@ -108,8 +122,7 @@ def stored(trial: Trial) -> Iterator[Measurement]:
         size, loaded = path.stat().st_size, hr.load(path)
         assert isinstance(loaded, KernelOperator)
         predictions = loaded.set_params(**trial.settings).predict(queries)
-    ours = Figure(f"save {size:,} bytes ({size / 1e9:.3f} GB)", seconds, predictions)
-    yield trial.row(ours, None, truth, note, bar="0.2 GB")
+    yield trial.row(Figure("save", seconds, predictions), None, truth, f"{size / 1e9:.3f} GB", note)
 
 
 def million(trial: Trial) -> Iterator[Measurement]:
@@ -120,7 +133,9 @@ def million(trial: Trial) -> Iterator[Measurement]:
     radius = problem.density / 2 * math.sqrt(12 * problem.width)
     seconds, model, note = trial.long_call(lambda: _fit(trial, runs, radius))
     name = f"fit of {problem.runs:,} runs with {model.kernel_nnz_ / problem.runs:,.0f} neighbors"
-    yield trial.row(Figure(name, seconds, model.predict(queries)), None, truth, note, bar="15 s")
+    yield trial.row(
+        Figure(name, seconds, model.predict(queries)), None, truth, note, floor=_fit_floor(trial, model, runs)
+    )
 
 
 def decaying_vortex(trial: Trial) -> Iterator[Measurement]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from headrace._processor import SETTLE_SECONDS, Array, Result
 from headrace.bench._cases import Conditions
-from headrace.bench._measurement import Measurement
+from headrace.bench._ceilings import Floor
+from headrace.bench._measurement import Measurement, with_floor
 from headrace.bench._operators_baselines import Algebra, algebra_for
 
 QUERY_REPEATS = 51  # The median of a few calls of 0.1 ms would be noise.
@@ -47,14 +48,16 @@ class Trial(Conditions):
         note = f"{len(times)} of {self.repeats} repeats" if len(times) < self.repeats else ""
         return statistics.median(times), result, note
 
-    def row(self, ours: Figure, dense: Figure | None, truth: Array, *notes: str, bar: str = "") -> Measurement:
+    def row(
+        self, ours: Figure, dense: Figure | None, truth: Array, *notes: str, floor: Floor | None = None
+    ) -> Measurement:
         """The error is against the baseline's predictions if there are any, and the test error is then a note."""
         norm = self.processor.xp.linalg.norm
         flat = truth.reshape(len(truth), -1)
         test_error = float((norm(ours.predictions.reshape(flat.shape) - flat, None, 1) / norm(flat, None, 1)).mean())
-        parts = [ours.name, "device data" if self.processor.on_gpu else "host data", *notes]
-        parts += [f"test error {test_error:.2g}" if dense else "", bar and f"bar {bar}"]
-        row = Measurement("", ", ".join(filter(None, parts)), self.processor.hardware, ours.seconds, test_error, "test")
+        note = ", ".join(filter(None, [*notes, f"test error {test_error:.2g}" if dense else ""]))
+        row = Measurement("", f"{ours.name}, {self.place}", self.processor.hardware, ours.seconds, test_error, "test")
+        row = with_floor(replace(row, note=note), floor)
         if dense is None:
             return row
         difference = float(norm(ours.predictions - dense.predictions) / norm(dense.predictions))

@@ -16,6 +16,7 @@ _CASES: dict[str, _Case] = {
     "simplify64": partial(cases.simplify, widths=_WIDTHS, dtype="float64"),
     "neighbors": partial(cases.simplify, widths=(7, 18, 31, 33, 100, 1000, 2000, 8000, 30000), dtype="float32"),
     "jacobian": cases.jacobians,
+    "compile": cases.compilations,
     "plan": cases.plans,
     "solve": partial(cases.solves, names=("bratu", "minimal_surface"), sizes=2),
 }
@@ -25,6 +26,7 @@ _CPU_CASES: dict[str, _Case] = {
     "cpu-plan": cases.plans,
     "cpu-solve": partial(cases.solves, names=("minimal_surface",), sizes=1),
 }
+CASES = Cases("ad", cases.Trial, _CASES, _CPU_CASES, list(_CASES))
 
 
 def run(
@@ -48,6 +50,7 @@ def run(
         - ``neighbors``: the same at widths that are no power of two, and at some that are too long for a warp.
         - ``jacobian``: the residual and CSR Jacobian of three schemes on 2048 x 2048 nodes, operation by operation. The
           error is the median miss of J h against a centred difference, over its largest value.
+        - ``compile``: making their plans once the kernels are in the cache, with the time of the first call.
         - ``plan``, ``cpu-plan``: the same from a compiled plan, against coloured JAX if that is installed.
         - ``solve``: whole Newton solves on 511 and 2047 nodes a side. The error is against the exact solution.
         - ``cpu-simplify``, ``cpu-simplify64``: K = 8 to 64 on the CPU.
@@ -57,7 +60,8 @@ def run(
     memory : str, optional
         The budget of our calls.
     repeats : int
-        Each time is the median of this many, after a warm-up. On a GPU, all but the solves take at least 201.
+        Each time is the median of this many, after a warm-up. On a GPU, merges and Jacobians take at least 21,
+        and 201 if they are shorter than 2 ms.
     baseline : bool
         Whether to run the baselines too.
 
@@ -69,4 +73,4 @@ def run(
     Traceback (most recent call last):
     ValueError: bench.ad: repeats is 0; it must be at least 1.
     """
-    return Cases("ad", cases.Trial, _CASES, _CPU_CASES, list(_CASES)).run(shapes, device, memory, repeats, baseline)
+    return CASES.run(shapes, device, memory, repeats, baseline)

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import headrace as hr
-from headrace._processor import Array, Processor, choose_processor, installed
+from headrace._processor import Array, installed
 from headrace.bench import _eigh_cusolver as cusolver
-from headrace.bench._arguments import check_arguments
+from headrace.bench._cases import Cases, Conditions, Family
+from headrace.bench._ceilings import Ceilings, Floor
 from headrace.bench._eigh_data import gaussian, mixed, ratios
-from headrace.bench._measurement import Measurement
+from headrace.bench._measurement import Measurement, with_floor
 
 __all__ = ["run"]
 
@@ -37,6 +38,7 @@ _CPU_SHARES = ((50_000, 3), (8192, 8), (512, 32), (1, 512))  # Each takes LAPACK
 
 _LEAST_CPU_SHARES = 4
 _LARGEST_SYEVJ_ORDER = 64
+_CHOOSING_REPEATS = 3  # To find the faster of two routines, which then gets all the repeats.
 
 
 @dataclass(frozen=True)
@@ -45,27 +47,24 @@ class _Figure:
     seconds: float
     residual: float
     orthogonality: float
+    floor: Floor | None = None
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """One case being run: its settings, and the measurements that cases are made of."""
+class _Trial(Conditions):
+    """The measurements that cases are made of."""
 
-    case: str
-    processor: Processor
-    memory: str | None
-    repeats: int
-    baseline: bool
+    def ours(self, a: Array, method: str = "auto", threads: int | None = None) -> _Figure:
+        call = functools.partial(hr.linalg.eigh, a, method=method, **self.settings)
+        with hr.config(threads=threads):
+            seconds, (w, v) = self.processor.time(call, self.repeats)
+        figure = self._figure(f"{len(a)} x {a.shape[1]} {_dtype(a)}", seconds, a, w, v)
+        # Jacobi's work depends on its sweeps.
+        return figure if method == "jacobi" else replace(figure, floor=_floor(Ceilings(self.processor, threads), a))
 
-    def ours(self, a: Array, method: str = "auto") -> _Figure:
-        call = functools.partial(hr.linalg.eigh, a, method=method, device=self.processor.workers, memory=self.memory)
-        seconds, (w, v) = self.processor.time(call, self.repeats)
-        return self._figure(f"{len(a)} x {a.shape[1]} {_dtype(a)}", seconds, a, w, v)
-
-    def own_baseline(self, batch: int, n: int, dtype: str) -> _Figure | None:
+    def own_baseline(self, batch: int, n: int, dtype: str, threads: int | None = None) -> _Figure | None:
         if not self.baseline:
             return None
-        figure = self.ours(gaussian(self.processor, batch, n, dtype))
+        figure = self.ours(gaussian(self.processor, batch, n, dtype), threads=threads)
         return replace(figure, name=f"headrace, {figure.name}")
 
     def peer(self, a: Array, routines: tuple[str, ...]) -> _Figure | None:
@@ -75,20 +74,15 @@ class _Trial:
         if not self.processor.on_gpu:
             seconds, (w, v) = self.processor.time(lambda: np.linalg.eigh(a), self.repeats)
             return self._figure("numpy.linalg.eigh", seconds, a, w, v)
-        figures = []
-        for routine in routines:
-            try:
-                figures.append(self._cusolver(a, routine))
-            except RuntimeError as error:
-                warnings.warn(f"bench.eigh: cuSOLVER's {routine} is left out of {self.case}: {error}.", stacklevel=1)
-        return min(figures, key=lambda figure: figure.seconds, default=None)
+        if len(routines) > 1 and self.repeats > _CHOOSING_REPEATS:
+            quick = replace(self, repeats=_CHOOSING_REPEATS)._each_routine(a, routines)
+            routines = tuple(sorted(quick, key=lambda routine: quick[routine].seconds)[:1])
+        return min(self._each_routine(a, routines).values(), key=lambda figure: figure.seconds, default=None)
 
-    def row(self, ours: _Figure, other: _Figure | None, *notes: str) -> Measurement:
-        operation = ", ".join([ours.name, *notes, "device data" if self.processor.on_gpu else "host data"])
-        hardware = self.processor.hardware
-        row = Measurement(
-            self.case, operation, hardware, ours.seconds, ours.residual, "residual", orthogonality=ours.orthogonality
-        )
+    def row(self, ours: _Figure, other: _Figure | None, *details: str, note: str = "") -> Measurement:
+        operation = ", ".join([ours.name, *details, self.place])
+        row = Measurement("", operation, self.processor.hardware, ours.seconds, ours.residual, "residual", note=note)
+        row = with_floor(replace(row, orthogonality=ours.orthogonality), ours.floor)
         if other is None:
             return row
         return replace(
@@ -98,6 +92,16 @@ class _Trial:
             baseline_error=other.residual,
             baseline_orthogonality=other.orthogonality,
         )
+
+    def _each_routine(self, a: Array, routines: tuple[str, ...]) -> dict[str, _Figure]:
+        figures = {}
+        for routine in routines:
+            try:
+                figures[routine] = self._cusolver(a, routine)
+            except RuntimeError as error:
+                shape = f"{len(a)} x {a.shape[1]}"
+                warnings.warn(f"bench.eigh: cuSOLVER's {routine} is left out of {shape}: {error}.", stacklevel=1)
+        return figures
 
     def _cusolver(self, a: Array, routine: str) -> _Figure:
         with cusolver.solver_for(self.processor, a) as solver:
@@ -112,8 +116,18 @@ def _dtype(a: Array) -> str:
     return str(a.dtype).removeprefix("torch.")
 
 
-def _shape(trial: _Trial) -> Iterator[Measurement]:
-    batch, n = map(int, trial.case.split("x"))
+def _floor(ceilings: Ceilings, a: Array) -> Floor:
+    """The tridiagonal problem counts for nothing, since deflation can take away its products."""
+    (batch, n, _), dtype = a.shape, _dtype(a)
+    memory = ceilings.memory(1.5 * a.nbytes, "a triangle in and the vectors out")
+    if not (ceilings.processor.on_gpu and dtype == "float32"):
+        return max(memory, ceilings.products(10 / 3 * batch * n**3, dtype, "10/3 n^3 to reduce and to transform back"))
+    reduction = ceilings.products(4 / 3 * batch * n**3, dtype, "4/3 n^3 to reduce")
+    return max(memory, reduction + ceilings.products(6 * batch * n**3, "float16", "3 x 2 n^3 to transform back"))
+
+
+def _shape(name: str, trial: _Trial) -> Iterator[Measurement]:
+    batch, n = map(int, name.split("x"))
     routines = (cusolver.SYEVJ, cusolver.XSYEV) if n <= _LARGEST_SYEVJ_ORDER else (cusolver.XSYEV,)
     for dtype in _DTYPES:
         a = gaussian(trial.processor, batch, n, dtype)
@@ -135,12 +149,8 @@ def _boundaries(trial: _Trial) -> Iterator[Measurement]:
     for dtype in _DTYPES:
         for batch, n in _BOUNDARIES:
             above = trial.ours(gaussian(trial.processor, batch, n + 1, dtype))
-            below = trial.own_baseline(batch, n, dtype)
-            yield trial.row(_with_cost(above, batch), below and _with_cost(below, batch))
-
-
-def _with_cost(figure: _Figure, batch: int) -> _Figure:
-    return replace(figure, name=f"{figure.name} ({figure.seconds / batch * 1e6:.4g} us each)")
+            note = f"{above.seconds / batch * 1e6:.4g} us each"
+            yield trial.row(above, trial.own_baseline(batch, n, dtype), note=note)
 
 
 def _neighbors(trial: _Trial) -> Iterator[Measurement]:
@@ -155,8 +165,7 @@ def _one_thread(trial: _Trial) -> Iterator[Measurement]:
     threads = "1 thread" if pools else "all threads (threadpoolctl is not installed)"
     for share, n in _CPU_SHARES:
         a = gaussian(trial.processor, _LEAST_CPU_SHARES * share, n, "float64")
-        with hr.config(threads=1):
-            ours = trial.ours(a)
+        ours = trial.ours(a, threads=1)
         with pools.threadpool_limits(1, user_api="blas") if pools else contextlib.nullcontext():
             other = trial.peer(a, ())
         yield trial.row(ours, other and replace(other, name=f"{other.name}, {threads}"), "1 thread")
@@ -166,25 +175,29 @@ def _all_threads(trial: _Trial) -> Iterator[Measurement]:
     threads = hr.info().threads
     for share, n in _CPU_SHARES:
         batch = math.ceil(_LEAST_CPU_SHARES / threads) * threads * share
-        with hr.config(threads=threads):
-            ours = trial.ours(gaussian(trial.processor, batch, n, "float64"))
-        with hr.config(threads=1):
-            alone = trial.own_baseline(batch, n, "float64")
-        note = "1 thread" if threads == 1 else f"{threads} threads"
+        ours = trial.ours(gaussian(trial.processor, batch, n, "float64"), threads=threads)
+        alone, note = trial.own_baseline(batch, n, "float64", threads=1), ""
         if alone and threads > 1:
-            note += f" ({(alone.seconds / ours.seconds - 1) / (threads - 1):.0%} for each further core)"
-        yield trial.row(ours, alone and replace(alone, name="headrace, 1 thread"), note)
+            note = f"{(alone.seconds / ours.seconds - 1) / (threads - 1):.0%} for each further core"
+        count = "1 thread" if threads == 1 else f"{threads} threads"
+        yield trial.row(ours, alone and replace(alone, name="headrace, 1 thread"), count, note=note)
 
 
 _Case = Callable[[_Trial], Iterator[Measurement]]
-_GPU_CASES: dict[str, _Case] = {
-    **dict.fromkeys(_SHAPES, _shape),
+_NAMED: dict[str, _Case] = {
     "jacobi": _jacobi,
     "mixed": _mixed,
     "boundaries": _boundaries,
     "neighbors": _neighbors,
 }
-_CPU_CASES: dict[str, _Case] = {"cpu": _one_thread, "cpu-threads": _all_threads}
+CASES = Cases(
+    "eigh",
+    _Trial,
+    _NAMED,
+    {"cpu": _one_thread, "cpu-threads": _all_threads},
+    [*_SHAPES, *_NAMED],
+    family=Family(_SHAPE, "shapes such as 64x512", _shape),
+)
 
 
 def run(
@@ -192,7 +205,7 @@ def run(
     *,
     device: str = "auto",
     memory: str | None = None,
-    repeats: int = 5,
+    repeats: int = 11,
     baseline: bool = True,
 ) -> Iterator[Measurement]:
     """Time values and vectors of X + X', X standard normal, at default options, yielding each measurement.
@@ -234,17 +247,4 @@ def run(
     100 x 4 float32, host data True True
     100 x 4 float64, host data True True
     """
-    cases = _GPU_CASES | _CPU_CASES
-    listed = ", ".join(case for case in cases if case not in _SHAPES) + ", and shapes such as 64x512"
-    check_arguments("eigh", shapes, repeats, lambda name: name in cases or _SHAPE.fullmatch(name), listed)
-    processor = choose_processor(device) if shapes is None or set(shapes) - set(_CPU_CASES) else Processor()
-    if shapes is None:
-        shapes = list(_GPU_CASES if processor.on_gpu else _CPU_CASES)
-
-    def measure(names: list[str]) -> Iterator[Measurement]:
-        for name in names:
-            chosen = Processor() if name in _CPU_CASES else processor
-            yield from cases.get(name, _shape)(_Trial(name, chosen, memory, repeats, baseline))
-            chosen.release()
-
-    return measure(shapes)
+    return CASES.run(shapes, device, memory, repeats, baseline)

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
-from headrace._processor import Array, Processor, choose_processor, installed
-from headrace.bench._arguments import check_arguments
+from headrace._processor import Array, installed
+from headrace.bench._cases import Cases, Conditions
+from headrace.bench._ceilings import Floor
 from headrace.bench._kernel_baselines import blockwise_dmmv, nystroem_ridge
 from headrace.bench._kernel_data import SHAPES, Problem, Shape, draw_problem, make_problem
+from headrace.bench._kernel_floor import dmmv_floor
 from headrace.bench._kernel_oracle import exact_dmmv
 from headrace.bench._kernel_sparse import blockwise_sparse_dmmv, exact_sparse_dmmv, make_sparse_problem
-from headrace.bench._measurement import Measurement
+from headrace.bench._measurement import Measurement, with_floor
 
 __all__ = ["run"]
 
@@ -28,17 +30,12 @@ class _Figure:
     seconds: float
     error: float
     error_kind: str = "relative"
+    note: str = ""
+    floor: Floor | None = None
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """One case being run: its settings, and the measurements that cases are made of."""
-
-    case: str
-    processor: Processor
-    memory: str | None
-    repeats: int
-    baseline: bool
+class _Trial(Conditions):
+    """The measurements that cases are made of."""
 
     @property
     def headline(self) -> Shape:
@@ -49,7 +46,8 @@ class _Trial:
         if exact is None:
             exact = exact_dmmv(self.processor, kernel, sigma, x, centers, v)
         product, device = _kernel(kernel, sigma).dmmv, self.processor.workers
-        return self.product(lambda: product(x, centers, v, device=device, memory=self.memory), exact, self.repeats)
+        figure = self.product(lambda: product(x, centers, v, device=device, memory=self.memory), exact, self.repeats)
+        return replace(figure, floor=dmmv_floor(self.ceilings, problem.shape, kernel))
 
     def product(self, call: Callable[[], Array], exact: Array, repeats: int) -> _Figure:
         seconds, result = self.processor.time(call, repeats)
@@ -57,8 +55,8 @@ class _Trial:
         actual = result if isinstance(result, np.ndarray) else self.processor.get(result)
         return _Figure(seconds, float(np.linalg.norm(actual - expected) / np.linalg.norm(expected)))
 
-    def fit(self, problem: Problem, *, once: bool = False, **solver: Any) -> tuple[_Figure, str]:
-        """Return the figure, and what the solver did. With `once` there is one call and no warm-up."""
+    def fit(self, problem: Problem, *, once: bool = False, **solver: Any) -> _Figure:
+        """With `once` there is one call and no warm-up."""
         shape = problem.shape
         model = hr.kernel.KernelRidge(
             hr.kernel.Gaussian(shape.sigma),
@@ -72,13 +70,14 @@ class _Trial:
         call = functools.partial(model.fit, problem.x, problem.y)
         seconds, _ = self.processor.time_once(call) if once else self.processor.time(call, self.repeats)
         figure = _scored(seconds, model.predict(problem.x_test), problem)
-        return figure, f"{model.n_iter_} steps, {model.preconditioner_}"
+        return replace(figure, note=f"{model.n_iter_} steps, {model.preconditioner_}")
 
     def row(
         self, operation: str, ours: _Figure, other: tuple[str, _Figure] | None = None, *, streamed: bool = False
     ) -> Measurement:
         operation += ", device data" if self.processor.on_gpu and not streamed else ", host data"
-        row = Measurement(self.case, operation, self.processor.hardware, ours.seconds, ours.error, ours.error_kind)
+        row = Measurement("", operation, self.processor.hardware, ours.seconds, ours.error, ours.error_kind)
+        row = with_floor(replace(row, note=ours.note), ours.floor)
         if other is None:
             return row
         return replace(row, baseline=other[0], baseline_seconds=other[1].seconds, baseline_error=other[1].error)
@@ -94,29 +93,29 @@ def _scored(seconds: float, predicted: Array, problem: Problem) -> _Figure:
     return _Figure(seconds, float(((predicted - problem.y_test) ** 2).mean()), "test MSE")
 
 
-def _against_blocks(trial: _Trial) -> Iterator[Measurement]:
-    problem = make_problem(SHAPES[trial.case], trial.processor)
+def _against_blocks(name: str, trial: _Trial) -> Iterator[Measurement]:
+    problem = draw_problem(SHAPES[name], trial.processor)
     exact = exact_dmmv(trial.processor, "gaussian", problem.shape.sigma, problem.x, problem.centers, problem.v)
     ours, other = trial.dmmv(problem, exact=exact), None
     if trial.baseline:
-        name, call = blockwise_dmmv(problem, trial.processor)
-        repeats = trial.repeats if trial.case == "cpu" else min(trial.repeats, _SLOW_REPEATS)
-        other = name, trial.product(call, exact, repeats)
+        label, call = blockwise_dmmv(problem, trial.processor)
+        repeats = trial.repeats if name == "cpu" else min(trial.repeats, _SLOW_REPEATS)
+        other = label, trial.product(call, exact, repeats)
     yield trial.row("dmmv", ours, other)
 
 
 def _higgs_fit(trial: _Trial) -> Iterator[Measurement]:
     problem = make_problem(SHAPES["higgs"], trial.processor)
     for label, solver in [("Falkon's settings", _FALKON_SETTINGS), ("default settings", {})]:
-        ours, work = trial.fit(problem, **solver)
-        yield trial.row(f"fit, {label} ({work})", ours)
+        yield trial.row(f"fit, {label}", trial.fit(problem, **solver))
 
 
 def _huge_fit(trial: _Trial) -> Iterator[Measurement]:
     problem, trial = draw_problem(SHAPES["huge-fit"], trial.processor), replace(trial, memory=trial.memory or "100GB")
     with hr.memory_usage() as usage:
-        ours, work = trial.fit(problem, once=True, **_FALKON_SETTINGS)
-    yield trial.row(f"fit within {trial.memory}, Falkon's settings ({work}, peak {usage.peak / 1e9:.3g} GB)", ours)
+        ours = trial.fit(problem, once=True, **_FALKON_SETTINGS)
+    note = f"one cold run, {ours.note}, peak {usage.peak / 1e9:.3g} GB"
+    yield trial.row(f"fit within {trial.memory}, Falkon's settings", replace(ours, note=note))
 
 
 def _csr(trial: _Trial) -> Iterator[Measurement]:
@@ -142,20 +141,24 @@ def _streamed(trial: _Trial) -> Iterator[Measurement]:
     def measure(x: Array, v: Array) -> _Figure:
         return trial.product(lambda: dmmv(x, x[: shape.m], v), exact, trial.repeats)
 
-    resident = ("the same on device data", measure(x, v)) if trial.baseline else None
-    yield trial.row(f"dmmv within {memory}", measure(processor.get(x), processor.get(v)), resident, streamed=True)
+    resident = ("headrace on device data", measure(x, v)) if trial.baseline else None
+    ours = measure(processor.get(x), processor.get(v))
+    floor = max(dmmv_floor(trial.ceilings, shape), trial.ceilings.link(4 * shape.n * shape.d, "the rows"))
+    yield trial.row(f"dmmv within {memory}", replace(ours, floor=floor), resident, streamed=True)
 
 
 def _kernels(trial: _Trial) -> Iterator[Measurement]:
-    problem = make_problem(trial.headline, trial.processor)
-    gaussian = ("our Gaussian", trial.dmmv(problem)) if trial.baseline else None
+    problem = draw_problem(trial.headline, trial.processor)
+    gaussian = ("headrace, Gaussian", trial.dmmv(problem)) if trial.baseline else None
     for kernel in ("laplacian", *_MATERN_NU):
         yield trial.row(f"dmmv, {kernel.capitalize()}", trial.dmmv(problem, kernel), gaussian)
 
 
 def _neighbors(trial: _Trial) -> Iterator[Measurement]:
     shape = trial.headline
-    headline = ("the headline shape", trial.dmmv(make_problem(shape, trial.processor))) if trial.baseline else None
+    headline = (
+        ("headrace, the usual shape", trial.dmmv(draw_problem(shape, trial.processor))) if trial.baseline else None
+    )
     neighbors = {
         "d = 29": replace(shape, d=29),
         "d = 32": replace(shape, d=32),
@@ -164,47 +167,50 @@ def _neighbors(trial: _Trial) -> Iterator[Measurement]:
         "1% wild rows": replace(shape, wild_every=100),
     }
     for label, neighbor in neighbors.items():
-        yield trial.row(f"dmmv, {label}", trial.dmmv(make_problem(neighbor, trial.processor)), headline)
+        yield trial.row(f"dmmv, {label}", trial.dmmv(draw_problem(neighbor, trial.processor)), headline)
 
 
 def _rows(trial: _Trial) -> Iterator[Measurement]:
     shape = SHAPES["rows" if trial.processor.on_gpu else "cpu-rows"]
-    many = make_problem(replace(shape, n=10 * shape.n), trial.processor)
+    many = draw_problem(replace(shape, n=10 * shape.n), trial.processor)
     few = replace(many, shape=shape, x=many.x[: shape.n], y=many.y[: shape.n])
     operations: dict[str, Callable[[Problem], _Figure]] = {
         "dmmv": trial.dmmv,
-        "fit of 10 steps": lambda problem: trial.fit(problem, once=False, **(_FALKON_SETTINGS | {"max_iter": 10}))[0],
+        "fit of 10 steps": lambda problem: trial.fit(problem, once=False, **(_FALKON_SETTINGS | {"max_iter": 10})),
     }
     for label, measure in operations.items():
-        tenth = ("a tenth of the rows", measure(few)) if trial.baseline else None
+        tenth = ("headrace, a tenth of the rows", measure(few)) if trial.baseline else None
         yield trial.row(f"{label}, n = {many.shape.n}", measure(many), tenth)
 
 
 def _cpu_fit(trial: _Trial) -> Iterator[Measurement]:
     problem = make_problem(SHAPES["cpu"], trial.processor)
-    (ours, work), other = trial.fit(problem), None
+    ours, other = trial.fit(problem), None
     if trial.baseline and installed("sklearn"):
         seconds, predict = trial.processor.time(lambda: nystroem_ridge(problem), min(trial.repeats, _SLOW_REPEATS))
         other = "scikit-learn Nystroem + Ridge", _scored(seconds, predict(problem.x_test), problem)
-    yield trial.row(f"fit, default settings ({work})", ours, other)
+    yield trial.row("fit, default settings", ours, other)
 
 
-_CASES: dict[str, Callable[[_Trial], Iterator[Measurement]]] = {
-    **dict.fromkeys(("higgs", "taxi", "msd", "timit", "higgs64", "wide"), _against_blocks),
+_Case = Callable[[_Trial], Iterator[Measurement]]
+_DEFAULT: dict[str, _Case] = {
+    **{name: functools.partial(_against_blocks, name) for name in ("higgs", "taxi", "msd", "timit", "higgs64", "wide")},
     "higgs-fit": _higgs_fit,
-    "huge-fit": _huge_fit,
     "streamed": _streamed,
     "csr": _csr,
     "kernels": _kernels,
     "neighbors": _neighbors,
     "rows": _rows,
-    "cpu": _against_blocks,
-    "cpu-fit": _cpu_fit,
-    "cpu-csr": _csr,
 }
-_ALWAYS_ON_THE_CPU = ("cpu", "cpu-fit", "cpu-csr")
-_ONLY_WHEN_NAMED = ("huge-fit",)
-_QUICK_ON_A_CPU = (*_ALWAYS_ON_THE_CPU, "kernels", "neighbors", "rows")
+CASES = Cases(
+    "kernel",
+    _Trial,
+    {**_DEFAULT, "huge-fit": _huge_fit},
+    {"cpu": functools.partial(_against_blocks, "cpu"), "cpu-fit": _cpu_fit, "cpu-csr": _csr},
+    list(_DEFAULT),
+    cpu_default_too=("kernels", "neighbors", "rows"),
+    only_on_gpu=("streamed",),
+)
 
 
 def run(
@@ -220,7 +226,7 @@ def run(
     Parameters
     ----------
     shapes : list of str, optional
-        The cases to run. By default all but ``huge-fit`` on a GPU, and on a CPU the last six below.
+        The cases to run. By default the last six on a CPU, and on a GPU all but ``huge-fit`` and the last three.
 
         - ``higgs``, ``taxi``, ``msd``, ``timit``, ``higgs64``, ``wide``: `dmmv` against blocks in an array library.
         - ``higgs-fit``: a fit with Falkon's settings, whose test MSE is 0.0689, and one with the default settings.
@@ -249,19 +255,4 @@ def run(
     >>> row.error < 1e-5
     True
     """
-    check_arguments("kernel", shapes, repeats, lambda name: name in _CASES, ", ".join(_CASES))
-    needs_device = shapes is None or any(name not in _ALWAYS_ON_THE_CPU for name in shapes)
-    processor = choose_processor(device) if needs_device else Processor()
-    if shapes is None:
-        shapes = [name for name in (_CASES if processor.on_gpu else _QUICK_ON_A_CPU) if name not in _ONLY_WHEN_NAMED]
-    if "streamed" in shapes and not processor.on_gpu:
-        raise ValueError('bench.kernel: the case "streamed" times transfers to a GPU. Use one, or leave the case out.')
-    processors = {name: Processor() if name in _ALWAYS_ON_THE_CPU else processor for name in shapes}
-    return _measure([_Trial(name, processors[name], memory, repeats, baseline) for name in shapes])
-
-
-def _measure(trials: list[_Trial]) -> Iterator[Measurement]:
-    """Run the cases. This is apart from `run` so that bad arguments are refused at the call, not at the first row."""
-    for trial in trials:
-        yield from _CASES[trial.case](trial)
-        trial.processor.release()
+    return CASES.run(shapes, device, memory, repeats, baseline)

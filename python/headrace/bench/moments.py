@@ -12,6 +12,13 @@ from headrace.bench._moments_trial import Trial
 __all__ = ["run"]
 
 _Case = Callable[[Trial], Iterator[Measurement]]
+
+
+def _neighbors(trial: Trial) -> Iterator[Measurement]:
+    yield from inversion_cases.neighbors(trial)
+    yield flow_cases.neighbor(trial)
+
+
 _CASES: dict[str, _Case] = {
     "inversion": inversion_cases.inversion,
     "sizes": inversion_cases.sizes,
@@ -19,8 +26,10 @@ _CASES: dict[str, _Case] = {
     "host": inversion_cases.host,
     "qmom": inversion_cases.qmom,
     "ode": balance_cases.bubbles,
+    "neighbors": _neighbors,
 }
 _CPU_CASES: dict[str, _Case] = {"cpu-inversion": inversion_cases.one_thread, "cpu-ode": balance_cases.one_thread}
+CASES = Cases("moments", Trial, _CASES, _CPU_CASES, list(_CASES))
 
 
 def run(
@@ -36,7 +45,7 @@ def run(
     Cells are random, skewed and correlated unless the row says otherwise. The error is the largest against a float64
     oracle, over a sample of the cells: of a weight against the mass, of an abscissa against the cell's largest, and of
     a moment against its natural size. A short call on a GPU is timed in a queue of ten with ``errors="flag"``, and the
-    row also gives the time of one call that is waited for. A row names the bar that it should clear, if it has one.
+    row also gives the time of one call that is waited for.
 
     Parameters
     ----------
@@ -44,9 +53,9 @@ def run(
         The cases to run. By default the last two on a CPU, and all the others on a GPU. In those others a CPU takes a
         tenth of the cells, and a hundredth for flow and for whole integrations.
 
-        - ``inversion``: 1e7 cells on the device with 4, 9 and 27 nodes, in both precisions and forms, as a share of
-          the bandwidth of a copy; then one Gaussian cell repeated, and rows that are not aligned. The baseline is array
-          code without thresholds or status: in float32 compiled by JAX if that has the GPU, and else on torch or CuPy.
+        - ``inversion``: 1e7 cells on the device with 4, 9 and 27 nodes, in both precisions and forms; then one
+          Gaussian cell repeated. The baseline is array code without thresholds or status: in float32 compiled by JAX if
+          that has the GPU, and else on torch or CuPy.
         - ``sizes``: 9 nodes for 10 to 1e6 cells.
         - ``flow``: a stage of 27 nodes, for each 1e6 cells, on 1e6 and 1e7 cells with no vacuum and on the jets. The
           error is that after all 100 steps, and the baseline's that after one stage.
@@ -54,6 +63,7 @@ def run(
           nodes, and ordinary ones against the time to fill them.
         - ``qmom``: 3 and 5 nodes for 1e7 gamma distributions, against a batched ``eigh``.
         - ``ode``: 1e5 populations of Rayleigh-Plesset bubbles on 4 nodes: one right-hand side, and RK23 to t = 6.
+        - ``neighbors``: inversion and flow on rows that are not aligned, against our own time on the usual ones.
         - ``cpu-inversion``: 9 nodes for 1e7 cells on one thread, against NumPy.
         - ``cpu-ode``: ``ode`` on one thread, against NumPy.
     device : str
@@ -72,4 +82,4 @@ def run(
     >>> row.operation, row.error < 1e-4
     ('9 nodes, float32, 10 cells, host data', True)
     """
-    return Cases("moments", Trial, _CASES, _CPU_CASES, list(_CASES)).run(shapes, device, memory, repeats, baseline)
+    return CASES.run(shapes, device, memory, repeats, baseline)

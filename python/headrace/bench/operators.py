@@ -12,20 +12,21 @@ __all__ = ["run"]
 
 _Case = Callable[[Trial], Iterator[Measurement]]
 _CASES: dict[str, _Case] = {
-    "cavity": partial(cases.queries_and_fit, name="cavity", query_bar="0.16 ms", fit_bar="18 ms"),
+    "cavity": partial(cases.queries_and_fit, name="cavity"),
     "vortices": partial(cases.queries_and_fit, name="vortices"),
-    "mixer": partial(cases.queries_and_fit, name="mixer", query_bar="0.9 ms"),
-    "turbulence": partial(cases.queries_and_fit, name="turbulence", query_bar="1.2 ms", fit_bar="160 ms"),
+    "mixer": partial(cases.queries_and_fit, name="mixer"),
+    "turbulence": partial(cases.queries_and_fit, name="turbulence"),
     "lagrange": cases.lagrange,
     "selection": cases.selection,
     "stencils": cases.stencils,
     "stored": cases.stored,
     "compressed": partial(cases.queries_and_fit, name="turbulence", output_tol=1e-6),
-    "neighbors": partial(cases.queries_and_fit, name="neighbors", query_bar="0.16 ms", fit_bar="18 ms", count=97),
+    "neighbors": partial(cases.queries_and_fit, name="neighbors", count=97),
     "taylor-green": cases.decaying_vortex,
     "million": cases.million,
 }
-_CPU_CASES: dict[str, _Case] = {"cpu": partial(cases.queries_and_fit, name="cavity", query_bar="2.5x", fit_bar="5x")}
+_CPU_CASES: dict[str, _Case] = {"cpu": partial(cases.queries_and_fit, name="cavity")}
+CASES = Cases("operators", Trial, _CASES, _CPU_CASES, list(_CASES))
 
 
 def run(
@@ -41,7 +42,7 @@ def run(
     Unless a case says otherwise, a model has 10,000 runs, a fixed shape, an affine mean, a nugget of 1e-6 and exact
     outputs. The outputs are sums of 64 divergence-free Fourier modes, with noise of 1e-7. The error is "relative" to
     the float64 baseline's predictions; without a baseline it is the "test" error, the mean relative miss on runs that
-    no fit saw. A row names the bar that it should clear, if it has one: a time is for an H200.
+    no fit saw.
 
     Parameters
     ----------
@@ -80,4 +81,4 @@ def run(
     Traceback (most recent call last):
     ValueError: bench.operators: repeats is 0; it must be at least 1.
     """
-    return Cases("operators", Trial, _CASES, _CPU_CASES, list(_CASES)).run(shapes, device, memory, repeats, baseline)
+    return CASES.run(shapes, device, memory, repeats, baseline)

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
-from headrace._processor import Array, Processor
+from headrace._processor import Array
 from headrace.bench import _period_baselines as baselines
 from headrace.bench import _period_oracle as oracle
-from headrace.bench._cases import Cases
-from headrace.bench._measurement import Measurement
+from headrace.bench._cases import Cases, Conditions
+from headrace.bench._ceilings import Ceilings, Floor
+from headrace.bench._measurement import Measurement, with_floor
 from headrace.bench._period_baselines import Baseline, Frequencies
 from headrace.bench._period_data import Batch, Workload
+from headrace.bench._period_floor import search_floor
 from headrace.bench._period_oracle import Curve, Vector
 
 __all__ = ["run"]
@@ -69,6 +71,7 @@ class _Figure:
     name: str
     seconds: float | None = None
     error: float | None = None
+    floor: Floor | None = None
 
 
 def _sample(count: int, size: int) -> list[int]:
@@ -89,20 +92,12 @@ def _error(search: _Search, curve: Curve, grid: Frequencies, values: Vector) -> 
     return float(errors.max(initial=0))
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """The settings of a run, and the measurements that its cases are made of. They share data and figures."""
+@dataclass(frozen=True, eq=False)
+class _Trial(Conditions):
+    """The measurements that cases are made of. They share data and figures."""
 
-    processor: Processor
-    memory: str | None
-    repeats: int
-    baseline: bool
     batches: dict[tuple[Workload, int], Batch] = field(default_factory=dict)
     figures: dict[tuple[str, Workload, int], _Figure] = field(default_factory=dict)
-
-    @property
-    def place(self) -> str:
-        return "device data" if self.processor.on_gpu else "host data"
 
     def batch(self, workload: Workload, share: int = 1) -> Batch:
         count = math.ceil(workload.curves / (1 if self.processor.on_gpu else _CPU_SHARE))
@@ -119,16 +114,21 @@ class _Trial:
     def on_host(self, array: Array) -> Vector:
         return array if isinstance(array, np.ndarray) else self.processor.get(array)
 
-    def peaks(self, search: _Search, workload: Workload, batch: Batch, *, host: bool = False) -> _Figure:
+    def peaks(
+        self, search: _Search, workload: Workload, batch: Batch, *, host: bool = False, threads: int | None = None
+    ) -> _Figure:
         call, curves = self.call(search, workload), batch.curves() if host else batch.curves(self.processor.put)
 
         def best() -> Any:
             top = call(curves, peaks=_PEAKS)
             return top, top.period, top.value
 
-        seconds, (top, _, _) = self.processor.time(best, self.repeats)
+        with hr.config(threads=threads):
+            seconds, (top, _, _) = self.processor.time(best, self.repeats)
         name = f"{search.label}, {workload.name}, {len(batch):,} curve{'s' * (len(batch) > 1)}"
-        return _Figure(name, seconds / len(batch), self.peak_error(search, workload, batch, top))
+        ceilings = Ceilings(self.processor, threads)
+        floor = search_floor(ceilings, search.label, len(batch.t) / len(batch), workload.frequencies)
+        return _Figure(name, seconds / len(batch), self.peak_error(search, workload, batch, top), floor)
 
     def resident(self, search: _Search, workload: Workload, share: int = 1) -> _Figure:
         """`peaks` on data that is in place, measured once for all cases."""
@@ -177,10 +177,11 @@ class _Trial:
         figure = self.resident(search, workload, share)
         return replace(figure, name=f"headrace, {figure.name}, {self.place}")
 
-    def row(self, ours: _Figure, other: _Figure | None, *notes: str) -> Measurement:
+    def row(self, ours: _Figure, other: _Figure | None, place: str, note: str = "") -> Measurement:
         assert ours.seconds is not None and ours.error is not None
-        operation = ", ".join([ours.name, *notes])
+        operation = f"{ours.name}, {place}"
         row = Measurement("", operation, self.processor.hardware, ours.seconds, ours.error, "largest", per="curve")
+        row = with_floor(replace(row, note=note), ours.floor)
         if other is None:
             return row
         return replace(row, baseline=other.name, baseline_seconds=other.seconds, baseline_error=other.error)
@@ -202,6 +203,7 @@ def _spectrum(trial: _Trial) -> Iterator[Measurement]:
         seconds, result = trial.processor.time(call, trial.repeats)
         error = trial.spectrum_error(search, batch, grid, result.power)
         ours = _Figure(f"{search.label}, {workload.name}, {len(batch):,} spectra", seconds / len(batch), error)
+        ours = replace(ours, floor=search_floor(trial.ceilings, search.label, len(batch.t) / len(batch), len(grid)))
         yield trial.row(ours, trial.own_baseline(search, workload), trial.place)
 
 
@@ -261,8 +263,7 @@ def _neighbors(trial: _Trial) -> Iterator[Measurement]:
 def _one_thread(name: str, workloads: tuple[str, ...], trial: _Trial) -> Iterator[Measurement]:
     search = _SEARCHES[name]
     for workload in map(_WORKLOADS.__getitem__, workloads):
-        with hr.config(threads=1):
-            ours = trial.peaks(search, workload, trial.batch(workload))
+        ours = trial.peaks(search, workload, trial.batch(workload), threads=1)
         yield trial.row(ours, trial.peer(search, workload, baselines.PACKAGES[search.function]), "1 thread")
 
 
@@ -283,6 +284,7 @@ _SINGLE_ROWS: dict[str, _Case] = {
 _CPU_CASES: dict[str, _Case] = {
     f"cpu-{name}": functools.partial(_one_thread, name, ("survey", "tess")) for name in _FAMILIES
 }
+CASES = Cases("period", _Trial, _GPU_CASES | _SINGLE_ROWS, _CPU_CASES, list(_GPU_CASES))
 
 
 def run(
@@ -343,5 +345,4 @@ def run(
     ...     print(row.operation, row.error < 1e-4)
     LS, survey, 4 curves, host data True
     """
-    cases = Cases("period", _Trial, _GPU_CASES | _SINGLE_ROWS, _CPU_CASES, list(_GPU_CASES))
-    return cases.run(shapes, device, memory, repeats, baseline)
+    return CASES.run(shapes, device, memory, repeats, baseline)
