@@ -74,7 +74,7 @@ if(HEADRACE_SANITIZE)
                  APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
   endif()
 endif()
-target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy ${HEADRACE_FMT} nlohmann_json::nlohmann_json
+target_link_libraries(headrace PRIVATE headrace_blas hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
                                        Eigen3::Eigen ${HEADRACE_SLEEF} ${HEADRACE_AMD} ${HEADRACE_METIS}
                                        OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_include_directories(headrace SYSTEM PRIVATE ${HEADRACE_LBFGS} ${HEADRACE_NANOFLANN} ${HEADRACE_AMD_INCLUDE})

@@ -65,7 +65,7 @@ embed_headers(moments_headers.inc include/headrace/moments_cell.h include/headra
 if("90a" IN_LIST HEADRACE_CUDA_ARCHITECTURES)
   target_compile_definitions(headrace_cuda PRIVATE HEADRACE_HOPPER)
 endif()
-target_link_libraries(headrace_cuda PRIVATE headrace ${HEADRACE_FMT} ${HEADRACE_CUBLAS} ${CMAKE_DL_LIBS})
+target_link_libraries(headrace_cuda PRIVATE headrace fmt::fmt ${HEADRACE_CUBLAS} ${CMAKE_DL_LIBS})
 target_link_options(headrace_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 # cuBLAS comes from the [cuda13] extra if that is installed, and otherwise from the toolkit or the system.
 set_target_properties(headrace_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static

@@ -20,9 +20,6 @@ if(NOT (hwy_FOUND AND fmt_FOUND AND nlohmann_json_FOUND AND HEADRACE_SLEEF AND H
                       "libsuitesparse-dev libmetis-dev")
 endif()
 
-# Instrumenting fmt in every file would double a sanitizer build's time.
-set(HEADRACE_FMT $<IF:$<BOOL:${HEADRACE_SANITIZE}>,fmt::fmt,fmt::fmt-header-only>)
-
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
 endif()

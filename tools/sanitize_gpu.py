@@ -39,7 +39,9 @@ class Run:
         own = [sys.executable, __file__, "--here", self.part]
         if self.tool == "record":
             return [*own, "--record"]
-        return ["compute-sanitizer", "--tool", self.tool, "--error-exitcode", "9", *PARTS[self.part].options, *own]
+        part = PARTS[self.part]
+        watched = ["--kernel-name", f"kns={part.raced}"] if part.raced and self.tool == "racecheck" else []
+        return ["compute-sanitizer", "--tool", self.tool, "--error-exitcode", "9", *part.options, *watched, *own]
 
 
 def run_here(part: str, record: bool) -> bool:

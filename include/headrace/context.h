@@ -14,6 +14,8 @@ namespace hr {
 std::vector<Device> default_devices();
 
 struct Context {
+  using Allocate = std::function<Array(const Shape&, DType, Device)>;
+
   /// Several share the work, and one may be listed more than once.
   /// With none, GPU arrays stay where they are, and host arrays move to a GPU only when that pays.
   std::vector<Device> devices = default_devices();
@@ -29,11 +31,13 @@ struct Context {
   bool wait = false;
   /// Called on the calling thread as work proceeds. Exceptions pass through.
   std::function<void(std::string_view stage, Index done, Index total)> progress;
-  /// Polled on the calling thread; true ends the call with `Cancelled`.
-  std::function<bool()> cancelled;
-  /// Makes each result, in C order. Default: `Array::empty`. It also makes the working memory while `stream` is being
-  /// captured in a CUDA graph.
-  std::function<Array(const Shape&, DType, Device)> allocate;
+  /// Polled on the calling thread; true ends the call with `Canceled`.
+  std::function<bool()> canceled;
+  /// Makes each result, in C order. Default: `Array::empty`.
+  Allocate allocate;
+  /// Makes the working memory while `stream` is being captured in a CUDA graph; it must live as long as the graph.
+  /// Default: the graph allocates its own.
+  Allocate allocate_captured;
 };
 
 /// Makes `calls` in turn, each with a context of its own, whose streams on `device` run beside each other. Calls that

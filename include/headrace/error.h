@@ -41,8 +41,8 @@ struct DeviceError : Error {
   using Error::Error;
 };
 
-/// `Context::cancelled` returned true. The library stays usable.
-struct Cancelled : Error {
+/// `Context::canceled` returned true. The library stays usable.
+struct Canceled : Error {
   using Error::Error;
 };
 

@@ -89,6 +89,7 @@ struct Shortcut {
   nb::object exported;                             ///< An array as the core takes it, or None if it must be converted.
   nb::object stream;                               ///< The caller's, at present.
   Objects makers;                                  ///< Of the results.
+  nb::object address;                              ///< Of a result on a GPU; None on the host.
 
   std::optional<Objects> operator()(nb::handle given, std::optional<int> threads) const {
     Objects leaves;
@@ -116,13 +117,18 @@ struct Shortcut {
       }
     }
     Objects results;
-    std::vector<ArrayView> outputs;
-    for (const nb::object& make : makers) outputs.push_back(view_of(results.emplace_back(make())).value());
+    std::vector<void*> outputs;
+    for (const nb::object& make : makers) {
+      const nb::object& result = results.emplace_back(make());
+      outputs.push_back(address_of(address.is_none() ? result : address(result)));
+    }
 
     // NOLINTNEXTLINE(performance-no-int-to-ptr): how Python holds a stream
     Context context{.devices = {}, .threads = threads, .stream = reinterpret_cast<void*>(nb::cast<Index>(stream()))};
     std::size_t next = 0;
-    context.allocate = [&](const Shape&, DType, Device) { return Array(outputs.at(next++), nullptr); };
+    context.allocate = [&](const Shape& shape, DType dtype, Device device) {
+      return Array(ArrayView(outputs.at(next++), dtype, shape, device), nullptr);
+    };
     {
       const GilRelease release;
       plan(u, args, context);
@@ -152,7 +158,8 @@ void bind_shortcut(nb::module_& module) {
   static const std::array<PyType_Slot, 2> kSlots{{{Py_tp_traverse, reinterpret_cast<void*>(&traverse)}, {}}};
   nb::class_<Shortcut>(module, "Shortcut", nb::type_slots(kSlots.data()))
       .def(nb::init<Plan, Likeness, std::size_t, std::vector<std::optional<std::size_t>>, nb::object, nb::object,
-                    Objects>())
+                    Objects, nb::object>(),
+           "plan"_a, "likeness"_a, "unknowns"_a, "inputs"_a, "exported"_a, "stream"_a, "makers"_a, "address"_a.none())
       .def("__call__", &Shortcut::operator(), "given"_a, "threads"_a.none());
 }
 

@@ -49,6 +49,10 @@ inline std::vector<ArrayView> views(const std::vector<AnyArray>& arrays) {
 /// A view that keeps the Python array alive.
 Array share(const AnyArray& array);
 
+/// Of a writable NumPy array in C order, or an integer that is an address. A new result needs no more than that, and
+/// DLPack would take longer than allocating it did.
+void* address_of(nb::handle memory);
+
 /// A dense array, or CSR's data, indices, indptr and number of columns.
 template <class Part>
 using MatrixOf = std::variant<Part, std::tuple<Part, Part, Part, Index>>;
@@ -78,6 +82,7 @@ void define_ad(nb::module_& module, const std::string& name, const Arguments&...
 }
 
 void bind_runtime(nb::module_& module);
+void bind_context(nb::module_& module);
 void bind_communicator(nb::module_& module);
 void bind_linalg(nb::module_& module);
 void bind_eigh(nb::module_& module);

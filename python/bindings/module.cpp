@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   module.attr("version") = HEADRACE_VERSION;
   hr::python::bind_runtime(module);
+  hr::python::bind_context(module);
   hr::python::bind_communicator(module);
   hr::python::bind_linalg(module);
   hr::python::bind_eigh(module);

@@ -1,6 +1,5 @@
 #include <nanobind/stl/complex.h>
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -16,8 +15,6 @@ namespace hr::python {
 namespace {
 
 using namespace nb::literals;
-using Allocate = std::function<AnyArray(const std::vector<Index>& shape, std::string_view dtype, bool on_gpu)>;
-using Progress = std::function<void(std::string_view, Index, Index)>;
 
 DType dtype_from(nb::dlpack::dtype dtype) {
   if (dtype == nb::dtype<float>()) return DType::float32;
@@ -36,29 +33,6 @@ Device device_from(const AnyArray& array) {
   if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value)
     return Device::cuda(array.device_id());
   throw InputError("an array is neither on the host nor on a CUDA device; move it.");
-}
-
-Context make_context(const std::optional<std::vector<std::string>>& devices, std::optional<Index> memory,
-                     std::optional<int> threads, int streams, std::uintptr_t stream, bool wait,
-                     std::optional<Progress> progress, Allocate allocate) {
-  Context context{.devices = devices ? std::vector<Device>() : default_devices()};
-  for (const std::string& name : devices.value_or(std::vector<std::string>())) {
-    context.devices.push_back(Device::parse(name));
-  }
-  context.memory = memory;
-  context.threads = threads;
-  context.streams = streams;
-  context.stream = reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr): how Python holds a stream
-  context.wait = wait;
-  context.progress = std::move(progress).value_or(nullptr);
-  context.cancelled = [] {
-    hear_interpreter();
-    return false;
-  };
-  context.allocate = [allocate = std::move(allocate)](const Shape& shape, DType dtype, Device device) {
-    return share(allocate({shape.begin(), shape.end()}, name_of(dtype), device.is_gpu()));
-  };
-  return context;
 }
 
 template <class Framework>
@@ -152,17 +126,6 @@ void bind_runtime(nb::module_& module) {
   nb::register_exception_translator(translate);
   watch_interpreter();
   bind_info(module);
-  nb::class_<Context>(module, "Context")
-      .def(nb::new_(&make_context), "devices"_a.none(), "memory"_a.none(), "threads"_a.none(), "streams"_a, "stream"_a,
-           "wait"_a, "progress"_a.none(), "allocate"_a);
-  module.def(
-      "concurrently",
-      [](const AnyArray& beside, const std::vector<std::function<void(const Context&)>>& calls,
-         const Context& context) { concurrently(device_from(beside), calls, context); },
-      "beside"_a, "calls"_a, "context"_a, WithoutGil());
-  module.def("parse_bytes", &parse_bytes, "text"_a);
-  module.def("device_name", [](std::string_view text) { return Device::parse(text).name(); }, "text"_a);
-
   nb::class_<MemoryUsage>(module, "MemoryUsage")
       .def(nb::init<>())
       .def("peak", &MemoryUsage::peak)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 
 AnyArray: TypeAlias = Any
 """An array of any of the four libraries, or whatever NumPy can convert."""
+Allocator: TypeAlias = Callable[[Any, str], Any]
+"""Takes a shape and the name of a type."""
 
 _TYPES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
 _DLPACK_CUDA = (2, 13)  # Device memory, and managed memory.
@@ -145,19 +148,21 @@ def _host_floats(name: str, value: AnyArray, complex_too: bool = False) -> NDArr
 
 def is_regular(array: NDArray[Any]) -> bool:
     """Whether the core can address the elements where they lie."""
-    return array.flags.aligned and array.dtype.isnative and not any(step % array.itemsize for step in array.strides)
+    flags = array.flags
+    has_whole_steps = flags.c_contiguous or not any(step % array.itemsize for step in array.strides)
+    return has_whole_steps and flags.aligned and array.dtype.isnative
 
 
 def is_ready(value: AnyArray) -> bool:
     """A quick test for the usual arrays of floats, which the core takes as they are."""
+    if type(value) is np.ndarray:
+        return value.dtype.char in "fd" and is_regular(value)
     library = _LIBRARIES.get(type(value))
     if library == "torch":
         torch = sys.modules["torch"]
         is_plain = value.is_cuda and value.layout is torch.strided and not (value.requires_grad or value.is_neg())
         return bool(is_plain and (value.dtype is torch.float64 or value.dtype is torch.float32))
-    if library == "cupy":
-        return value.dtype.char in "fd"
-    return type(value) is np.ndarray and value.dtype.char in "fd" and is_regular(value)
+    return library == "cupy" and value.dtype.char in "fd"
 
 
 def floats(name: str, value: AnyArray, *, complex_too: bool = False) -> AnyArray:
@@ -215,7 +220,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def empty_like(like: AnyArray, shape: list[int], dtype: str) -> AnyArray:
+def empty_like(like: AnyArray, shape: Sequence[int], dtype: str) -> AnyArray:
     """From the library of the GPU array `like`, on its device."""
     library = library_of(like)
     module = sys.modules[library]
@@ -229,6 +234,21 @@ def empty_like(like: AnyArray, shape: list[int], dtype: str) -> AnyArray:
             return module.empty(shape, dtype)
     # JAX has no writable arrays; a fresh buffer that nothing has read yet is as good.
     return module.numpy.zeros(shape, dtype, device=like.device).block_until_ready()
+
+
+def gpu_allocator(like: AnyArray, stream: int, owner: AnyArray) -> Allocator:
+    """Gives `empty_like` arrays, each with what the core takes for it. `stream` and `owner` are as for `export`."""
+
+    def by_address(shape: Sequence[int], dtype: str) -> tuple[AnyArray, int]:
+        array = like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
+        return array, array.data_ptr()
+
+    def by_dlpack(shape: Sequence[int], dtype: str) -> tuple[AnyArray, AnyArray]:
+        array = empty_like(like, shape, dtype)
+        return array, export(array, stream, owner)
+
+    is_plain_tensor = like is owner and type(like) is getattr(sys.modules.get("torch"), "Tensor", None)
+    return by_address if is_plain_tensor else by_dlpack
 
 
 def fills_new_arrays(like: AnyArray) -> bool:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from headrace import _arrays, _config, _core, _sparse
 from headrace._arrays import AnyArray
+
+_ON_HOST = frozenset({np.ndarray, type(None)})
 
 
 def _export(value: AnyArray, stream: int, owner: AnyArray) -> AnyArray:
@@ -18,11 +17,13 @@ def _export(value: AnyArray, stream: int, owner: AnyArray) -> AnyArray:
 
 
 class Call:
-    """Holds the context, the arguments as the core takes them, and the result once the core has asked for one.
+    """Holds the context, the arguments as the core takes them, and the results once the core has asked for them.
 
-    `original` is the caller's leading array, whose type and device the result takes. `arguments` are converted.
-    `empty` makes results on the host. While a CUDA graph is captured, working memory follows them in `raw_results`.
+    `original` is the caller's leading array, whose type and device the results take. `arguments` are converted.
+    `empty` makes results on the host.
     """
+
+    __slots__ = ("_original", "arguments", "context", "raw_results")
 
     def __init__(
         self,
@@ -30,36 +31,28 @@ class Call:
         arguments: list[AnyArray],
         device: _config.DeviceLike,
         memory: _config.MemoryLike,
-        empty: Callable[[Any, str], AnyArray] = np.empty,
+        empty: _arrays.Allocator = np.empty,
     ) -> None:
+        self._original = original if type(original) is np.ndarray else _sparse.dense_stand_in(original)
+        self.arguments = arguments
+        self.raw_results: list[AnyArray] = []
+        stream, wait, on_gpu = (0, False, None) if _ON_HOST.issuperset(map(type, arguments)) else self._lend()
         settings = _config.current().with_call(device, memory)
-        original = _sparse.dense_stand_in(original)
-        leading = (array.data if isinstance(array, _sparse.Csr) else array for array in arguments)
-        on_gpu = list(filter(_arrays.on_gpu, leading))
-        first_on_gpu = on_gpu[0] if on_gpu else None
-        stream = 0 if first_on_gpu is None else _arrays.current_stream(first_on_gpu)
+        self.context = _core.make_context(*settings, stream, wait, empty, on_gpu, self.raw_results)
+
+    def _lend(self) -> tuple[int, bool, _arrays.Allocator | None]:
+        """Exports the arguments. Returns the stream, whether to wait for it, and what makes results on its GPU."""
+        owner, libraries = None, set()
+        for array in self.arguments:
+            array = array.data if isinstance(array, _sparse.Csr) else array
+            if _arrays.on_gpu(array):
+                owner = array if owner is None else owner
+                libraries.add(_arrays.library_of(array))
+        stream = 0 if owner is None else _arrays.current_stream(owner)
+        self.arguments = [_export(array, stream, owner) for array in self.arguments]
         # JAX's streams are out of reach, and a second library would reuse its memory without regard to this stream.
-        libraries = set(map(_arrays.library_of, on_gpu))
         wait = "jax" in libraries or len(libraries) > 1
-        results: list[AnyArray] = []  # The allocator must not refer to `self`: the core would hide the cycle.
-
-        def allocate(shape: Any, dtype: str, is_on_gpu: bool) -> AnyArray:
-            results.append(_arrays.empty_like(original, shape, dtype) if is_on_gpu else empty(shape, dtype))
-            return _arrays.export(results[-1], stream, first_on_gpu)
-
-        self._original = original
-        self.raw_results = results
-        self.arguments = [_export(array, stream, first_on_gpu) for array in arguments]
-        self.context = _core.Context(
-            settings.devices,
-            settings.memory,
-            settings.threads,
-            settings.streams,
-            stream,
-            wait,
-            settings.progress,
-            allocate,
-        )
+        return stream, wait, None if owner is None else _arrays.gpu_allocator(self._original, stream, owner)
 
     @property
     def raw_result(self) -> AnyArray:
@@ -70,4 +63,5 @@ class Call:
         return self.for_caller(self.raw_result)
 
     def for_caller(self, result: AnyArray) -> AnyArray:
-        return _arrays.like(self._original, result) if isinstance(result, np.ndarray) else result
+        is_as_given = type(result) is type(self._original) or not isinstance(result, np.ndarray)
+        return result if is_as_given else _arrays.like(self._original, result)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import dataclasses
 import functools
 import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from headrace import _core, _values
 
@@ -21,8 +20,9 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 _LARGEST_COUNT = 2**30
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
+    """In the order in which `_core.make_context` takes them."""
+
     devices: tuple[str, ...] | None = None
     """Empty for "auto"; None leaves the choice to HEADRACE_DEVICE."""
     memory: int | None = None
@@ -39,7 +39,7 @@ class Settings:
         return Settings(devices, budget, self.threads, self.streams, self.progress)
 
 
-_current = contextvars.ContextVar("headrace.config", default=Settings())  # noqa: B039 (frozen)
+_current = contextvars.ContextVar("headrace.config", default=Settings())  # noqa: B039 (immutable)
 
 
 def current() -> Settings:
@@ -108,15 +108,13 @@ def config(
     """
     settings = current().with_call(device, memory)
     if threads is not None:
-        settings = dataclasses.replace(settings, threads=_count("threads", threads))
+        settings = settings._replace(threads=_count("threads", threads))
     if streams is not None:
-        settings = dataclasses.replace(settings, streams=_count("streams", streams))
+        settings = settings._replace(streams=_count("streams", streams))
     if callable(progress):
-        settings = dataclasses.replace(settings, progress=progress)
+        settings = settings._replace(progress=progress)
     elif progress is not None:
-        settings = dataclasses.replace(
-            settings, progress=_print_progress if _values.flag("progress", progress) else None
-        )
+        settings = settings._replace(progress=_print_progress if _values.flag("progress", progress) else None)
     token = _current.set(settings)
     try:
         yield

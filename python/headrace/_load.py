@@ -6,13 +6,6 @@ import os
 from typing import Any
 
 from headrace import _core
-from headrace.kernel import KernelLogistic, KernelRidge, KernelRidgeClassifier
-from headrace.operators import KernelOperator
-
-_KINDS: dict[str, Any] = {
-    KernelOperator._core_type.kind: KernelOperator,
-    **{estimator._core_type.kind: estimator for estimator in (KernelRidge, KernelRidgeClassifier, KernelLogistic)},
-}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -32,7 +25,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     hr.load(pathlib.Path(folder, "model.hr")).predict([[1.0]]).round(2)
     array([5.])
     """
+    from headrace.kernel import KernelLogistic, KernelRidge, KernelRidgeClassifier
+    from headrace.operators import KernelOperator
+
     file = _core.ModelFile.load(path)
-    if file.kind not in _KINDS:
-        raise ValueError(f"load: {path} holds a {file.kind[:60]!r}, which this headrace does not know; upgrade it.")
-    return _KINDS[file.kind]._from_file(file)
+    for estimator in KernelRidge, KernelRidgeClassifier, KernelLogistic, KernelOperator:
+        if estimator._core_type.kind == file.kind:
+            return estimator._from_file(file)
+    raise ValueError(f"load: {path} holds a {file.kind[:60]!r}, which this headrace does not know; upgrade it.")

@@ -88,3 +88,10 @@ def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> N
     size = math.prod(int(extent) for extent in extents) * element.itemsize
     words: NDArray[np.int64] = _core.pinned_words(min(-(-size // 8), 2**62))
     return words.view(np.uint8)[:size].view(element).reshape(extents)
+
+
+def recycled(shape: Sequence[int], dtype: str) -> NDArray[Any]:
+    """As `np.empty`, in memory that a freed result has left: touching fresh pages takes a third of a quick call."""
+    if not 2**13 <= (count := math.prod(shape)) < 2**28:
+        return np.empty(shape, dtype)
+    return _core.recycled_bytes(count * np.dtype(dtype).itemsize).view(dtype).reshape(shape)

@@ -19,7 +19,7 @@ Tensor Offset::spread(const Frame& grid) const {
 
 Offset Offset::plus(const Offset& other, const Frame& grid) const {
   if (field || other.field) return {{}, spread(grid) + other.spread(grid)};
-  Offset sum = *this;
+  Offset sum{steps};
   std::ranges::transform(steps, other.steps, sum.steps.begin(), std::plus());
   return sum;
 }

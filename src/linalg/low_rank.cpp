@@ -69,7 +69,7 @@ class RangeFinder {
                           .memory = is_small ? std::nullopt : std::optional(device_.available()),
                           .threads = 1,
                           .stream = call_.context().stream,
-                          .cancelled = call_.context().cancelled};
+                          .canceled = call_.context().canceled};
     return eigh(on_host, {.sort = Sort::descending}, context);
   }
 

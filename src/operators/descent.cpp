@@ -52,7 +52,7 @@ class Descent {
   void run_lbfgs() {
     struct Spent : std::exception {};
     const auto function = [&](std::span<const double> point, std::span<double> gradient) {
-      if (left_ == 0) throw Spent();
+      if (left_ == 0 || promises_little(point)) throw Spent();
       const std::optional<double> value = evaluate(point, gradient);
       if (!value && !best_) throw Spent();
       return value.value_or(HUGE_VAL);
@@ -64,6 +64,20 @@ class Descent {
   }
 
  private:
+  /// Whether a step from the best point is short, and gains under 0.05% by the slopes there. Figures are logarithms.
+  bool promises_little(std::span<const double> point) const {
+    constexpr double kShort = 0.75;  // The first step has a length of one.
+    constexpr double kLittle = 5e-4;
+    double square = 0;
+    double gain = 0;
+    for (std::size_t k = 0; k < best_gradient_.size(); ++k) {
+      const double step = point[k] - best_point_[k];
+      square += step * step;
+      gain += std::abs(step * best_gradient_[k]);
+    }
+    return best_ && square < kShort * kShort && gain < kLittle;
+  }
+
   void clip(Vector& point) const {
     for (std::size_t k = 0; k < point.size(); ++k) point[k] = std::clamp(point[k], lower_[k], upper_[k]);
   }
@@ -79,6 +93,7 @@ class Descent {
       lowest_ = score->value;
       best_ = parameters;
       best_point_.assign(point.begin(), point.end());
+      best_gradient_.assign(gradient.begin(), gradient.end());
     }
     return score->value;
   }
@@ -88,6 +103,7 @@ class Descent {
   Vector lower_;
   Vector upper_;
   Vector best_point_;
+  Vector best_gradient_;
   int left_;
   double lowest_ = HUGE_VAL;
   std::optional<Parameters> best_;

@@ -77,12 +77,11 @@ double Truth::relative_difference(Bench& bench, const ArrayView& found) const {
 }
 
 System Training::system(Bench& bench, const Parameters& parameters) const {
-  constexpr Index kColumns = 256;
   return {bench,
           inputs,
           parameters,
           terms_of(inputs, options, parameters.mean),
-          plan_for(bench, inputs, parameters, {.columns = kColumns}),
+          plan_for(bench, inputs, parameters, {.columns = kQueryColumns, .splits = true}),
           bench.working};
 }
 

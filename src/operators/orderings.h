@@ -5,6 +5,9 @@
 
 namespace hr::operators {
 
+/// The right-hand sides to plan for where queries, and not the outputs, are solved for.
+constexpr Index kQueryColumns = 256;
+
 struct Rule {
   Ordering ordering = Ordering::automatic;
   /// Whether AMD and METIS, which break ties by position, get the runs as the user gave them, and not sorted.
@@ -13,11 +16,13 @@ struct Rule {
   Index columns = 0;
   /// The bytes that must fit the budget together with the factor.
   Index beside = 0;
+  /// Whether a GPU may eliminate a band in the sorted order from several places at once.
+  bool splits = false;
 };
 
 struct Plan {
   Ordering ordering = Ordering::sorted;  ///< One of the first four.
-  std::vector<int> order;                ///< Of the sorted runs. Empty for theirs.
+  std::vector<int> order;                ///< Of the sorted runs. Empty if they stay as they are.
   linalg::TilePattern pattern;
 };
 

@@ -1,7 +1,9 @@
 #include "operators/search.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <utility>
 
 #include "operators/descent.h"
 
@@ -10,6 +12,7 @@ namespace {
 
 constexpr double kFirstNugget = 1e-6 + kLeastNugget;
 constexpr double kFirstDensity = 0.25;
+constexpr double kAboutAsGood = 1.01;
 
 Freedom freedom_of(const OperatorOptions& options, const Inputs& inputs, KernelKind kernel) {
   const Freedom all = Freedom::of(inputs, kernel);
@@ -85,14 +88,32 @@ class Searcher {
   /// A grid, and then a descent from its best, with the radius down to a share of the widest.
   void refine(const Parameters& shape, const std::vector<double>& radii, double range) {
     const std::size_t first = selection_.candidates.size();
-    for (const double radius : radii) {
-      for (const double nugget : nuggets({1e-11, 1e-8, 1e-5, 1e-2})) score(with(shape, radius, nugget), false);
-    }
-    const std::optional<Candidate> from = best_since(first);
+    score_grid(shape, radii);
+    const std::optional<Candidate> from = sparsest_since(first);
     if (!from || !(free_.radius || free_.nugget)) return;
     descend(*from, {free_.radius, free_.nugget}, {std::min(radii.back() / range, radii.front()), radii.back()}, {},
             Method::lbfgs, kEvaluations,
             [&](const Parameters& parameters) { return logarithm_of(score(parameters, true)); });
+  }
+
+  /// From the narrowest support up. Once a wider one gains little, the nuggets that are far behind will not catch up,
+  /// and the dear factorisations that remain are spared them.
+  void score_grid(const Parameters& shape, const std::vector<double>& radii) {
+    constexpr double kLittleGain = 0.75;
+    constexpr double kFarBehind = 2;
+    std::vector<double> left = nuggets({1e-11, 1e-8, 1e-5, 1e-2});
+    double before = HUGE_VAL;
+    for (const double radius : radii) {
+      std::map<double, double> errors;
+      double least = HUGE_VAL;
+      for (const double nugget : left) {
+        const std::optional<Score> found = score(with(shape, radius, nugget), false);
+        if (found) least = std::min(least, errors[nugget] = found->value);
+      }
+      if (least > kLittleGain * std::exchange(before, least)) {
+        std::erase_if(left, [&](double nugget) { return errors[nugget] > kFarBehind * least; });
+      }
+    }
   }
 
   /// The shape of least J for each penalty on the density.
@@ -174,6 +195,16 @@ class Searcher {
     return recent.empty() ? std::nullopt : std::optional(std::ranges::min(recent, {}, &Candidate::validation_error));
   }
 
+  /// Of those that are about as good as the best. A descent is cheapest from there.
+  std::optional<Candidate> sparsest_since(std::size_t first) const {
+    const std::optional<Candidate> best = best_since(first);
+    if (!best) return best;
+    return std::ranges::min(std::span(selection_.candidates).subspan(first), {}, [&](const Candidate& own) {
+      return std::tuple(own.validation_error > kAboutAsGood * best->validation_error, own.density,
+                        own.validation_error);
+    });
+  }
+
   static Parameters with(Parameters parameters, double radius, double nugget) {
     parameters.radius = radius;
     parameters.nugget = nugget;
@@ -224,7 +255,7 @@ Candidate winner_of(const Call& call, const OperatorOptions& options, const std:
   const bool compresses = options.policy == Policy::compression;
   const auto will_do = [&](double error) {
     return compresses ? error < (1 - 1e-6) * *options.target_error
-                      : error <= (options.search == Search::fast ? 1.01 : 1) * least;
+                      : error <= (options.search == Search::fast ? kAboutAsGood : 1) * least;
   };
   if (!will_do(least)) {
     call.fail<NumericalError>(

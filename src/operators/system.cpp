@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "linalg/cpu/blas.h"
 #include "linalg/cpu/serial.h"
 #include "linalg/sparse/ordering.h"
 #include "runtime/random.h"
@@ -66,7 +65,6 @@ Array orthogonalize(Bench& bench, const ArrayView& columns) {
   const Array q = Array::empty({columns.cols(), columns.rows()}, DType::float64);
   Array r = Array::empty({columns.cols(), columns.cols()}, DType::float64);
   bench.device.copy(columns.transposed(), q);
-  linalg::keep_blas_serial();
   linalg::orthogonalize_serially(q.transposed(), r);
   bench.device.copy(q, columns.transposed());
   return r;

@@ -183,11 +183,11 @@ void Call::poll() {
   // Python answers under its interpreter lock, which another thread may hold for milliseconds.
   constexpr std::chrono::milliseconds kInterval(50);
   if (team_ != nullptr && team_->is_stopping()) throw Team::Stopped();
-  if (!context_.cancelled) return;
+  if (!context_.canceled) return;
   const auto now = std::chrono::steady_clock::now();
   if (now - last_poll_ < kInterval) return;
   last_poll_ = now;
-  if (context_.cancelled()) fail<Cancelled>("cancelled.");
+  if (context_.canceled()) fail<Canceled>("canceled.");
 }
 
 void Call::report(std::string_view stage, Index done, Index total) {

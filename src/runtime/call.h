@@ -70,7 +70,7 @@ class Call {
     if (saw_not_finite()) throw NotFinite();
   }
 
-  /// Throws `Cancelled` if the caller wishes, and stops a worker whose team has failed.
+  /// Throws `Canceled` if the caller wishes, and stops a worker whose team has failed.
   void poll();
   void report(std::string_view stage, Index done, Index total);
 

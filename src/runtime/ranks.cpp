@@ -29,7 +29,7 @@ void in_pieces(std::span<T> all, const Use& use) {
 }
 
 /// The first letter of a failure's text, which says its type.
-enum Kind : char { kInput = 'i', kMemory = 'm', kNumerical = 'n', kDevice = 'd', kCancelled = 'c', kOther = 'o' };
+enum Kind : char { kInput = 'i', kMemory = 'm', kNumerical = 'n', kDevice = 'd', kCanceled = 'c', kOther = 'o' };
 
 std::string described(const std::exception_ptr& failure) {
   const auto with = [](Kind kind, const char* text) { return static_cast<char>(kind) + std::string(text); };
@@ -45,8 +45,8 @@ std::string described(const std::exception_ptr& failure) {
     return with(kNumerical, error.what());
   } catch (const DeviceError& error) {
     return with(kDevice, error.what());
-  } catch (const Cancelled& error) {
-    return with(kCancelled, error.what());
+  } catch (const Canceled& error) {
+    return with(kCanceled, error.what());
   } catch (const std::exception& error) {
     return with(kOther, error.what());
   } catch (...) {
@@ -65,8 +65,8 @@ std::string described(const std::exception_ptr& failure) {
       throw NumericalError(message);
     case kDevice:
       throw DeviceError(message);
-    case kCancelled:
-      throw Cancelled(message);
+    case kCanceled:
+      throw Canceled(message);
     default:
       throw Error(message);
   }

@@ -15,7 +15,7 @@ namespace hr {
 namespace {
 
 constexpr Index kLeastRecycled = Index{64} << 10;
-constexpr Index kMostIdle = Index{1} << 30;
+constexpr Index kMostIdle = Index{2} << 30;
 constexpr std::size_t kMostBlocks = 256;
 
 struct Block {

@@ -4,7 +4,7 @@ add_executable(headrace_tests ad_test.cpp eigh_test.cpp kernel_test.cpp linalg_t
                               operators_test.cpp period_test.cpp pipeline_test.cpp runtime_test.cpp)
 target_include_directories(headrace_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(headrace_tests PRIVATE ${HEADRACE_WARNINGS})
-target_link_libraries(headrace_tests PRIVATE headrace ${HEADRACE_FMT} GTest::gtest_main)
+target_link_libraries(headrace_tests PRIVATE headrace fmt::fmt GTest::gtest_main)
 add_test(NAME library COMMAND headrace_tests)
 
 add_executable(fit_surface ${PROJECT_SOURCE_DIR}/examples/kernel/fit_surface.cpp)

@@ -131,11 +131,11 @@ TEST_P(Derivatives, FailuresHaveTheirTypes) {
   EXPECT_THROW(unknowns({1, 2}) + unknowns({1, 2, 3}), InputError);
 
   Context impatient = context();
-  impatient.cancelled = [] { return true; };
+  impatient.canceled = [] { return true; };
   const Function endless = [](const Dual& x) { return exp(x); };
   EXPECT_THROW(
       newton(endless, view(start), {.atol = 0, .xtol = 0, .max_iter = Index{1} << 40, .shift = 1e-3}, impatient),
-      Cancelled);
+      Canceled);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Derivatives, test::each_device());

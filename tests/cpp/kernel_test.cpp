@@ -77,14 +77,14 @@ TEST_P(Kernels, AClassifierKeepsItsLabelsThroughAFile) {
   }
 }
 
-TEST_P(Kernels, ACancelledFitLeavesTheLastModel) {
+TEST_P(Kernels, ACanceledFitLeavesTheLastModel) {
   const Array x = normal(500, 3, DType::float64, 3);
   KernelRidge model({.centers = 50, .tol = 0, .max_iter = 3, .random_state = 0});
   model.fit(x, x, {}, context());
   Context cancelling = context();
-  cancelling.cancelled = [] { return true; };
+  cancelling.canceled = [] { return true; };
   model.options.max_iter = 1'000'000'000;
-  EXPECT_THROW(model.fit(x, x, {}, cancelling), Cancelled);
+  EXPECT_THROW(model.fit(x, x, {}, cancelling), Canceled);
   EXPECT_EQ(model.model().n_iter, 3);
 }
 

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "devices.h"
 #include "linalg/cholesky.h"
+#include "linalg/sparse/split_band.h"
 #include "linalg/tiles.h"
 
 namespace hr::test {
@@ -103,6 +105,50 @@ TEST_P(Factor, ThreeWorkersStreamATriangleAndItsSquare) {
   }
   Grid(a).set(500, 500, 0);
   EXPECT_THROW(linalg::cholesky(a, {}, shared), NumericalError);
+}
+
+linalg::TilePattern band_of(int side, int reach) {
+  std::vector<int> first(side);
+  for (int row = 0; row < side; ++row) first[row] = std::max(0, row - reach);
+  return linalg::TilePattern::envelope(first);
+}
+
+/// The most diagonal tiles that wait for each other.
+int chain_of(const linalg::TileIndex& index) {
+  std::vector<int> steps(index.side);
+  for (int tile = 0; tile < index.count; ++tile) {
+    int& own = steps[index.rows[tile]];
+    own = index.rows[tile] == index.columns[tile] ? own + 1 : std::max(own, steps[index.columns[tile]]);
+  }
+  return std::ranges::max(steps);
+}
+
+TEST(SplitBand, KeepsEveryTileAndThePaddingLast) {
+  for (const int side : {2, 3, 17, 157}) {
+    for (const int reach : {0, 1, 8, 200}) {
+      for (const int depth : {1, 2, 5}) {
+        const linalg::SplitBand split = linalg::split_band(band_of(side, reach), depth);
+        ASSERT_EQ(split.order.back(), side - 1);
+        Index kept = 0;
+        for (int i = 0; i < side; ++i) {
+          for (int j = 0; j <= i; ++j) {
+            if (std::abs(split.order[i] - split.order[j]) <= reach && split.pattern.index().find(i, j) >= 0) ++kept;
+          }
+        }
+        EXPECT_EQ(kept, band_of(side, reach).count()) << side << ' ' << reach << ' ' << depth;
+      }
+    }
+  }
+}
+
+TEST(SplitBand, ShortensTheChain) {
+  const linalg::TilePattern band = band_of(157, 4);
+  EXPECT_EQ(chain_of(band.index()), 157);
+  EXPECT_LE(chain_of(linalg::split_band(band, 1).pattern.index()), 82);
+  EXPECT_LE(linalg::split_band(band, 1).pattern.count(), band.count() + 82);
+  EXPECT_LE(chain_of(linalg::split_band(band, 3).pattern.index()), 32);
+  EXPECT_GT(linalg::quickest_split(band, 100), linalg::quickest_split(band, 100'000));
+  EXPECT_EQ(linalg::quickest_split(band_of(157, 200), 100), 0);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
-from gpu_cases.part import BOTH, PORTABLE, Cases, Part, joined, largest_within, watching
+from gpu_cases.part import BOTH, PORTABLE, Cases, Part, joined, largest_within
 
 # Each order is just past the start of one kernel's range.
 ORDERS = {
@@ -75,8 +75,8 @@ def values(dtype: str, n: int, **options: Any) -> Cases:
 part = partial(Part, agree=largest_within(1e-3))
 PARTS = {
     # Merges too long for shared memory.
-    "merges-float32": part(partial(values, "float32", 2049), options=watching("plan_mergesIfLb0")),
-    "merges-float64": part(partial(values, "float64", 1225), options=watching("plan_mergesIdLb0")),
+    "merges-float32": part(partial(values, "float32", 2049), raced="plan_mergesIfLb0"),
+    "merges-float64": part(partial(values, "float64", 1225), raced="plan_mergesIdLb0"),
     # A few columns are streamed, and the largest reduction on chip takes the rest.
     "largest-float32": part(partial(direct, float32=(518,))),
     "largest-float64": part(partial(direct, float64=(518,))),

@@ -39,6 +39,10 @@ def strided(m: Any, device: str | None) -> Any:
     return fetched(*out, status)
 
 
+def with_radii(m: Any, radii: Any) -> Any:
+    return fetched(hr.moments.evolve_rhs(hr.moments.LinearBubble(r0=placed(radii)), placed(m), method="chyqmom"))
+
+
 def gathered(a: Any) -> Any:
     return fetched(hr.linalg.eigvalsh(placed(np.stack([a, 2 * a])).swapaxes(0, 1)))
 
@@ -57,6 +61,8 @@ def cases() -> Cases:
         m = data.random_cells(3, 262).astype(dtype)
         for device in None, "cpu":
             yield f"strided cells in {dtype} with device={device}", partial(strided, m, device)
+        m = data.gaussian_cells(6, np.outer([1, 0], np.ones(67)), np.full((2, 67), 0.1)).astype(dtype)
+        yield f"a model's parameters in {dtype}", partial(with_radii, m, np.linspace(1, 2, 67, dtype=dtype))
         X = kernel.operands(dtype, 5, 1)[0]
         yield f"a symmetric matrix in {dtype}", partial(gram, X)
         yield f"sparse points in {dtype}", partial(gram, scipy.sparse.csr_array(X * (X > 0)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_cases.part import BOTH, Cases, Part, each_within, watching
+from gpu_cases.part import BOTH, Cases, Part, each_within
 from headrace import operators
 
 RUNS, QUERIES = 197, 19
@@ -92,8 +92,8 @@ def stencils() -> Cases:
 
 part = partial(Part, agree=each_within(1e-7, 1e-8))
 PARTS = {
-    "strips-128": part(partial(strips, 45_101), options=watching("sweep_strips")),
-    "strips-64": part(partial(strips, 5701), options=watching("sweep_strips")),
+    "strips-128": part(partial(strips, 45_101), raced="sweep_strips"),
+    "strips-64": part(partial(strips, 5701), raced="sweep_strips"),
     "stencils": part(stencils),
     "objectives": part(objectives),
     "high-ranks": part(high_ranks),

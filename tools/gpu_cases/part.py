@@ -23,6 +23,9 @@ class Part:
     settings: tuple[str, ...] = ("0",)
     # For compute-sanitizer.
     options: tuple[str, ...] = ()
+    # For a case that must be large to reach a kernel: racecheck, which is slow, watches only those whose mangled
+    # names contain this.
+    raced: str | None = None
 
     def run(self, device: str) -> bool:
         """Whether all cases are right. One that is not does not stop the others."""
@@ -48,11 +51,6 @@ def each_within(rtol: float, atol: float, *, equal_nan: bool = False) -> Callabl
 
 def largest_within(rtol: float) -> Callable[[Any, Any], bool]:
     return lambda found, expected: bool(np.abs(found - expected).max() <= rtol * np.abs(expected).max())
-
-
-def watching(piece: str) -> tuple[str, ...]:
-    """For a case that must be large to reach a kernel: checks only those whose mangled names contain `piece`."""
-    return "--kernel-name", f"kns={piece}"
 
 
 def joined(*arrays: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from collections.abc import Callable
 
@@ -19,12 +18,6 @@ _SINGLE = ("bool", "int8", "uint8", "int16", "uint16", "float16", "bfloat16", "f
 def stand_in(array: AnyArray) -> AnyArray:
     """A tiny array of the same library and device, by which results find their way back. None for NumPy."""
     return None if _arrays.library_of(array) == "numpy" else _arrays.like(array, np.zeros(1, np.float32))
-
-
-def recycled(shape: list[int], dtype: str) -> AnyArray:
-    """Touching fresh pages would take a third of a call."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    return _core.recycled_bytes(size).view(dtype).reshape(shape) if 0 < size < 2**30 else np.empty(shape, dtype)
 
 
 def results(like: AnyArray, make: Callable[[_core.Context], object]) -> list[AnyArray]:

@@ -12,6 +12,7 @@ from headrace import _arrays, _config, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike
+from headrace._memory import recycled
 from headrace.ad import _arguments, _plain, _traced
 from headrace.ad._dual import Dual, core_of
 from headrace.ad._functions import variables
@@ -177,7 +178,7 @@ class Plan:
             else:
                 places.append(place)
                 arrays.append(_arrays.floats("an argument", leaves[k]))
-        call = Call(like, arrays, None if version.core else self._device, None, _plain.recycled)
+        call = Call(like, arrays, None if version.core else self._device, None, recycled)
         for place, exported in zip(places, call.arguments[len(u) :], strict=True):
             inputs[place] = exported
         return call, inputs

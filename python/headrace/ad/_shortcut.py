@@ -5,11 +5,15 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter, methodcaller
 from typing import Any
 
 from headrace import _arrays, _core
 from headrace._arrays import AnyArray
+from headrace._memory import recycled
 from headrace.ad import _arguments, _plain
+
+_ADDRESSES = {"numpy": None, "torch": methodcaller("data_ptr"), "cupy": attrgetter("data.ptr")}
 
 
 def _from_numpy(array: AnyArray) -> AnyArray:
@@ -30,7 +34,7 @@ def _exporter(library: str) -> Callable[[AnyArray], AnyArray]:
 def _maker(result: AnyArray) -> Callable[[], AnyArray]:
     library, shape, dtype = _arrays.library_of(result), list(result.shape), _arrays.dtype_name(result)
     if library == "numpy":
-        return partial(_plain.recycled, shape, dtype)
+        return partial(recycled, shape, dtype)
     tiny = _arrays.empty_like(result, [0], dtype)
     return partial(tiny.new_empty, shape) if library == "torch" else partial(_arrays.empty_like, tiny, shape, dtype)
 
@@ -75,4 +79,5 @@ def shortcut(
         _exporter(library),
         partial(_arrays.current_stream, _plain.stand_in(u[0])),
         [_maker(result) for result in results],
+        _ADDRESSES[library],
     )

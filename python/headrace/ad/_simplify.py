@@ -7,6 +7,7 @@ from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
 from headrace._errors import named
+from headrace._memory import recycled
 from headrace.ad import _options, _plain
 
 
@@ -52,9 +53,7 @@ def simplify(
     """
     try:
         options = _options.simplify_options(atol, rtol, drop_zeros, width)
-        call = Call(
-            coef, [_arrays.floats("coef", coef), _plain.integers("index", index)], device, memory, _plain.recycled
-        )
+        call = Call(coef, [_arrays.floats("coef", coef), _plain.integers("index", index)], device, memory, recycled)
     except ValueError as error:
         raise named("ad.simplify", error) from None
     _core.ad_simplify(call.arguments[0], call.arguments[1], options, call.context)

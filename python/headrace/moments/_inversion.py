@@ -12,6 +12,7 @@ from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
 from headrace._errors import named
+from headrace._memory import recycled
 from headrace.moments._arguments import inversion_options, method_number
 from headrace.moments._results import Quadrature
 
@@ -85,7 +86,7 @@ def invert(
         arrays = [_arrays.floats("m", m), *([] if out is None else _writable(out, names))]
         number = method_number(method)
         options = inversion_options(nodes, variant, max_skewness, min_mass, adaptive, rmin, eabs, errors)
-        call = Call(m, arrays, device, memory)
+        call = Call(m, arrays, device, memory, recycled)
     except ValueError as error:
         raise named("moments.invert", error) from None
     counts_nodes = _core.invert(call.arguments[0], call.arguments[1:], number, factored, options, call.context)

@@ -7,7 +7,7 @@
 
 namespace hr {
 
-/// True once the call has been cancelled. A long task asks now and then, and returns early.
+/// True once the call has been canceled. A long task asks now and then, and returns early.
 using Stop = std::function<bool()>;
 
 /// Runs `task(part, i, stop)` for every i below `count`, on `parts` of the call's threads. Tasks must not throw.

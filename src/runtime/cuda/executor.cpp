@@ -85,9 +85,10 @@ bool CudaExecutor::is_hopper() const {
 }
 
 std::shared_ptr<void> CudaExecutor::acquire(Index bytes) {
-  if (!captured_ || !context_.allocate) return card_.pool.acquire(bytes, queue_.stream);
+  if (!captured_ || !context_.allocate_captured) return card_.pool.acquire(bytes, queue_.stream);
   // The caller's library knows how long its graph lives.
-  const auto block = std::make_shared<Array>(context_.allocate({ceil_div(bytes, 4)}, DType::float32, device()));
+  const auto block =
+      std::make_shared<Array>(context_.allocate_captured({ceil_div(bytes, 4)}, DType::float32, device()));
   return {block, block->data};
 }
 
