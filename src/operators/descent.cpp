@@ -68,6 +68,7 @@ class Descent {
   bool promises_little(std::span<const double> point) const {
     constexpr double kShort = 0.75;  // The first step has a length of one.
     constexpr double kLittle = 5e-4;
+    if (point.size() > 2) return false;  // A shape has long valleys, in which the steps are short at first.
     double square = 0;
     double gain = 0;
     for (std::size_t k = 0; k < best_gradient_.size(); ++k) {

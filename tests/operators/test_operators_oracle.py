@@ -196,6 +196,19 @@ def test_orderings_and_shuffles_change_nothing(device, rank):
     assert_close(shuffled.weights(case.Xq), weights[:, order], 1e-8)
 
 
+@pytest.mark.parametrize("evaluation", EVALUATIONS)
+@pytest.mark.parametrize(
+    ("count", "rank", "density"), [(257, 1, 0.03), (1024, 1, 0.2), (1601, 1, 0.01), (1501, 4, 0.002)]
+)
+def test_a_long_band_which_a_gpu_splits(main_device, count, rank, density, evaluation):
+    case, options = runs(count, rank), {"density": density, "nugget": 1e-3}
+    split, whole = (
+        case.fit(main_device, ordering=name, evaluation=evaluation, **options) for name in ("auto", "sorted")
+    )
+    assert_close(split.predict(case.Xq), Dense(case.X, **parameters_of(split)).predict(case.Xq, case.Y), 1e-9)
+    assert_close(split.weights(case.Xq), whole.weights(case.Xq), 1e-9)
+
+
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_entries_of_the_factor(main_device, rank):
     case = runs(260, rank)

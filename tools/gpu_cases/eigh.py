@@ -74,9 +74,9 @@ def values(dtype: str, n: int, **options: Any) -> Cases:
 
 part = partial(Part, agree=largest_within(1e-3))
 PARTS = {
-    # Merges too long for shared memory.
-    "merges-float32": part(partial(values, "float32", 2049), raced="plan_mergesIfLb0"),
-    "merges-float64": part(partial(values, "float64", 1225), raced="plan_mergesIdLb0"),
+    # Merges too long for shared memory. Racecheck faults in a kernel of clusters that it was told to skip.
+    "merges-float32": part(partial(values, "float32", 2049), settings=PORTABLE, raced="plan_mergesIfLb0"),
+    "merges-float64": part(partial(values, "float64", 1225), settings=PORTABLE, raced="plan_mergesIdLb0"),
     # A few columns are streamed, and the largest reduction on chip takes the rest.
     "largest-float32": part(partial(direct, float32=(518,))),
     "largest-float64": part(partial(direct, float64=(518,))),
