@@ -3,6 +3,8 @@ cmake_minimum_required(VERSION 3.22)
 project(headrace_examples LANGUAGES CXX)
 
 find_package(headrace REQUIRED)
+add_executable(all_solvers all_solvers.cpp)
+target_link_libraries(all_solvers PRIVATE headrace::headrace)
 add_executable(fit_surface kernel/fit_surface.cpp)
 target_link_libraries(fit_surface PRIVATE headrace::headrace)
 add_executable(bratu ad/bratu.cpp)

@@ -7,6 +7,11 @@ target_compile_options(headrace_tests PRIVATE ${HEADRACE_WARNINGS})
 target_link_libraries(headrace_tests PRIVATE headrace fmt::fmt GTest::gtest_main)
 add_test(NAME library COMMAND headrace_tests)
 
+add_executable(all_solvers ${PROJECT_SOURCE_DIR}/examples/all_solvers.cpp)
+target_compile_options(all_solvers PRIVATE ${HEADRACE_WARNINGS})
+target_link_libraries(all_solvers PRIVATE headrace::headrace)
+add_test(NAME example_all_solvers COMMAND all_solvers)
+
 add_executable(fit_surface ${PROJECT_SOURCE_DIR}/examples/kernel/fit_surface.cpp)
 target_compile_options(fit_surface PRIVATE ${HEADRACE_WARNINGS})
 target_link_libraries(fit_surface PRIVATE headrace::headrace)
@@ -43,14 +48,14 @@ if(TARGET headrace_cuda)
   add_dependencies(headrace_tests headrace_cuda)
 endif()
 
-# The example again, as a user would build it: outside this project, against an installed copy.
+# The first example again, as a user would build it: outside this project, against an installed copy.
 if(NOT HEADRACE_SANITIZE)
   set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
   add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
   add_test(NAME example_against_installed
            COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${PROJECT_SOURCE_DIR}/examples outside
                    --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${prefix}
-                   --test-command fit_surface)
+                   --test-command all_solvers)
   set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
   set_tests_properties(example_against_installed PROPERTIES FIXTURES_REQUIRED installed)
 endif()
