@@ -1,7 +1,7 @@
 # `make demo` and `make test` each do all the set-up that they need, and redo only what changed.
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: demo test sanitize fuzz lint format system venv build clean
+.PHONY: demo test sanitize fuzz lint format dist system venv build clean
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -63,6 +63,12 @@ format:
 	clang-format-19 -i $(SOURCES)
 	$(BIN)/ruff format
 
+# A wheel is for other machines: it has the GPU library, for every GPU, unless CUDA or ARCHITECTURES says otherwise.
+dist:
+	@$(MAKE) --no-print-directory venv EXTRAS=dist
+	tools/make-dist -Ccmake.define.HEADRACE_CUDA=$(CUDA:AUTO=ON) -Ccmake.define.HEADRACE_WERROR=$(WERROR) \
+	  $(if $(filter file,$(origin ARCHITECTURES)),,-Ccmake.define.HEADRACE_CUDA_ARCHITECTURES='$(ARCHITECTURES)')
+
 system:
 	@tools/system-packages g++ cmake ninja-build libhwy-dev libsleef-dev libfmt-dev nlohmann-json3-dev libxxhash-dev \
 	  liblbfgspp-dev libeigen3-dev libnanoflann-dev libsuitesparse-dev libmetis-dev
@@ -78,4 +84,4 @@ build: venv
 	  -Ccmake.define.HEADRACE_WERROR=$(WERROR)
 
 clean:
-	rm -rf build .venv demo-output
+	rm -rf build dist .venv demo-output
