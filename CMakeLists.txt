@@ -62,6 +62,7 @@ endif()
 set_source_files_properties(src/ad/cpu/map.cpp src/ad/cpu/simplify.cpp PROPERTIES COMPILE_OPTIONS
                             "-fno-trapping-math;-fno-math-errno")
 if(HEADRACE_SANITIZE)
+  set_property(SOURCE src/runtime/host_memory.cpp APPEND PROPERTY COMPILE_DEFINITIONS HEADRACE_SANITIZE)
   # With any optimisation their solvers are inlined whole, and instrumenting those takes many minutes.
   file(GLOB inlined src/linalg/eigh/cpu/lanes.cpp src/moments/cpu/*.cpp src/expr/cpu/*.cpp src/ad/solve/direct.cpp
        src/period/cpu/wheels.cpp)

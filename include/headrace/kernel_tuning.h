@@ -1,4 +1,4 @@
-// Choosing sigma, the penalty and the centers of a ridge model by gradients. docs/kernel.md defines the objectives.
+// Choosing sigma, the penalty and the centers of a ridge model by gradients. docs/tuning.md defines the objectives.
 #pragma once
 
 #include "headrace/kernel_estimators.h"

@@ -8,6 +8,13 @@ from typing import Any
 from headrace import _core
 
 
+def _estimators() -> tuple[Any, ...]:
+    from headrace.kernel import KernelLogistic, KernelRidge, KernelRidgeClassifier
+    from headrace.operators import KernelOperator
+
+    return KernelRidge, KernelRidgeClassifier, KernelLogistic, KernelOperator
+
+
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model that ``save`` wrote, from Python or C++, on any machine. Loading runs no code from the file.
 
@@ -25,11 +32,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     hr.load(pathlib.Path(folder, "model.hr")).predict([[1.0]]).round(2)
     array([5.])
     """
-    from headrace.kernel import KernelLogistic, KernelRidge, KernelRidgeClassifier
-    from headrace.operators import KernelOperator
-
     file = _core.ModelFile.load(path)
-    for estimator in KernelRidge, KernelRidgeClassifier, KernelLogistic, KernelOperator:
+    for estimator in _estimators():
         if estimator._core_type.kind == file.kind:
             return estimator._from_file(file)
     raise ValueError(f"load: {path} holds a {file.kind[:60]!r}, which this headrace does not know; upgrade it.")

@@ -15,14 +15,15 @@ Array Executor::allocate(const Shape& shape, DType dtype) {
     throw MemoryError(fmt::format("{} needs {} more bytes than the budget of {}; raise memory=.", device_.name(),
                                   bytes - available(), budget_));
   }
-  const std::shared_ptr<void> memory = acquire(bytes);
+  std::shared_ptr<void> memory = acquire(bytes);
+  void* const data = memory.get();
   in_use_ += bytes;
   count_memory(device_, bytes);
-  const auto release = [this, bytes, memory](void* /*data*/) {
+  auto release = [this, bytes, memory = std::move(memory)](void* /*data*/) {
     in_use_ -= bytes;
     count_memory(device_, -bytes);
   };
-  return {ArrayView(memory.get(), dtype, shape, device_), std::shared_ptr<void>(memory.get(), release)};
+  return {ArrayView(data, dtype, shape, device_), std::shared_ptr<void>(data, std::move(release))};
 }
 
 Array Executor::zeros(const Shape& shape) {

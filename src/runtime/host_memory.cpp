@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -47,9 +48,21 @@ Index checked_bytes(const Shape& shape, DType dtype) {
   return bytes;
 }
 
+// A tiny call makes a dozen arrays, and malloc keeps a quick list of small blocks, but not for aligned requests. A
+// sanitizer must see each array's true end.
+#ifdef HEADRACE_SANITIZE
+constexpr Index kMostSmallBytes = -1;
+#else
+constexpr Index kMostSmallBytes = 896;
+#endif
+
 std::shared_ptr<void> allocate_host(Index bytes) {
   constexpr Index kCacheLine = 64;
   constexpr Index kHugePage = Index{2} << 20;
+  if (bytes <= kMostSmallBytes) {
+    const auto block = std::make_shared_for_overwrite<std::array<std::byte, kMostSmallBytes + kCacheLine>>();
+    return {block, block->data() + (kCacheLine - reinterpret_cast<std::uintptr_t>(block->data()) % kCacheLine)};
+  }
   const bool large = bytes >= 2 * kHugePage;
   const Index alignment = large ? kHugePage : kCacheLine;
   // The system may grant more than there is, and kill the process once that is used.

@@ -10,7 +10,8 @@ namespace hr {
 inline bool gpu_pays(Index bytes, double operations, int threads) {
   constexpr double kOperationsPerCoreSecond = 4e10;
   constexpr double kLinkBytesPerSecond = 1e10;
-  constexpr double kWorthStartingSeconds = 0.2;
+  // Starting CUDA takes longer than this, but only once, and a call of this length is usually one of many.
+  constexpr double kWorthStartingSeconds = 0.02;
   const double cpu_seconds = operations / (kOperationsPerCoreSecond * threads);
   return cpu_seconds > kWorthStartingSeconds + static_cast<double>(bytes) / kLinkBytesPerSecond;
 }

@@ -51,7 +51,7 @@ def test_a_model_of_the_command_line_keeps_its_encoding(name, rows, expected, tm
 
 
 def test_every_kind_is_stored():
-    assert {record["kind"] for record in STORED.values()} == {kind.__name__ for kind in _load._KINDS.values()}
+    assert {record["kind"] for record in STORED.values()} == {kind.__name__ for kind in _load._estimators()}
 
 
 @pytest.mark.parametrize("name", STORED)

@@ -1,6 +1,7 @@
 """What belongs to the program around us stays as it was, and the libraries that we call cannot crash it."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -65,6 +66,26 @@ if os.fork() == 0:
 print(os.wait()[1])
 """
     assert run_python(DISSECT + script) == "0"
+
+
+def test_a_fork_under_an_openmp_that_cannot_end_its_threads(tmp_path):
+    """As the one that torch 2.5 loads."""
+    (tmp_path / "old.c").write_text("int omp_get_max_threads(void) { return 3; }")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "old.so", tmp_path / "old.c"], check=True)
+    script = """
+        import ctypes, os, signal, sys
+        ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
+        import numpy as np
+        import headrace as hr
+
+        a = np.random.default_rng(0).random((500, 32, 32))
+        expected = hr.linalg.eigvalsh(a, device="cpu")
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(not np.array_equal(hr.linalg.eigvalsh(a, device="cpu"), expected))
+        print(hr.info().threads, os.wait()[1])
+    """
+    assert run_python(script, tmp_path / "old.so") == "3 0"
 
 
 LOCKED = {

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import headrace as hr
-from headrace._processor import Array
+from headrace._processor import SETTLE_SECONDS, Array
 from headrace.bench import _period_baselines as baselines
 from headrace.bench import _period_oracle as oracle
 from headrace.bench._cases import Cases, Conditions
@@ -123,6 +124,8 @@ class _Trial(Conditions):
             top = call(curves, peaks=_PEAKS)
             return top, top.period, top.value
 
+        if self.processor.on_gpu:  # The host, which has half of a short call, is slow just after making the data.
+            time.sleep(SETTLE_SECONDS)
         with hr.config(threads=threads):
             seconds, (top, _, _) = self.processor.time(best, self.repeats)
         name = f"{search.label}, {workload.name}, {len(batch):,} curve{'s' * (len(batch) > 1)}"

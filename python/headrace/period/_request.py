@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
@@ -20,6 +20,7 @@ from headrace.period._numbers import DAYS, PER_DAY, Floats, maybe, on_host, vect
 
 Axis: TypeAlias = Grid | Floats
 
+_GRIDS = frozenset({"frequency", "period"})
 _STEADY = _arrays.read_only(np.zeros(()))  # The default fdot.
 
 
@@ -102,17 +103,17 @@ class Request:
 
     axes: list[Axis]
     is_per_curve: bool
-    limits: tuple[float | None, float | None]
-    fdot: Floats
-    t_ref: list[float]
-    is_double: bool
-    peaks: int | None
-    separation: float | None
-    masks: tuple[NDArray[np.uint8] | None, list[tuple[float, float]]]
-    omits: bool
-    raises: bool
-    device: _config.DeviceLike
-    memory: _config.MemoryLike
+    limits: tuple[float | None, float | None] = (None, None)
+    fdot: Floats = field(default_factory=lambda: _STEADY)
+    t_ref: Sequence[float] = ()
+    is_double: bool = False
+    peaks: int | None = None
+    separation: float | None = None
+    masks: tuple[NDArray[np.uint8] | None, Sequence[tuple[float, float]]] = (None, ())
+    omits: bool = False
+    raises: bool = True
+    device: _config.DeviceLike = None
+    memory: _config.MemoryLike = None
 
     def for_curve(self, index: int) -> Request:
         """With only that curve's share of the options."""
@@ -165,27 +166,22 @@ def request_for(
             f"{name}() got an unexpected keyword argument {min(common.keys() - Common.__optional_keys__)!r}"
         )
     axes, is_per_curve = _axes(common.get("frequency"), common.get("period"))
-    fdot = _STEADY if common.get("fdot") is None else on_host("fdot", common["fdot"], "1/day2")
-    if fdot.ndim > 1:
-        raise ValueError(f"fdot has shape {fdot.shape}; it must be a number or a vector.")
-    t_ref = common.get("t_ref")
-    return Request(
-        name,
-        options,
-        label,
-        lower_is_better,
-        normalization if fdot.size == 1 else None,
-        axes,
-        is_per_curve,
-        limits=bounds(common.get("minimum_frequency"), common.get("maximum_frequency")),
-        fdot=fdot,
-        t_ref=[] if t_ref is None else vector("t_ref", t_ref, DAYS).tolist(),
-        is_double=_values.choice("precision", common.get("precision", "single"), ("single", "double")) == "double",
-        peaks=_values.optional_integer("peaks", common.get("peaks")),
-        separation=maybe("separation", common.get("separation"), PER_DAY),
-        masks=_masks(common.get("mask")),
-        omits=_values.choice("nan_policy", common.get("nan_policy", "raise"), ("raise", "omit")) == "omit",
-        raises=_values.raises(common.get("errors", "raise")),
-        device=common.get("device"),
-        memory=common.get("memory"),
-    )
+    request = Request(name, options, label, lower_is_better, normalization, axes, is_per_curve)
+    if common.keys() <= _GRIDS:
+        return request
+    if common.get("fdot") is not None:
+        request.fdot = on_host("fdot", common["fdot"], "1/day2")
+        if request.fdot.ndim > 1:
+            raise ValueError(f"fdot has shape {request.fdot.shape}; it must be a number or a vector.")
+        request.normalization = normalization if request.fdot.size == 1 else None
+    if common.get("t_ref") is not None:
+        request.t_ref = vector("t_ref", common["t_ref"], DAYS).tolist()
+    request.limits = bounds(common.get("minimum_frequency"), common.get("maximum_frequency"))
+    request.is_double = _values.choice("precision", common.get("precision", "single"), ("single", "double")) == "double"
+    request.peaks = _values.optional_integer("peaks", common.get("peaks"))
+    request.separation = maybe("separation", common.get("separation"), PER_DAY)
+    request.masks = _masks(common.get("mask"))
+    request.omits = _values.choice("nan_policy", common.get("nan_policy", "raise"), ("raise", "omit")) == "omit"
+    request.raises = _values.raises(common.get("errors", "raise"))
+    request.device, request.memory = common.get("device"), common.get("memory")
+    return request

@@ -21,8 +21,16 @@ using hr::cuda::driver;
 using hr::cuda::Library;
 
 const Library& nvrtc() {
-  static const Library library(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000),
-                               R"(expressions need it on a GPU: install headrace[cuda13], or use device="cpu")");
+  static const Library library = [] {
+    const Library own(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000),
+                      R"(expressions need it on a GPU: install headrace[cuda13], or use device="cpu")");
+    // Some of its wheels do not look for their second library beside the first.
+    int major = 0;
+    int minor = 0;
+    own.find<decltype(nvrtcVersion)>("nvrtcVersion")(&major, &minor);
+    own.open_beside(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+    return own;
+  }();
   return library;
 }
 

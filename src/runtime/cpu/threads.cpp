@@ -1,5 +1,6 @@
 #include "runtime/cpu/threads.h"
 
+#include <dlfcn.h>
 #include <omp.h>
 #include <pthread.h>
 
@@ -10,9 +11,25 @@
 namespace hr {
 namespace {
 
+using Pause = int (*)(omp_pause_resource_t);
+
+/// Of the OpenMP that we were bound to, which may be another package's copy, and too old to have it.
+Pause find_pause() {
+  Dl_info library;
+  if (dladdr(reinterpret_cast<void*>(&omp_get_max_threads), &library) == 0) return nullptr;
+  void* const handle = dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+  return reinterpret_cast<Pause>(dlsym(handle != nullptr ? handle : RTLD_DEFAULT, "omp_pause_resource_all"));
+}
+
 // A forked child inherits GNU OpenMP's record of its threads but not the threads, and would wait for them for ever.
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+// So they end before a fork. Where they cannot be ended, the child works on one thread.
+const Pause kPause = find_pause();
+bool has_lost_threads = false;
+[[maybe_unused]] const int kForkHandler = pthread_atfork(
+    [] {
+      if (kPause != nullptr) kPause(omp_pause_soft);
+    },
+    nullptr, [] { has_lost_threads = kPause == nullptr; });
 
 /// An exception must not leave a parallel region, and any task may run out of memory.
 class FirstFailure {
@@ -40,7 +57,7 @@ class FirstFailure {
 int default_threads() { return omp_get_max_threads(); }
 
 void parallel_for(int threads, Index count, const std::function<void(Index)>& task) {
-  if (threads <= 1 || count <= 1) {
+  if (threads <= 1 || count <= 1 || has_lost_threads) {
     for (Index i = 0; i < count; ++i) task(i);
     return;
   }
@@ -56,7 +73,7 @@ void parallel_ranges(int parts, Index count, const std::function<void(int, Index
 }
 
 void parallel_team(int threads, const std::function<void(int)>& task) {
-  if (threads <= 1) {
+  if (threads <= 1 || has_lost_threads) {
     task(0);
     return;
   }

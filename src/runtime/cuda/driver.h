@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <array>
+#include <climits>
 #include <string>
 
 #include "headrace/error.h"
@@ -23,6 +25,13 @@ class Library {
     void* symbol = dlsym(handle_, name);
     if (symbol == nullptr) throw DeviceError(fmt::format("CUDA lacks {}; it must be 12.4 or later.", name));
     return reinterpret_cast<Function*>(symbol);
+  }
+
+  /// Opens a library in this one's folder, if it is there.
+  void open_beside(const std::string& name) const {
+    std::array<char, PATH_MAX> folder{};
+    if (dlinfo(handle_, RTLD_DI_ORIGIN, folder.data()) == 0)
+      dlopen(fmt::format("{}/{}", folder.data(), name).c_str(), RTLD_NOW);
   }
 
  private:
