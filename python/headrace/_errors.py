@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _NAMED = re.compile(r"\w+(\.\w+)+: ")
@@ -21,6 +23,21 @@ class NotFittedError(ValueError, AttributeError):
 def named(call: str, error: ValueError) -> ValueError:
     """An argument's error with the call's name before it, as the core's own have."""
     return error if _NAMED.match(str(error)) else ValueError(f"{call}: {error}")
+
+
+@contextmanager
+def naming(call: str) -> Iterator[None]:
+    """`named` around a block, for TypeError too, where a microsecond does not count.
+
+    Subclasses pass as they are, since their catchers need their type. So should errors of the caller's own code: keep
+    that outside.
+    """
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        if type(error) not in (ValueError, TypeError) or _NAMED.match(str(error)):
+            raise
+        raise type(error)(f"{call}: {error}") from None
 
 
 def sklearn_type(name: str, otherwise: type[Any]) -> type[Any]:

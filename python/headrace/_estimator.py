@@ -6,6 +6,7 @@ import abc
 import functools
 import inspect
 import json
+import math
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from headrace import _core, _errors
 
+_MOST_SHOWN = 10
 _OWN_KEY = "headrace.python"
 """Of a model file's metadata: what Python keeps beside the core's model."""
 
@@ -28,6 +30,13 @@ def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
 def defaults(cls: type[Any]) -> dict[str, Any]:
     """The constructor's parameters."""
     return _defaults_of(cls.__init__)
+
+
+def _brief(value: Any) -> str:
+    """A large matrix, such as a tuned model's centers, by its shape."""
+    shape = tuple(getattr(value, "shape", ()))
+    is_large = len(shape) > 1 and math.prod(shape) > _MOST_SHOWN
+    return f"<{type(value).__name__} of shape {shape}>" if is_large else repr(value)
 
 
 class Parameters:
@@ -48,8 +57,8 @@ class Parameters:
 
     def __repr__(self) -> str:
         usual = defaults(type(self))
-        with np.printoptions(threshold=10):
-            shown = {name: repr(getattr(self, name)) for name in usual}
+        with np.printoptions(threshold=_MOST_SHOWN):
+            shown = {name: _brief(getattr(self, name)) for name in usual}
         changed = (f"{name}={text}" for name, text in shown.items() if text != repr(usual[name]))
         return f"{type(self).__name__}({', '.join(changed)})"
 

@@ -236,6 +236,14 @@ def test_an_encoding_that_does_not_fit_its_model(cli, waves):
         assert message in cli.refuses("predict odd.hr waves.csv -o out.csv")
 
 
+def test_features_cannot_swap_the_columns_of_a_data_frame(cli, waves):
+    frame = pytest.importorskip("pandas").DataFrame({"b": waves["b"], "a": waves["a"]})
+    model = hr.kernel.KernelRidge(centers=50, random_state=0).fit(frame, waves["y"])
+    model.save("m.hr")
+    np.testing.assert_allclose(numbers(cli.predictions("m.hr", "waves.csv", "--features b,a")), model.predict(frame))
+    assert "another order" in cli.refuses("predict m.hr waves.csv -o swapped.csv --features a,b")
+
+
 def test_a_model_saved_from_python(cli, waves):
     x = np.column_stack([waves["b"], waves["a"]])
     model = hr.kernel.KernelRidge(centers=50, random_state=0).fit(x, waves["y"])

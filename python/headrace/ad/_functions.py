@@ -9,7 +9,7 @@ from headrace import _arrays, _core, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike
-from headrace._errors import named
+from headrace._errors import named, naming
 from headrace.ad import _csr, _plain, _subscripts
 from headrace.ad._dual import Dual, applied, core_of, like_of
 from headrace.ad._traced import Traced
@@ -106,7 +106,8 @@ def erf(x: AnyArray) -> Any:
     >>> hr.ad.erf(hr.ad.variable(0.0)).coef.round(4)
     array([1.1284])
     """
-    return on_any("x", x, _core.ad_erf)
+    with naming("ad.erf"):
+        return on_any("x", x, _core.ad_erf)
 
 
 def compose(
@@ -128,17 +129,18 @@ def compose(
     >>> hr.ad.compose(np.exp2(x.value), [np.log(2) * np.exp2(x.value)], [x]).jvp([1.0, 1.0]).round(3)
     array([1.386, 5.545])
     """
-    for name, given in ("partials", partials), ("args", args):
-        if not isinstance(given, Sequence):
-            raise TypeError(f"{name} is {type(given).__name__}; it must be a list, with an item for each argument.")
-    if not any(isinstance(argument, Dual) for argument in args):
-        raise TypeError("args has no hr.ad array, so there is nothing to differentiate by.")
-    core = _core.ad_compose(
-        core_of(value, "value"),
-        [core_of(partial, "partials") for partial in partials],
-        [core_of(argument, "args") for argument in args],
-        [] if second is None else [[core_of(item, "second") for item in row] for row in second],
-    )
+    with naming("ad.compose"):
+        for name, given in ("partials", partials), ("args", args):
+            if not isinstance(given, Sequence):
+                raise TypeError(f"{name} is {type(given).__name__}; it must be a list, with an item for each argument.")
+        if not any(isinstance(argument, Dual) for argument in args):
+            raise TypeError("args has no hr.ad array, so there is nothing to differentiate by.")
+        core = _core.ad_compose(
+            core_of(value, "value"),
+            [core_of(partial, "partials") for partial in partials],
+            [core_of(argument, "args") for argument in args],
+            [] if second is None else [[core_of(item, "second") for item in row] for row in second],
+        )
     return Dual(core, like_of(args))
 
 
@@ -153,19 +155,20 @@ def matmul(A: Any, x: AnyArray) -> Any:
     >>> hr.ad.matmul(A, hr.ad.variable([3.0, 2.0]) ** 2).to_dense()
     array([[ 6., -4.]])
     """
-    if isinstance(A, _csr.Csr):
-        parts = _arrays.floats("A.data", A.data), _plain.integers("A.indices", A.indices)
-        rows = _sparse.Csr(*parts, _plain.integers("A.indptr", A.indptr), A.shape[1])
-    elif _arrays.is_sparse(A):
-        if len(A.shape) != 2 or "complex" in str(A.dtype):
-            raise ValueError(f"A is {A.dtype} of shape {tuple(A.shape)}; it must be a real matrix.")
-        rows = _sparse.points("A", A)
-    elif isinstance(A, Dual):
-        return applied(_core.ad_matmul, A, x)
-    else:
-        return on_any("x", x, lambda core: _core.ad_matmul(core_of(A, "A"), core))
-    data, indices, indptr = map(_plain.lent, rows[:3])
-    return on_any("x", x, lambda core: _core.ad_sparse_matmul((data, indices, indptr, rows.width), core))
+    with naming("ad.matmul"):
+        if isinstance(A, _csr.Csr):
+            parts = _arrays.floats("A.data", A.data), _plain.integers("A.indices", A.indices)
+            rows = _sparse.Csr(*parts, _plain.integers("A.indptr", A.indptr), A.shape[1])
+        elif _arrays.is_sparse(A):
+            if len(A.shape) != 2 or "complex" in str(A.dtype):
+                raise ValueError(f"A is {A.dtype} of shape {tuple(A.shape)}; it must be a real matrix.")
+            rows = _sparse.points("A", A)
+        elif isinstance(A, Dual):
+            return applied(_core.ad_matmul, A, x)
+        else:
+            return on_any("x", x, lambda core: _core.ad_matmul(core_of(A, "A"), core))
+        data, indices, indptr = map(_plain.lent, rows[:3])
+        return on_any("x", x, lambda core: _core.ad_sparse_matmul((data, indices, indptr, rows.width), core))
 
 
 def scatter_add(x: AnyArray, target: AnyArray, size: int) -> Any:
@@ -178,5 +181,6 @@ def scatter_add(x: AnyArray, target: AnyArray, size: int) -> Any:
     array([[0., 1., 0.],
            [1., 0., 1.]])
     """
-    places, count = _plain.lent(_plain.integers("target", target)), _subscripts.whole("size", size)
-    return on_any("x", x, lambda core: _core.ad_scatter_add(core, places, count))
+    with naming("ad.scatter_add"):
+        places, count = _plain.lent(_plain.integers("target", target)), _subscripts.whole("size", size)
+        return on_any("x", x, lambda core: _core.ad_scatter_add(core, places, count))

@@ -10,7 +10,7 @@ from headrace import _arrays, _core, _values
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace._errors import named
+from headrace._errors import naming
 from headrace.ad import _csr, _options, _plain, _traced
 from headrace.ad._dual import Dual, core_of
 
@@ -142,14 +142,12 @@ def _run(name: str, function: Callable[..., Any], given: dict[str, Any]) -> Newt
     """`given` has the arguments of `newton`, by name."""
     args = given["args"]
     if not callable(function):
-        raise TypeError(f"the function is {type(function).__name__}; it must be callable.")
+        raise TypeError(f"ad.{name}: the function is {type(function).__name__}; it must be callable.")
     if not isinstance(args, tuple | list):
-        raise TypeError(f"args is {type(args).__name__}; it must be a tuple.")
-    try:
+        raise TypeError(f"ad.{name}: args is {type(args).__name__}; it must be a tuple.")
+    with naming(f"ad.{name}"):
         problem = _Problem(given["x0"], given["device"], given["memory"])
         options = _newton_options(problem, given)
-    except ValueError as error:
-        raise named(f"ad.{name}", error) from None
 
     method: Callable[..., _core.NewtonResult] = _core.ad_newton if name == "newton" else _core.ad_minimize
     found = method(lambda x: problem.evaluate(function, args, x), problem.call.arguments, options, problem.call.context)

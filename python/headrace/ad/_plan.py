@@ -12,6 +12,7 @@ from headrace import _arrays, _config, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike
+from headrace._errors import naming
 from headrace._memory import recycled
 from headrace.ad import _arguments, _plain, _traced
 from headrace.ad._dual import Dual, core_of
@@ -77,12 +78,13 @@ class Plan:
 
     def __init__(self, F: Callable[..., Any], u0: AnyArray, args: tuple[Any, ...], device: DeviceLike) -> None:
         if not callable(F):
-            raise TypeError(f"F is {type(F).__name__}; it must be callable.")
+            raise TypeError(f"ad.compile: F is {type(F).__name__}; it must be callable.")
         self._function, self._has_tuple = F, isinstance(u0, tuple)
         given = list(u0) if self._has_tuple else [u0]
         if not given:
-            raise ValueError("u0 is an empty tuple.")
-        u = [_arrays.floats("u0", part) for part in given]
+            raise ValueError("ad.compile: u0 is an empty tuple.")
+        with naming("ad.compile"):
+            u = [_arrays.floats("u0", part) for part in given]
         self._like, self._count = _plain.stand_in(given[0]), len(args)
         self._device = variables(*(part.reshape(-1)[:0] for part in u), device=device)[0].device
         self._types = [(tuple(part.shape), _arguments.traced_type(part)) for part in u]

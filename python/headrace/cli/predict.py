@@ -74,7 +74,13 @@ def predict(
                 if names:
                     raise ValueError(f"{model_path} names its own columns; leave out --features")
                 names = [variable.name for variable in encoding.features]
-            names = names or list(getattr(model, "feature_names_in_", []))
+            fitted = list(getattr(model, "feature_names_in_", []))
+            if any(name in fitted and name != own for name, own in zip(names, fitted, strict=False)):
+                raise ValueError(
+                    f"--features has the columns of {model_path} in another order than its fit had; "
+                    "leave the option out, and they are matched by name"
+                )
+            names = names or fitted
             preview, work = None if encoding is None else encoding.read, _work(model, encoding)
             source = read_table(path, format=file_format, decimal=decimal, expected=names, preview=preview, work=work)
             x = _plain_matrix(source, names, model) if encoding is None else _encoded_matrix(source, encoding)

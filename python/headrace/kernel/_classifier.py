@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from headrace import _arrays, _core, _estimator, _sparse, _values
 from headrace._arrays import AnyArray
 from headrace._config import DeviceLike, MemoryLike
-from headrace._errors import named, sklearn_type
+from headrace._errors import named, naming, sklearn_type
 from headrace._ranks import Comm, Ranks, ranks_of
 from headrace.kernel._base import Callback, Estimator, KernelLike, PenaltyLike, RandomState
+from headrace.kernel._kernels import optional_floats
 
 _ALONE = Ranks(None)
 
@@ -127,7 +128,9 @@ class Classifier(Estimator):
 
     def score(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Any:
         """Return the accuracy."""
-        return self._score(X, _labels(y), sample_weight, _accuracy)
+        with naming(f"{type(self).__name__}.score"):
+            labels, weights = _labels(y), optional_floats("sample_weight", sample_weight)
+        return self._score(X, labels, weights, _accuracy)
 
     def _extras(self) -> dict[str, Any]:
         kind = self.classes_.dtype.kind

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from headrace import _arrays, _core
 from headrace._arrays import AnyArray
-from headrace._errors import named
+from headrace._errors import named, naming
 from headrace._ranks import Comm, ranks_of
 from headrace.kernel._base import Estimator
+from headrace.kernel._kernels import optional_floats
 
 
 def _r_squared(actual: NDArray[Any], predicted: NDArray[Any], weights: NDArray[np.float64]) -> float:
@@ -93,8 +94,10 @@ class KernelRidge(Estimator):
 
     def score(self, X: AnyArray, y: AnyArray, sample_weight: AnyArray = None) -> Any:
         """Return R^2, averaged over the targets."""
-        actual = np.atleast_1d(_arrays.to_numpy(_arrays.floats("y", y))).astype(np.float64)
-        return self._score(X, actual, sample_weight, _r_squared)
+        with naming(f"{type(self).__name__}.score"):
+            actual = np.atleast_1d(_arrays.to_numpy(_arrays.floats("y", y))).astype(np.float64)
+            weights = optional_floats("sample_weight", sample_weight)
+        return self._score(X, actual, weights, _r_squared)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags, Tags, TargetTags

@@ -22,6 +22,11 @@ def _function(call: str, f: object) -> Operation:
     try:
         if isinstance(f, str):
             return Operation("matrix_function", _NAMED[_values.choice("f", f, tuple(_NAMED))])
+        if callable(f):
+            raise ValueError(
+                f"f is a function; it must be an exponent or one of {', '.join(map(repr, _NAMED))}. "
+                "Apply any other to the values of eigh."
+            )
         return Operation("matrix_function", (0, _values.number("f", f)))
     except ValueError as error:
         raise named(call, error) from None

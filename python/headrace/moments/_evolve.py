@@ -34,6 +34,8 @@ def _text(name: str, text: str) -> str:
 def _rate(name: str, value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value and _text(name, value)
+    if callable(value):
+        raise ValueError(f'{name} is a function; it must be a number, or an expression as text, such as "2*x".')
     number = _values.number(name, value)
     if not 0 <= number < math.inf:
         raise ValueError(f"{name} is {number}; it must be finite, and zero or more.")

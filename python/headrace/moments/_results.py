@@ -88,7 +88,10 @@ class Quadrature:
 
     def __repr__(self) -> str:
         name = "abscissas" if self.factored is None else "factored"
-        return f"Quadrature({_described(name, getattr(self, name))})"
+        status = _arrays.to_numpy(self.status)
+        cells = {bit.name: np.count_nonzero(status & bit.value) for bit in Status}
+        marked = "".join(f", {bit}={count}" for bit, count in cells.items() if count)
+        return f"Quadrature({_described(name, getattr(self, name))}{marked})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

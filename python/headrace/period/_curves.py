@@ -46,11 +46,15 @@ class Curves:
     ) -> None:
         self.t, self.y, self.dy, self.offsets, self.ids = t, y, dy, offsets, ids
         if np.ndim(offsets) != 1 or len(offsets) == 0:
-            raise ValueError("offsets must be a vector with one entry more than there are curves, starting at 0.")
+            raise ValueError(
+                "period.Curves: offsets must be a vector with one entry more than there are curves, starting at 0."
+            )
         self.n_dropped = np.zeros(len(self), np.int64) if n_dropped is None else n_dropped
         for name, values in ("ids", ids), ("n_dropped", n_dropped):
             if values is not None and len(values) != len(self):
-                raise ValueError(f"{name} has {len(values)} entries, but offsets describes {len(self)} curves.")
+                raise ValueError(
+                    f"period.Curves: {name} has {len(values)} entries, but offsets describes {len(self)} curves."
+                )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -61,4 +65,4 @@ class Curves:
         return self.t[rows], self.y[rows], None if self.dy is None else self.dy[rows]
 
     def __repr__(self) -> str:
-        return f"Curves({len(self):,} curves, {len(self.t):,} points)"
+        return f"Curves({len(self):,} curve{'' if len(self) == 1 else 's'}, {len(self.t):,} points)"

@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace import _core, _values
 from headrace._call import Call
+from headrace._errors import naming
 from headrace.period._batch import Batch
 from headrace.period._numbers import Floats, on_host
 from headrace.period._request import Request
@@ -48,29 +49,32 @@ class FalseAlarms:
         >>> hr.period.lomb_scargle(t, y).false_alarm_probability([0.3, 0.5]).round(4)
         array([0.0907, 0.0001])
         """
-        if method != "bootstrap":
-            return 10.0 ** self.log10_fap(z, method=method)
-        return self._bootstrap(self._per_curve("z", z), n_bootstraps, random_state, finds_levels=False)
+        with naming("period.false_alarm_probability"):
+            values = self._per_curve("z", z)
+            if method != "bootstrap":
+                return 10.0 ** self._closed_form(self._outcome.log10_fap, values, method)
+            return self._bootstrap(values, n_bootstraps, random_state, finds_levels=False)
 
     def log10_fap(
         self, z: Any = None, *, method: Method = "baluev", n_bootstraps: int = 1000, random_state: Any = None
     ) -> Any:
         """The logarithm of `false_alarm_probability`, which real variables take far below the least float64."""
-        if method != "bootstrap":
-            return self._closed_form(self._outcome.log10_fap, self._per_curve("z", z), method)
-        with np.errstate(divide="ignore"):
-            return np.log10(
-                self.false_alarm_probability(z, method=method, n_bootstraps=n_bootstraps, random_state=random_state)
-            )
+        with naming("period.log10_fap"):
+            values = self._per_curve("z", z)
+            if method != "bootstrap":
+                return self._closed_form(self._outcome.log10_fap, values, method)
+            with np.errstate(divide="ignore"):
+                return np.log10(self._bootstrap(values, n_bootstraps, random_state, finds_levels=False))
 
     def false_alarm_level(
         self, probability: Any, *, method: Method = "baluev", n_bootstraps: int = 1000, random_state: Any = None
     ) -> Any:
         """The value whose `false_alarm_probability` is `probability`."""
-        chances = self._per_curve("probability", on_host("probability", probability))
-        if method != "bootstrap":
-            return self._closed_form(self._outcome.false_alarm_level, chances, method)
-        return self._bootstrap(chances, n_bootstraps, random_state, finds_levels=True)
+        with naming("period.false_alarm_level"):
+            chances = self._per_curve("probability", on_host("probability", probability))
+            if method != "bootstrap":
+                return self._closed_form(self._outcome.false_alarm_level, chances, method)
+            return self._bootstrap(chances, n_bootstraps, random_state, finds_levels=True)
 
     def _per_curve(self, name: str, value: Any) -> Floats:
         values = self._peak_values() if value is None else on_host(name, value)

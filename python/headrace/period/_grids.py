@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from headrace import _core, _values
 from headrace._arrays import AnyArray
+from headrace._errors import naming
 from headrace.period._numbers import DAYS, PER_DAY, Floats, maybe, number, vector
 
 
@@ -29,9 +30,10 @@ class Grid:
     n: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "f0", number("f0", self.f0, PER_DAY))
-        object.__setattr__(self, "df", number("df", self.df, PER_DAY))
-        object.__setattr__(self, "n", _values.integer("n", self.n))
+        with naming("period.Grid"):
+            object.__setattr__(self, "f0", number("f0", self.f0, PER_DAY))
+            object.__setattr__(self, "df", number("df", self.df, PER_DAY))
+            object.__setattr__(self, "n", _values.integer("n", self.n))
 
     def __len__(self) -> int:
         return max(self.n, 0)
@@ -77,8 +79,9 @@ def autofrequency(
     >>> hr.period.autofrequency([0, 1, 3, 10], minimum_frequency=0.1)
     Grid(f0=0.1, df=0.02, n=46)
     """
-    factors = number("samples_per_peak", samples_per_peak), number("nyquist_factor", nyquist_factor)
-    return Grid(*_core.autofrequency(vector("t", t, DAYS), *factors, *bounds(minimum_frequency, maximum_frequency)))
+    with naming("period.autofrequency"):
+        factors = number("samples_per_peak", samples_per_peak), number("nyquist_factor", nyquist_factor)
+        return Grid(*_core.autofrequency(vector("t", t, DAYS), *factors, *bounds(minimum_frequency, maximum_frequency)))
 
 
 def autoperiod(
@@ -98,10 +101,13 @@ def autoperiod(
     >>> hr.period.autoperiod([0, 1, 3, 10], 0.5)
     Grid(f0=1.0, df=-0.005, n=161)
     """
-    limits = maybe("minimum_period", minimum_period, DAYS), maybe("maximum_period", maximum_period, DAYS)
-    factor = number("frequency_factor", frequency_factor)
-    transits = _values.integer("minimum_n_transit", minimum_n_transit)
-    return Grid(*_core.autoperiod(vector("t", t, DAYS), vector("duration", duration, DAYS), factor, transits, *limits))
+    with naming("period.autoperiod"):
+        limits = maybe("minimum_period", minimum_period, DAYS), maybe("maximum_period", maximum_period, DAYS)
+        factor = number("frequency_factor", frequency_factor)
+        transits = _values.integer("minimum_n_transit", minimum_n_transit)
+        return Grid(
+            *_core.autoperiod(vector("t", t, DAYS), vector("duration", duration, DAYS), factor, transits, *limits)
+        )
 
 
 def transit_grid(
@@ -136,13 +142,14 @@ def transit_grid(
     >>> hr.period.transit_grid(np.linspace(0, 27, 1000), maximum_frequency=2)
     TransitGrid(3,574 frequencies from 0.0740741 to 2.00078)
     """
-    options = (
-        number("rho", rho),
-        number("samples_per_peak", samples_per_peak),
-        number("qmin_fac", qmin_fac),
-        number("qmax_fac", qmax_fac),
-        number("min_obs_per_transit", min_obs_per_transit),
-    )
-    return TransitGrid(
-        *_core.transit_grid(vector("t", t, DAYS), *options, *bounds(minimum_frequency, maximum_frequency))
-    )
+    with naming("period.transit_grid"):
+        options = (
+            number("rho", rho),
+            number("samples_per_peak", samples_per_peak),
+            number("qmin_fac", qmin_fac),
+            number("qmax_fac", qmax_fac),
+            number("min_obs_per_transit", min_obs_per_transit),
+        )
+        return TransitGrid(
+            *_core.transit_grid(vector("t", t, DAYS), *options, *bounds(minimum_frequency, maximum_frequency))
+        )

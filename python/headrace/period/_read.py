@@ -118,12 +118,14 @@ def read(
     >>> curves.ids.tolist(), curves.n_dropped.tolist(), curves[0]
     ([7, 3], [1, 0], (array([1.5, 3.5]), array([16.1, 16.4]), None))
     """
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"period.read: path is {type(path).__name__}; it must name one file.")
     if decimal not in (None, "point", "comma"):
-        raise ValueError(f'decimal is {decimal!r}; it must be "point" or "comma".')
+        raise ValueError(f'period.read: decimal is {decimal!r}; it must be "point" or "comma".')
     try:
         sentinels = tuple(np.array(missing, dtype=np.float64).ravel().tolist())
     except (TypeError, ValueError):
-        raise ValueError(f"missing is {missing!r}; it must be numbers, such as [-99.99].") from None
+        raise ValueError(f"period.read: missing is {missing!r}; it must be numbers, such as [-99.99].") from None
     request = ReadOptions(
         time=_text(time),
         value=_text(value),

@@ -7,6 +7,7 @@ from typing import Any
 from headrace import _config, _core
 from headrace._arrays import AnyArray
 from headrace._call import Call
+from headrace._errors import naming
 from headrace.period._batch import Batch, gather
 from headrace.period._grids import Grid
 from headrace.period._numbers import DAYS, floats, maybe, number, on_host, vector
@@ -36,11 +37,11 @@ def nufft(
     """
     if not isinstance(grid, Grid):
         raise ValueError(f"period.nufft: grid is a {type(grid).__name__}; it must be a Grid(f0, df, n).")
-    call = Call(c, [floats("t", t, DAYS), floats("c", c, complex_too=True)], device, memory)
+    with naming("period.nufft"):
+        call = Call(c, [floats("t", t, DAYS), floats("c", c, complex_too=True)], device, memory)
+        options = number("eps", eps), maybe("t_ref", t_ref, DAYS)
     times, strengths = call.arguments
-    _core.nufft(
-        times, strengths, (grid.f0, grid.df, grid.n), number("eps", eps), maybe("t_ref", t_ref, DAYS), call.context
-    )
+    _core.nufft(times, strengths, (grid.f0, grid.df, grid.n), *options, call.context)
     return call.result
 
 
@@ -55,10 +56,14 @@ def find_peaks(
     >>> hr.period.find_peaks([1, 2, 3, 4, 5], [3, 1, 4, 1, 2], peaks=4).index
     array([ 2,  0,  4, -1])
     """
-    request = request_for(
-        "find_peaks", tuple, "Score", {"frequency": frequency, "peaks": peaks, "separation": separation, "mask": mask}
-    )
-    scores = vector("score", score)
+    with naming("period.find_peaks"):
+        request = request_for(
+            "find_peaks",
+            tuple,
+            "Score",
+            {"frequency": frequency, "peaks": peaks, "separation": separation, "mask": mask},
+        )
+        scores = vector("score", score)
     return Peaks(request, Batch(None, scores, None, None, score), _core.find_peaks(scores, request.search_options()))
 
 
@@ -77,12 +82,12 @@ def refine(top: Peaks, t: Any, y: AnyArray = None, dy: AnyArray = None) -> Peaks
     array([0.12])
     """
     if not isinstance(top, Peaks) or top._request.name != "bls":
-        raise ValueError("period.refine: top must be the Peaks of bls.")
-    batch, request = gather(t, y, dy), top._request
+        raise ValueError("period.refine: top must be the Peaks of bls, which gives them under peaks=1 or more.")
+    with naming("period.refine"):
+        batch, request = gather(t, y, dy), top._request
+        series = on_host("t", batch.t), on_host("y", batch.y), None if batch.dy is None else on_host("dy", batch.dy)
     outcome = _core.refine(
-        on_host("t", batch.t),
-        on_host("y", batch.y),
-        None if batch.dy is None else on_host("dy", batch.dy),
+        *series,
         batch.offsets,
         top._fields,
         top._outcome,
