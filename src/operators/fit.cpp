@@ -106,7 +106,9 @@ class Fit {
   void solve() {
     for (int retries = options_.nugget ? 0 : 4;; --retries) {
       try {
-        model_.solve(bench_, {.ordering = options_.ordering, .columns = model_.summary.output_rank, .splits = options_.ordering == Ordering::automatic});
+        model_.solve(bench_, {.ordering = options_.ordering,
+                              .columns = model_.summary.output_rank,
+                              .splits = options_.ordering == Ordering::automatic});
         return;
       } catch (const NumericalError&) {
         if (retries == 0) throw;

@@ -46,9 +46,12 @@ void Model::solve(Bench& bench, Rule rule, Trials* trials) {
 
 std::shared_ptr<const System> Model::system(Bench& bench) const {
   const auto build = [&](const linalg::Allocator& allocate) {
-    const Rule rule{.ordering = summary.ordering, .columns = kQueryColumns,
-                    .beside = System::bytes_beside_factor(bench, inputs, terms()), .splits = options.ordering == Ordering::automatic};
-    return std::make_shared<const System>(bench, inputs, summary, terms(), plan_for(bench, inputs, summary, rule), allocate);
+    const Rule rule{.ordering = summary.ordering,
+                    .columns = kQueryColumns,
+                    .beside = System::bytes_beside_factor(bench, inputs, terms()),
+                    .splits = options.ordering == Ordering::automatic};
+    return std::make_shared<const System>(bench, inputs, summary, terms(), plan_for(bench, inputs, summary, rule),
+                                          allocate);
   };
   if (!keeps_factor()) return build(bench.working);
   const std::scoped_lock lock(kept_->mutex);

@@ -76,12 +76,12 @@ double Truth::relative_difference(Bench& bench, const ArrayView& found) const {
   return mean_of({whole});
 }
 
-System Training::system(Bench& bench, const Parameters& parameters) const {
+System Training::system(Bench& bench, const Parameters& parameters, Index columns) const {
   return {bench,
           inputs,
           parameters,
           terms_of(inputs, options, parameters.mean),
-          plan_for(bench, inputs, parameters, {.columns = kQueryColumns, .splits = true}),
+          plan_for(bench, inputs, parameters, {.columns = std::max(columns, kQueryColumns), .splits = true}),
           bench.working};
 }
 
@@ -97,7 +97,7 @@ Validation::Validation(Bench& bench, const Inputs& inputs, const Table& x, const
 Score validation_error(Bench& bench, const Training& training, const Validation& validation,
                        const Parameters& parameters, bool with_slopes, Array* predictions) {
   const Inputs& inputs = training.inputs;
-  const System system = training.system(bench, parameters);
+  const System system = training.system(bench, parameters, validation.x.rows());
   const Located sites = locate_training(bench, inputs, parameters.kernel, bench.working);
   const Located queries = locate(bench, inputs, parameters.kernel, validation.x);
   const Cross cross(bench, sites, queries, profile_of(inputs, parameters));
@@ -145,7 +145,7 @@ Likelihood::Likelihood(Bench& bench, const Training& training, Mean mean) : trai
 // With U = Pi Z and e = sum(Z U), dJ = sum(W dA) for W = (Pi / freedom - U U' / e) / 2.
 Score Likelihood::operator()(Bench& bench, const Parameters& parameters, double density_penalty) const {
   const Inputs& inputs = training_.inputs;
-  const System system = training_.system(bench, parameters);
+  const System system = training_.system(bench, parameters, z_.cols());
   const auto freedom = static_cast<double>(inputs.count() - system.terms());
   const Array u = bench.panel(inputs.count(), z_.cols());
   bench.device.copy(z_, u);

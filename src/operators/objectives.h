@@ -40,8 +40,9 @@ struct Training {
   const Inputs& inputs;
   ArrayView outputs;  ///< A panel.
 
-  /// For a search, whose result must not depend on the ordering that the user chose.
-  System system(Bench& bench, const Parameters& parameters) const;
+  /// For a search, whose result must not depend on the ordering that the user chose. `columns` is the width of the
+  /// panels that will be solved for.
+  System system(Bench& bench, const Parameters& parameters, Index columns) const;
 };
 
 struct Validation {

@@ -144,8 +144,10 @@ void split(Bench& bench, Index runs, const Rule& rule, Plan& plan) {
   const int depth = linalg::quickest_split(plan.pattern, rule.columns);
   if (depth == 0) return;
   linalg::SplitBand band = linalg::split_band(plan.pattern, depth);
-  const Index needed = bytes_of(band.pattern) + rule.beside + linalg::panel_bytes(runs, rule.columns);
-  if (needed > bench.device.available() / 4) return;
+  // A gradient holds the tiles twice, and four panels. At most half the budget goes to this, so that a model that is
+  // factored again, with other memory in use, is split in the same way.
+  const Index needed = 2 * bytes_of(band.pattern) + 4 * linalg::panel_bytes(runs, rule.columns);
+  if (needed > bench.device.budget() / 2 || needed + rule.beside > bench.device.available()) return;
   plan.pattern = std::move(band.pattern);
   plan.order.resize(runs);
   for (Index k = 0; k < runs; ++k) {
