@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import os
+import warnings
 from typing import Any
 
 from headrace import _core
+
+#: The entry of a model's metadata in which `headrace fit` keeps a table's encoding.
+TABLE_KEY = "table_encoding"
 
 
 def _estimators() -> tuple[Any, ...]:
@@ -32,6 +36,17 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     hr.load(pathlib.Path(folder, "model.hr")).predict([[1.0]]).round(2)
     array([5.])
     """
+    model = open_model(path)
+    if TABLE_KEY in model.metadata_:
+        warnings.warn(
+            f"load: {path} was fitted by `headrace fit`, so it takes encoded features and gives the scaled target. "
+            "`headrace predict` applies it to a table.",
+            stacklevel=2,
+        )
+    return model
+
+
+def open_model(path: str | os.PathLike[str]) -> Any:
     file = _core.ModelFile.load(path)
     for estimator in _estimators():
         if estimator._core_type.kind == file.kind:

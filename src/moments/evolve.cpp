@@ -175,7 +175,8 @@ void require_options(const Call& call, const EvolveOptions& options) {
   const auto stop = static_cast<Stop>(stops[census.first]);
   call.fail<NumericalError>(
       R"({} of {} systems stopped early, the first being {} at t = {}: {}. Pass errors="flag" to get the other results.)",
-      census.count, statuses.cells(), statuses.name_of_cell("system", census.first), t_end,
+      census.count, statuses.cells(),
+      result.status.ndim() == 0 ? "the only one" : statuses.name_of_cell("system", census.first), t_end,
       stop == Stop::max_steps        ? "it reached max_steps, to which each output time adds a step"
       : stop == Stop::step_too_small ? "its step is lost in rounding, as where a solution blows up"
                                      : "its rates are not finite, or its mass or a radius is no longer positive");

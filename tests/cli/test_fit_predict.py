@@ -100,7 +100,9 @@ def test_text_makes_classes_of_numbers(cli, save, waves):
 @pytest.mark.parametrize("kernel", ["gaussian", "laplacian", "matern", "linear", "polynomial"])
 def test_kernels(cli, waves, kernel):
     report = cli.json(f"fit waves.csv --target y -o m.hr --kernel {kernel} --centers 100")
-    assert type(hr.load("m.hr").kernel_).__name__.lower() == kernel
+    with pytest.warns(UserWarning, match="takes encoded features"):
+        model = hr.load("m.hr")
+    assert type(model.kernel_).__name__.lower() == kernel
     assert (report["sigma"] is None) == (kernel in ("linear", "polynomial"))
     assert report["centers"] == 100
     assert report["score"] < 1.01 * report["linear_score"]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import headrace as hr
+from headrace._load import open_model
 from headrace.cli.terminal import explain
 
 Array = NDArray[Any]
@@ -29,7 +30,7 @@ _ARGUMENT = re.compile(r"(?<!\S)(amplitude_scaling|max_density|output_tol)(?=[ ,
 
 
 def load_model(path: Path) -> hr.operators.KernelOperator:
-    model = hr.load(path)
+    model = open_model(path)
     if not isinstance(model, hr.operators.KernelOperator):
         raise ValueError(f"{path} is a {type(model).__name__} model, not an operator; use 'headrace predict'")
     return model

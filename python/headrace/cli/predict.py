@@ -13,10 +13,11 @@ import typer
 from numpy.typing import NDArray
 
 import headrace as hr
+from headrace._load import TABLE_KEY, open_model
 from headrace.cli import options
 from headrace.cli.predict_libsvm import predict_rows
 from headrace.cli.terminal import counted, print_json, print_line, tell
-from headrace.cli.training_data import LIBSVM_KEY, TABLE_KEY, class_bytes
+from headrace.cli.training_data import LIBSVM_KEY, class_bytes
 
 if TYPE_CHECKING:
     from headrace.io import Encoding, LibsvmEncoding, LibsvmRows, Table
@@ -53,7 +54,7 @@ def predict(
 
     with options.running_on(device, memory) as progress:
         progress("reading", 0, 0)
-        model = hr.load(model_path)
+        model = open_model(model_path)
         if isinstance(model, hr.operators.KernelOperator):
             raise ValueError(f"{model_path} is an operator model; use 'headrace operator predict'")
         encoding = _stored_encoding(model, model_path)

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace._load import TABLE_KEY
 from headrace.cli import scoring
 from headrace.cli.terminal import counted
 
 if TYPE_CHECKING:
     from headrace.io import Column, LibsvmRows, Table, Variable
 
-#: The entries of a model's metadata that hold the encoding of a table, and of LIBSVM text.
-TABLE_KEY = "table_encoding"
+#: As `TABLE_KEY`, for LIBSVM text.
 LIBSVM_KEY = "libsvm_encoding"
 
 #: The name of LIBSVM text's target.

@@ -144,7 +144,7 @@ class _Result(FalseAlarms):
         )
 
     def _repr(self, details: str) -> str:
-        curves = "" if self._batch.is_single else f"{len(self._batch):,} curves, "
+        curves = "" if self._batch.is_single else f"{len(self._batch):,} curve{'s' * (len(self._batch) != 1)}, "
         return f"{type(self).__name__}({self._request.name}, {curves}{details})"
 
 

@@ -174,11 +174,13 @@ class Decomposition {
       }
       if (found == 0) continue;
       findings.push_back(fmt::format("{} of {} matrices {} {}: {}{}", found, count_, found == 1 ? "has" : "have", fault,
-                                     fmt::join(names, ", "), found > Index{kNamed} ? ", ..." : ""));
+                                     fmt::join(names, ", "), found > Index{kNamed} ? " and more" : ""));
     }
     if (findings.empty()) return;
-    call_.fail<NumericalError>(R"({}. Mend the input, or pass errors="flag" to get the other results and a status.)",
-                               fmt::join(findings, "; "));
+    const bool is_outside = std::ranges::count(statuses, static_cast<int>(EighStatus::outside_domain)) > 0;
+    call_.fail<NumericalError>(R"({}. {}Mend the input, or pass errors="flag" to get the other results and a status.)",
+                               fmt::join(findings, "; "),
+                               is_outside ? "The inverse root of a singular matrix needs eps= or rcond=. " : "");
   }
 
   Call& call_;
