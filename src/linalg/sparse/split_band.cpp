@@ -44,7 +44,7 @@ SplitBand split_band(const TilePattern& envelope, int depth) {
   schedule.steps.back() = schedule.cut(0, side - 1, depth);
   std::vector<int> order(side);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int row) { return schedule.steps[row]; });
+  std::ranges::sort(order, {}, [&](int row) { return std::pair(schedule.steps[row], row); });
 
   std::vector<int> places(side);
   for (int place = 0; place < side; ++place) places[order[place]] = place;
