@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "linalg/sparse/ordering.h"
+
 namespace hr::linalg {
 namespace {
 
@@ -46,8 +48,7 @@ SplitBand split_band(const TilePattern& envelope, int depth) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int row) { return std::pair(schedule.steps[row], row); });
 
-  std::vector<int> places(side);
-  for (int place = 0; place < side; ++place) places[order[place]] = place;
+  const std::vector<int> places = places_in(order);
   std::vector<std::vector<int>> nonzero(side);
   for (int row = 0; row < side; ++row) {
     for (int column = schedule.reach(row); column < row; ++column) {
