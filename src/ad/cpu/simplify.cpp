@@ -3,7 +3,6 @@
 // stable. Floor: 12 bytes for each float32 entry, where half of them remain.
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <mutex>
 
 #include "ad/cpu/loops.h"
@@ -18,10 +17,10 @@
 #include <hwy/aligned_allocator.h>
 #include <hwy/highway.h>
 
+#include "ad/cpu/squares-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace hr::ad::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 /// The rows of a tile. With two vectors to an exchange, reading the network costs half as much.
 constexpr int kRows = 16;
@@ -60,30 +59,29 @@ class Tile {
       return 0;
     }
     if (job_.pruning.has_tolerance) prune();
-    return store(first);
+    int counts[kRows] = {};
+    with_side<Word>(width_, [&](auto tag) HWY_ATTR { pack(tag, counts); });
+    store(first, counts);
+    return *std::max_element(counts, counts + rows_);
   }
 
  private:
-  /// A sum's bits and its index, as words of one size, so that pairs fill vectors.
+  /// Sums' bits and indices are kept in words of one size, so that one mask serves both.
   using Word = std::conditional_t<sizeof(T) == 8, Index, I>;
   using Bits = std::conditional_t<sizeof(T) == 8, Index, std::int32_t>;
-  struct Entry {
-    Word bits;
-    Word index;
 
-    T sum() const { return std::bit_cast<T>(static_cast<Bits>(bits)); }
-  };
+  static T sum_in(Word bits) { return std::bit_cast<T>(static_cast<Bits>(bits)); }
 
   template <class E>
   using Buffer = hwy::AlignedFreeUniquePtr<E[]>;
 
-  /// Zeros for so many tiles, and for one entry more in each row.
+  /// For so many tiles, each with room for the whole squares that reach beyond its width.
   template <class E>
-  Buffer<E> buffer(int tiles = 1) const {
-    const int size = kRows * (tiles * width_ + 1);
-    Buffer<E> zeros = hwy::AllocateAligned<E>(size);
-    std::fill_n(zeros.get(), size, E{});
-    return zeros;
+  Buffer<E> buffer(int tiles = 1, E fill = 0) const {
+    const int size = tiles * kRows * (width_ + kRows);
+    Buffer<E> room = hwy::AllocateAligned<E>(size);
+    std::fill_n(room.get(), size, fill);
+    return room;
   }
 
   /// The sort touches no memory, so without this the memory would idle meanwhile.
@@ -136,7 +134,7 @@ class Tile {
     if (!room) room = buffer<Key>(2);
     Key* const keys = room.get() + kRows * width_;
     make_keys(least, room.get());
-    transpose(room.get(), keys);
+    with_side<Key>(width_, [&](auto tag) HWY_ATTR { transpose(tag, room.get(), width_, keys, kRows, kRows, width_); });
     std::fill_n(keys + kRows * width_, kRows, last<Key>());
     sort(keys);
     fetch(keys);
@@ -158,39 +156,6 @@ class Tile {
       keys[at] = coef[at] == zero ? none : static_cast<Key>(key);
     }
     std::fill(keys + entries, keys + kRows * width_, last<Key>());
-  }
-
-  template <class Key>
-  void transpose(const Key* HWY_RESTRICT from, Key* HWY_RESTRICT out) const {
-    const int width = width_;
-    int k = 0;
-#if HWY_TARGET != HWY_SCALAR
-    if constexpr (sizeof(Key) == 4) {  // In squares of four.
-      constexpr hn::FixedTag<Key, 4> kTag;
-      constexpr hn::Repartition<Index, decltype(kTag)> kPairs;
-      for (; k + 4 <= width; k += 4) {
-        for (int row = 0; row < kRows; row += 4) {
-          const auto at = [&](int i) { return from + (row + i) * width + k; };
-          const auto a = hn::LoadU(kTag, at(0));
-          const auto b = hn::LoadU(kTag, at(1));
-          const auto c = hn::LoadU(kTag, at(2));
-          const auto d = hn::LoadU(kTag, at(3));
-          const auto front = hn::BitCast(kPairs, hn::InterleaveLower(kTag, a, b));
-          const auto back = hn::BitCast(kPairs, hn::InterleaveUpper(kTag, a, b));
-          const auto next_front = hn::BitCast(kPairs, hn::InterleaveLower(kTag, c, d));
-          const auto next_back = hn::BitCast(kPairs, hn::InterleaveUpper(kTag, c, d));
-          Key* const to = out + k * kRows + row;
-          hn::StoreU(hn::BitCast(kTag, hn::InterleaveLower(kPairs, front, next_front)), kTag, to);
-          hn::StoreU(hn::BitCast(kTag, hn::InterleaveUpper(kPairs, front, next_front)), kTag, to + kRows);
-          hn::StoreU(hn::BitCast(kTag, hn::InterleaveLower(kPairs, back, next_back)), kTag, to + 2 * kRows);
-          hn::StoreU(hn::BitCast(kTag, hn::InterleaveUpper(kPairs, back, next_back)), kTag, to + 3 * kRows);
-        }
-      }
-    }
-#endif
-    for (; k < width; ++k) {
-      for (int row = 0; row < kRows; ++row) out[k * kRows + row] = from[row * width + k];
-    }
   }
 
   template <class Key>
@@ -224,7 +189,8 @@ class Tile {
   template <class Key>
   void add_runs(const Key* HWY_RESTRICT keys, I least) {
     T* const sums = sums_.get();
-    Entry* HWY_RESTRICT const out = entries_.get();
+    Word* HWY_RESTRICT const out_bits = bits_of_sums_.get();
+    Word* HWY_RESTRICT const out_index = indices_.get();
     const int bits = bits_;
     const int entries = kRows * width_;
     for (int at = kRows; at < entries; ++at) {
@@ -234,20 +200,21 @@ class Tile {
     // Dropped keys follow the last.
     for (int at = 0; at < entries; ++at) {
       const auto index = static_cast<I>(static_cast<std::make_unsigned_t<I>>(keys[at] >> bits) + least);
-      out[at].bits = std::bit_cast<Bits>(sums[at]);
-      out[at].index = keys[at] >> bits == keys[at + kRows] >> bits ? I(-1) : index;
+      out_bits[at] = std::bit_cast<Bits>(sums[at]);
+      out_index[at] = keys[at] >> bits == keys[at + kRows] >> bits ? I(-1) : index;
     }
   }
 
   void prune() {
     constexpr T kLargest = std::numeric_limits<T>::max();
-    Entry* const all = entries_.get();
+    const Word* const bits = bits_of_sums_.get();
+    Word* HWY_RESTRICT const index = indices_.get();
     const int entries = kRows * width_;
     T bounds[kRows] = {};
     for (int first = 0; first < entries; first += kRows) {
       for (int row = 0; row < kRows; ++row) {
-        const T size = std::abs(all[first + row].sum());
-        bounds[row] = ((all[first + row].index >= 0) & (size <= kLargest) & (size > bounds[row])) ? size : bounds[row];
+        const T size = std::abs(sum_in(bits[first + row]));
+        bounds[row] = ((index[first + row] >= 0) & (size <= kLargest) & (size > bounds[row])) ? size : bounds[row];
       }
     }
     for (T& bound : bounds) {
@@ -255,39 +222,52 @@ class Tile {
     }
     for (int first = 0; first < entries; first += kRows) {
       for (int row = 0; row < kRows; ++row)
-        all[first + row].index |= std::abs(all[first + row].sum()) <= bounds[row] ? -1 : 0;
+        index[first + row] |= std::abs(sum_in(bits[first + row])) <= bounds[row] ? -1 : 0;
     }
   }
 
-  /// Without a branch: every entry is written, and the next overwrites one that is not kept. Stores are the limit, so
-  /// a sum and its index move as one.
-  int store(Index first) {
+  /// Back into rows, a square at a time, where each vector's entries close ranks. What follows them is
+  /// overwritten by the row's next entries, by its zeros, or by the next row.
+  template <class Tag>
+  void pack(Tag tag, int* counts) {
+    constexpr int kSide = hn::MaxLanes(Tag());
     const int width = job_.out_width;
-    const int entries = kRows * width_;
-    const int stored = rows_ * width;
-    const Entry* const from = entries_.get();
-    Entry* const packed = packed_.get();
-    std::memset(packed, 0, stored * sizeof(Entry));
-    int counts[kRows] = {};
-    for (int row = 0; row < rows_; ++row) {
-      Entry* next = packed + row * width;
-#pragma GCC unroll 4
-      for (const Entry* entry = from + row; entry < from + entries; entry += kRows) {
-        const bool is_kept = entry->index >= 0;
-        std::memcpy(next, entry, sizeof(Entry));
-        next += is_kept ? 1 : 0;
+    const int pitch = round_up(width_, kSide);
+    Word* const rows_of_bits = in_rows_.get();
+    Word* const rows_of_indices = rows_of_bits + kRows * pitch;
+    transpose(tag, bits_of_sums_.get(), kRows, rows_of_bits, pitch, width_, kRows);
+    transpose(tag, indices_.get(), kRows, rows_of_indices, pitch, width_, kRows);
+    Word* const bits = packed_bits_.get();
+    Word* const index = packed_indices_.get();
+    for (int row = 0, rows = rows_; row < rows; ++row) {
+      int next = row * width;
+      for (int at = row * pitch; at < (row + 1) * pitch; at += kSide) {
+        const auto indices = hn::Load(tag, rows_of_indices + at);
+        const auto is_kept = hn::Gt(indices, hn::Set(tag, -1));
+        hn::StoreU(compress(tag, hn::Load(tag, rows_of_bits + at), is_kept), tag, bits + next);
+        hn::StoreU(compress(tag, indices, is_kept), tag, index + next);
+        next += static_cast<int>(hn::CountTrue(tag, is_kept));
       }
-      *next = {};
-      counts[row] = static_cast<int>(next - packed) - row * width;
+      counts[row] = next - row * width;
+      // As often for each row, so that the branch is foreseen.
+      for (int done = 0; done < width; done += kSide) {
+        const int at = std::min(next + done, (row + 1) * width);
+        hn::StoreU(hn::Zero(tag), tag, bits + at);
+        hn::StoreU(hn::Zero(tag), tag, index + at);
+      }
     }
-    T* const sums = static_cast<T*>(job_.out_coef) + first * width;
-    I* const indices = static_cast<I*>(job_.out_index) + first * width;
-    for (int at = 0; at < stored; ++at) {
-      sums[at] = packed[at].sum();
-      indices[at] = static_cast<I>(packed[at].index);
+  }
+
+  void store(Index first, const int* counts) const {
+    const Word* const bits = packed_bits_.get();
+    const Word* const index = packed_indices_.get();
+    T* const sums = static_cast<T*>(job_.out_coef) + first * job_.out_width;
+    I* const indices = static_cast<I*>(job_.out_index) + first * job_.out_width;
+    for (int at = 0, end = rows_ * job_.out_width; at < end; ++at) {
+      sums[at] = sum_in(bits[at]);
+      indices[at] = static_cast<I>(index[at]);
     }
     if (job_.count != nullptr) std::copy_n(counts, rows_, job_.count + first);
-    return *std::max_element(counts, counts + rows_);
   }
 
   const RowJob& job_;
@@ -297,8 +277,11 @@ class Tile {
   Buffer<int> places_ = buffer<int>();
   std::tuple<Buffer<std::int32_t>, Buffer<Index>> keys_;
   Buffer<T> sums_ = buffer<T>();
-  Buffer<Entry> entries_ = buffer<Entry>();
-  Buffer<Entry> packed_ = buffer<Entry>();
+  Buffer<Word> bits_of_sums_ = buffer<Word>();
+  Buffer<Word> indices_ = buffer<Word>(1, -1);
+  Buffer<Word> in_rows_ = buffer<Word>(2);
+  Buffer<Word> packed_bits_ = buffer<Word>();
+  Buffer<Word> packed_indices_ = buffer<Word>();
 
   int rows_ = 0;
   const T* coef_ = nullptr;
