@@ -193,32 +193,34 @@ class Lookup {
   HR_CREW void sweep(int first, int end, int step, const Add& add) const {
     for (int lap = 0; lap < cycles_; ++lap) {
       const double cycle = first_cycle_ + lap;
-      const double start = (cycle - margin_) * period_;
-      const auto early = [&](int edge) { return fma(static_cast<double>(edge), cell_, start); };
-      const auto search = [&](int edge) {
-        return sums_[first_past(clock_.slots[clock_.slot(early(edge))], cycle, edge)];
-      };
+      const double start = start_of(cycle);
       for (int edge = first; edge < end; edge += step) {
-        const Sample<U> found = glance(early(edge), [&] { return search(edge); });
+        const double early = fma(static_cast<double>(edge), cell_, start);
+        const Sample<U> found = glance(early, [&] { return search(early, cycle, edge); });
         add(edge, Sums<U>{found.w, found.s});
       }
     }
   }
 
- private:
+ protected:
+  HR_CREW double start_of(double cycle) const { return (cycle - margin_) * period_; }
+
+  HR_CREW Sample<U> search(double early, double cycle, int edge) const {
+    return sums_[first_past(clock_.slots[clock_.slot(early)], cycle, edge)];
+  }
+
   /// The dial answers, unless a slot is crowded or a point is within rounding of the edge, which is just after `early`.
   template <class Search>
-  HR_CREW Sample<U> glance(double early, const Search& search) const {
+  HR_CREW Sample<U> glance(double early, const Search& otherwise) const {
     if constexpr (sizeof(U) == 4) {
       const Sample<U>* slot = dial_ + clock_.slot(early);
       Sample<U> found = load(slot);
-      // A CPU would mispredict the branch; a GPU's second load is cheaper for the lanes that skip it.
       const int is_past = static_cast<int>(found.tau < early) & static_cast<int>(found.tau > -kInfinity);
-      if (!kOnGpu || is_past != 0) found = load(slot + is_past);
+      if (is_past != 0) found = load(slot + is_past);
       if (found.tau >= fma(2 * margin_, period_, early)) [[likely]]
         return found;
     }
-    return search();
+    return otherwise();
   }
 
   /// From point j on, by leaps that double.

@@ -9,12 +9,6 @@
 
 namespace hr::period {
 
-#ifdef __CUDACC__
-constexpr bool kOnGpu = true;
-#else
-constexpr bool kOnGpu = false;
-#endif
-
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 

@@ -1,5 +1,7 @@
 // Boxes on a lattice, a frequency at a time: vectors run along the points, and then along the boxes' starts. Floor: one
 // addition into memory for each point, or a look-up for each cell and cycle, and a division for each vector of boxes.
+#include <cstring>
+
 #include "period/boxes.h"
 #include "period/cpu/loops.h"
 #include "runtime/cpu/simd.h"
@@ -13,6 +15,79 @@
 HWY_BEFORE_NAMESPACE();
 namespace hr::period::cpu::HWY_NAMESPACE {
 namespace {
+
+/// `Lookup::sweep` for sums of 32 bits, with an edge in each lane. The dial's slot and the next are one copy of 32
+/// bytes, which is quicker than any gather, and waits for no comparison.
+class LookupInLanes : Lookup<std::uint32_t> {
+ public:
+  using Lookup::Lookup;
+
+  /// Adds to the pairs of sums of so many edges, and of up to a vector's more.
+  HWY_INLINE void add_to(std::uint64_t* sums, int edges) const {
+    for (int lap = 0; lap < cycles_; ++lap) {
+      for (int first = 0; first < edges; first += kBlock)
+        add_block(sums + first, first_cycle_ + lap, first, std::min(kBlock, edges - first));
+    }
+  }
+
+ private:
+  static constexpr int kBlock = 128;
+  static constexpr int kLanes = Doubles::kLanes;
+
+  /// Without a carry from one half of a lane to the other.
+  static HWY_INLINE Longs add_halves(Longs a, Longs b) {
+    const Longs low = hn::Set(LongTag(), 0xffffffffU);
+    return hn::Or(hn::AndNot(low, hn::AndNot(low, a) + b), hn::And(low, a + b));
+  }
+
+  HWY_INLINE Doubles latest(Doubles early) const { return exact_fma(Doubles(2 * margin_), Doubles(period_), early); }
+
+  HWY_INLINE void add_block(std::uint64_t* sums, double cycle, int first, int count) const {
+    HWY_ALIGN double times[kBlock];
+    HWY_ALIGN std::uint64_t slots[kBlock];
+    HWY_ALIGN std::uint64_t pairs[4 * kBlock];
+    const Doubles start(start_of(cycle));
+    Doubles edge(hn::Iota(Doubles::Tag(), first));
+    for (int j = 0; j < count; j += kLanes, edge = edge + Doubles(kLanes)) {
+      const Doubles early = exact_fma(edge, Doubles(cell_), start);
+      const Doubles place = (early - Doubles(clock_.start)) * Doubles(clock_.rate);
+      early.store(times + j);
+      hn::Store(to_longs(floor(max(min(place, Doubles(clock_.last)), Doubles(0.0)))), LongTag(), slots + j);
+    }
+    for (int j = 0; j < count; j += kLanes) {
+#pragma GCC unroll 8
+      for (int k = j; k < j + kLanes; ++k) std::memcpy(pairs + 4 * k, dial_ + slots[k], 32);
+    }
+    for (int j = 0; j < count; j += kLanes) {
+      Longs words[4];
+      hn::LoadInterleaved4(LongTag(), pairs + 4 * j, words[0], words[1], words[2], words[3]);
+      const Doubles early = Doubles::load(times + j);
+      const Doubles own(hn::BitCast(Doubles::Tag(), words[0]));
+      const auto is_past = hn::And(own < early, Doubles(-kInfinity) < own);
+      const Doubles tau = select(is_past, Doubles(hn::BitCast(Doubles::Tag(), words[2])), own);
+      Longs found = hn::IfThenElse(hn::RebindMask(LongTag(), is_past), words[3], words[1]);
+      const auto is_doubtful = hn::And(tau < latest(early), hn::FirstN(Doubles::Tag(), count - j));
+      if (!hn::AllFalse(Doubles::Tag(), is_doubtful)) [[unlikely]] {
+        found = searched(found, is_doubtful, times + j, cycle, first + j);
+      }
+      hn::StoreU(add_halves(hn::LoadU(LongTag(), sums + j), found), LongTag(), sums + j);
+    }
+  }
+
+  HWY_NOINLINE Longs searched(Longs found, hn::Mask<Doubles::Tag> is_doubtful, const double* times, double cycle,
+                              int first) const {
+    std::uint64_t pairs[kLanes];
+    std::uint8_t bits[8] = {};
+    hn::StoreU(found, LongTag(), pairs);
+    hn::StoreMaskBits(Doubles::Tag(), is_doubtful, bits);
+    for (unsigned left = bits[0]; left != 0; left &= left - 1) {
+      const int lane = std::countr_zero(left);
+      const Sample<std::uint32_t> sample = search(times[lane], cycle, first + lane);
+      pairs[lane] = std::bit_cast<std::uint64_t>(Sums<std::uint32_t>{sample.w, sample.s});
+    }
+    return hn::LoadU(LongTag(), pairs);
+  }
+};
 
 template <class U>
 class Folded {
@@ -35,9 +110,13 @@ class Folded {
     for (int cell = 0; cell <= cells; ++cell) cells_[cell] = Two{};
     if (Lookup<U>::pays(job, curve, f, lattice, kLookupCost)) {
       const int edges = cells + (lattice.is_cyclic ? 0 : 1);
-      Lookup<U>(job, index, f, lattice).sweep(0, edges, 1, [sums = cells_](int edge, Sums<U> found) {
-        sums[edge] += Two{found.w, found.s};
-      });
+      if constexpr (sizeof(U) == 4 && Doubles::kLanes > 1) {
+        LookupInLanes(job, index, f, lattice).add_to(reinterpret_cast<std::uint64_t*>(cells_), edges);
+      } else {
+        Lookup<U>(job, index, f, lattice).sweep(0, edges, 1, [sums = cells_](int edge, Sums<U> found) {
+          sums[edge] += Two{found.w, found.s};
+        });
+      }
       for (int edge = 0; edge < edges; ++edge) set(edge, {cells_[edge][0], cells_[edge][1]});
     } else {
       lattice.is_cyclic ? fold<true>(job, curve, f) : fold<false>(job, curve, f);
