@@ -36,7 +36,7 @@ def test_the_table(cli, trials):
     lines = cli.ok("bench kernel --shapes small --repeats 2 --no-baseline --device cpu --memory 1GB").splitlines()
     assert [(trial.memory, trial.repeats, trial.baseline) for trial in trials] == [("1GB", 2, False)]
     assert [" ".join(line.split()) for line in lines[2:]] == [
-        "small dmmv 50.0 ms memory 60% 1e-07 relative NumPy 200.0 ms 2e-07 4.0x",
+        "small dmmv 50.0 ms memory 60% 1e-07 relative NumPy 200 ms 2e-07 4.0x",
         "small fit (3 steps) 2.00 s 0.07 test MSE",
     ]
 

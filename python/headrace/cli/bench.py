@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headrace._durations import duration
 from headrace.cli import options
 from headrace.cli.terminal import explain, print_json, print_rows, progress_bar, tell
 
@@ -186,6 +187,4 @@ def _errors(*errors: float | None) -> str:
 def _duration(seconds: float, per: str | None) -> str:
     if per:
         return f"{seconds * 1e6:,.{2 if seconds < 1e-5 else 1 if seconds < 1e-3 else 0}f} us/{per}"
-    if seconds < 0.01:
-        return f"{seconds * 1e3:#.3g} ms"
-    return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
+    return duration(seconds)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from headrace._durations import duration
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -51,7 +53,7 @@ def time_over_settings(study: EighStudy) -> Figure:
     figure.colorbar(dots, label=r"$\log_{10}$ mean time (s)")
     if max(len(set(x)), len(set(y))) <= _MOST_TICKS:
         for row, place in zip(rows, zip(x, y, strict=True), strict=True):
-            text = _duration(row.mean_time)
+            text = duration(row.mean_time)
             axes.annotate(text, place, (0, -13), textcoords="offset points", ha="center", va="top", fontsize=8)
     axes.margins(0.12)
     axes.set(xlabel=r"$\log_2$ max_sweeps", ylabel=r"$\log_{10}$ tol")
@@ -61,7 +63,7 @@ def time_over_settings(study: EighStudy) -> Figure:
         figure,
         _key("every matrix converged", "o"),
         _key("stopped by max_sweeps", "o", markeredgecolor="darkorange", markeredgewidth=2),
-        _key(f"direct method: {_duration(direct.mean_time)}", ""),
+        _key(f"direct method: {duration(direct.mean_time)}", ""),
     )
     return figure
 
@@ -137,10 +139,6 @@ def _ticks(values: NDArray[Any], zero: float | None, zero_label: str) -> tuple[l
     places = sorted(set(values.tolist()))
     places = places[:: math.ceil(len(places) / _MOST_TICKS)]
     return places, [zero_label if place == zero else f"{place:.3g}".replace("-", "\N{MINUS SIGN}") for place in places]
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
 def _figure(title: str) -> tuple[Figure, Axes]:

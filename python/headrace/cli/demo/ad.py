@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import headrace as hr
-from headrace.cli.demo.shared import Outcome, duration
+from headrace._durations import duration
+from headrace.cli.demo.shared import Outcome
 
 _SIDE = 255
 _RADIUS = 0.98

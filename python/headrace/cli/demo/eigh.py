@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import headrace as hr
-from headrace.cli.demo.shared import Outcome, duration
+from headrace._durations import duration
+from headrace.cli.demo.shared import Outcome
 
 Array = NDArray[np.float64]
 

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import headrace as hr
+from headrace._durations import duration
 from headrace.cli import scoring
-from headrace.cli.demo.shared import Outcome, PackagedFile, duration
+from headrace.cli.demo.shared import Outcome, PackagedFile
 
 DIAMONDS = PackagedFile("plotnine", "data/diamonds.csv")
 

@@ -5,7 +5,8 @@ import time
 import numpy as np
 
 import headrace as hr
-from headrace.cli.demo.shared import Outcome, duration
+from headrace._durations import duration
+from headrace.cli.demo.shared import Outcome
 
 _CELLS = 2000
 _TIMES = (0, 0.2, 0.4, 0.6)

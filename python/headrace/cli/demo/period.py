@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import headrace as hr
-from headrace.cli.demo.shared import Outcome, PackagedFile, duration
+from headrace._durations import duration
+from headrace.cli.demo.shared import Outcome, PackagedFile
 
 Array = NDArray[np.float64]
 

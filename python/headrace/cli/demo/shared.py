@@ -34,7 +34,3 @@ class PackagedFile(NamedTuple):
         spec = importlib.util.find_spec(self.package)
         folders = (spec and spec.submodule_search_locations) or ()
         return [path for folder in folders if (path := Path(folder, self.name)).is_file()]
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
