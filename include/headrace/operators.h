@@ -150,7 +150,8 @@ class KernelOperator {
   KernelOperator& fit(const Runs& training, const Runs& validation = {},
                       const std::optional<DivergenceFree>& field = {}, const Context& context = {});
 
-  /// Results lie where `x` does.
+  /// Results lie where `x` does. On a GPU the values may still be on their way on `context.stream`, unless
+  /// `context.wait`.
   Prediction predict(const ArrayView& x, const Context& context = {}) const;
   /// The divergence-free field between the nodes; at one `time`, if that is given.
   Prediction predict_at(const ArrayView& x, const ArrayView& points, std::optional<double> time = {},

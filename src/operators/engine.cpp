@@ -45,4 +45,17 @@ std::vector<double> Bench::download(const ArrayView& array) const {
   return values;
 }
 
+void Bench::mark() const { device.link()->mark(Link::Lane::compute, 0); }
+
+std::vector<double> Bench::download_marked(const ArrayView& array) const {
+  using Lane = Link::Lane;
+  Link& link = *device.link();
+  const Array pinned = link.allocate_pinned(array.shape, DType::float64);
+  link.follow(Lane::download, Lane::compute, 0);
+  link.transfer(Lane::download, array, pinned);
+  link.mark(Lane::download, 0);
+  link.wait(Lane::download, 0);
+  return {pinned.as<double>(), pinned.as<double>() + pinned.size()};
+}
+
 }  // namespace hr::operators

@@ -58,6 +58,9 @@ struct Bench {
     return array;
   }
   std::vector<double> download(const ArrayView& array) const;
+  /// Of a GPU's contiguous array that was final at the last `mark`. Later work is not waited for. Not in a pipeline.
+  std::vector<double> download_marked(const ArrayView& array) const;
+  void mark() const;
 };
 
 }  // namespace hr::operators

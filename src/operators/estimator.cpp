@@ -3,6 +3,7 @@
 #include "operators/predict.h"
 #include "operators/space.h"
 #include "runtime/checks.h"
+#include "runtime/queueing.h"
 
 namespace hr::operators {
 namespace {
@@ -56,6 +57,7 @@ Prediction KernelOperator::predict(const ArrayView& x, const Context& context) c
   };
   QueryInfo info = operators::predict(session.bench(), session.model(), queries, x.device, out);
   out();  // Even for no queries.
+  may_leave_running(session.call, x) ? session.call.device().link()->leave_running() : session.call.synchronize();
   return {std::move(values), std::move(info)};
 }
 

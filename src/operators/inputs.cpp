@@ -177,7 +177,7 @@ Located locate_training(Bench& bench, const Inputs& inputs, KernelKind kernel, c
 Index locate_bytes(const Inputs& inputs, Index count) {
   // A copy of the queries, or the sums of a GPU's slices.
   return 8 * ((count + 8) * (inputs.basis.cols() + inputs.rank() + Location::kMostRank + 1) +
-              kFields * round_up(count, kTileOrder));
+              (kFields + 1) * round_up(count, kTileOrder));
 }
 
 Located locate(Bench& bench, const Inputs& inputs, KernelKind kernel, const ArrayView& x) {
@@ -186,8 +186,12 @@ Located locate(Bench& bench, const Inputs& inputs, KernelKind kernel, const Arra
   placement.base = inputs.ray.base;
   placement.slope = inputs.ray.slope;
   const Standard standard = standard_of(inputs.standard);
-  Located located{bench.matrix(x.rows(), inputs.rank()), bench.matrix(kFields, round_up(x.rows(), kTileOrder)),
-                  x.rows(), placement.principal};
+  // One block, since the GPU idles until the first launch.
+  const Index pitch = round_up(x.rows(), kTileOrder);
+  Array table = bench.matrix(kFields + ceil_div(x.rows() * inputs.rank(), pitch), pitch);
+  table.shape[0] = kFields;
+  const ArrayView coordinates(table.as<double>() + table.size(), {x.rows(), inputs.rank()}, table.device);
+  Located located{{coordinates, nullptr}, table, x.rows(), placement.principal};
   if (inputs.rank() <= Location::kMostRank &&
       bench.engine->locate({x, x.cols(), standard, inputs.basis, placement, located.coordinates, located.sites()})) {
     return located;
@@ -202,7 +206,7 @@ Located locate(Bench& bench, const Inputs& inputs, KernelKind kernel, const Arra
 }
 
 void inspect(Bench& bench, const Inputs& inputs, const Located& queries, const Table& x, Index first, QueryInfo& info) {
-  std::vector<double> table = bench.download(queries.table);
+  std::vector<double> table = queries.is_marked ? bench.download_marked(queries.table) : bench.download(queries.table);
   const Sites sites{table.data(), queries.table.cols(), queries.count};
   const Ray& ray = inputs.ray;
   const double tolerance = std::max(ray.tolerance, blur_of(x.precision));

@@ -50,6 +50,7 @@ struct Located {
   Array table;
   Index count = 0;
   int principal = 0;
+  bool is_marked = false;  ///< Whether the table was final at the bench's last mark.
 
   Sites sites() const { return {table.as<double>(), table.cols(), count}; }
   ArrayView rest() const { return coordinates.slice_cols(principal, coordinates.cols()); }

@@ -6,10 +6,11 @@
 namespace hr::operators {
 namespace {
 
-/// `answer(queries, rows of out)` for each chunk, which may take `bytes_for(its count)`. `like` has no elements yet.
+using Answer = std::function<void(const Located& queries, const Target& results, const std::function<void()>& counted)>;
+
+/// `answer` for each chunk, which may take `bytes_for(its count)`. `like` has no elements yet.
 QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const ArrayView& like, const Target& out,
-                       const std::function<Index(Index)>& bytes_for,
-                       const std::function<void(const Located&, const Target&)>& answer) {
+                       const std::function<Index(Index)>& bytes_for, const Answer& answer) {
   Pipeline pipeline(bench.call, bench.device);
   const Index travels = pipeline.bytes_per_row({x.rows, like});
   const auto needs = [&](Index count) {
@@ -22,12 +23,17 @@ QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const A
     chunk_rows = largest_that_fits(1, most, [&](Index count) { return needs(count) <= bench.device.available(); });
   }
   QueryInfo info;
+  const bool is_direct = travels == 0 && chunk_rows == x.count();
   const auto body = [&](Index first, const ArrayView& rows, const Target& results) {
-    const Located queries = locate(bench, model.inputs, model.summary.kernel, rows);
-    answer(queries, results);
+    Located queries = locate(bench, model.inputs, model.summary.kernel, rows);
+    // The host can then look at the queries, and return, while the GPU multiplies.
+    answer(queries, results, [&] {
+      queries.is_marked = is_direct && bench.device.link() != nullptr;
+      if (queries.is_marked) bench.mark();
+    });
     inspect(bench, model.inputs, queries, x, first, info);
   };
-  if (travels == 0 && chunk_rows == x.count()) {
+  if (is_direct) {
     body(0, x.rows, out);
   } else {
     pipeline.run(x.count(), chunk_rows, {x.rows}, {out()}, [&](const Chunk& chunk) {
@@ -62,7 +68,7 @@ QueryInfo predict(Bench& bench, const Model& model, const Table& x, Device devic
            (model.output_basis ? 8 * count * extent.cols : 0);
   };
   const ArrayView like(nullptr, DType::float64, {x.count(), size_of(model.summary.output_shape)}, device);
-  return over_queries(bench, model, x, like, out, bytes_for, [&](const Located& queries, const Target& results) {
+  const auto answer = [&](const Located& queries, const Target& results, const std::function<void()>& counted) {
     const Array compressed = model.output_basis ? bench.matrix(queries.count, extent.cols) : Array();
     const Target found = [&] { return compressed ? ArrayView(compressed) : results(); };
     if (system) {
@@ -71,10 +77,11 @@ QueryInfo predict(Bench& bench, const Model& model, const Table& x, Device devic
       bench.dense->multiply(1, cross.panel.transposed(), model.outputs, 0, found());
     } else {
       bench.engine->combine({model.sites.sites(), queries.sites(), profile, queries.trend(inputs, extent.terms),
-                             model.sites.rest(), queries.rest(), model.outputs, found});
+                             model.sites.rest(), queries.rest(), model.outputs, found, counted});
     }
     if (model.output_basis) bench.dense->multiply(1, compressed, model.output_basis, 0, results());
-  });
+  };
+  return over_queries(bench, model, x, like, out, bytes_for, answer);
 }
 
 QueryInfo find_weights(Bench& bench, const Model& model, const Table& x, const ArrayView& out) {
@@ -88,7 +95,7 @@ QueryInfo find_weights(Bench& bench, const Model& model, const Table& x, const A
   const auto bytes_for = [&](Index count) { return weights_bytes(model, count); };
   return over_queries(
       bench, model, x, out, [&] { return out; }, bytes_for,
-      [&](const Located& queries, const Target& results) {
+      [&](const Located& queries, const Target& results, const std::function<void()>& /*counted*/) {
         const Cross cross(bench, model.sites, queries, profile_of(inputs, model.summary));
         find_weights(bench, inputs, *system, queries, cross);
         const Array as_given = bench.matrix(inputs.count(), queries.count);

@@ -157,6 +157,25 @@ def test_device_arrays(main_gpu, library):
     check_a_side_stream(library, main_gpu)
 
 
+@pytest.mark.parametrize("count", [1, 128, 129, 1024, 1025])
+@pytest.mark.parametrize("output_tol", [0, 1e-9])
+def test_a_prediction_that_is_left_running_outlives_its_model_and_its_queries(main_gpu, count, output_tol):
+    torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
+    X, queries = random.random((3000, 2)), random.random((count, 2))
+    Y = np.sin(X @ random.normal(size=(2, 3000)))
+    model = KernelOperator(density=0.3, nugget=1e-6, shape="fixed", output_tol=output_tol, device=main_gpu).fit(X, Y)
+    expected, told = model.predict(queries, return_info=True)
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        given = torch.from_numpy(queries).to(main_gpu)
+        found, info = model.predict(given, return_info=True)
+        given.fill_(np.nan)
+        del model
+        found = found + 0
+    stream.synchronize()
+    assert_close(found.cpu().numpy(), expected, 1e-9)
+    assert_same(info.neighbors.cpu().numpy(), told.neighbors)
+
+
 MOVED = {
     "plain": {},
     "lagrange": {"evaluation": "lagrange", "ordering": "dissection"},

@@ -87,6 +87,8 @@ class GpuEngine final : public Engine {
                         job.query_rest.slice_rows(pass.first, pass.count).transposed(), 0, dots);
       }
       pass.dots = dots.as<double>();
+      weigh(gpu_.queue(), job, pass, gpu_.is_hopper());
+      if (pass.first + pass.count == job.queries.count) job.counted();
       multiply(gpu_.queue(), job, pass, gpu_.is_hopper());
       add_up(gpu_.queue(), pass, job.out(), gpu_.is_hopper());
     }

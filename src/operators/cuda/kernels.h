@@ -61,6 +61,7 @@ struct Pass {
   double* partials = nullptr;
 };
 
+void weigh(Queue queue, const Combination& job, const Pass& pass, bool is_hopper);
 void multiply(Queue queue, const Combination& job, const Pass& pass, bool is_hopper);
 void add_up(Queue queue, const Pass& pass, const ArrayView& out, bool is_hopper);
 

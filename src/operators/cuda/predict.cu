@@ -214,11 +214,14 @@ dim3 blocks(Index x, Index y = 1) { return {static_cast<unsigned>(x), static_cas
 
 using hr::cuda::hopper::launch_early;
 
-void multiply(Queue queue, const Combination& job, const Pass& pass, bool is_hopper) {
+void weigh(Queue queue, const Combination& job, const Pass& pass, bool is_hopper) {
   const Rests rests{job.training_rest, job.query_rest,
                     pass.dots != nullptr ? 0 : static_cast<int>(job.query_rest.cols())};
   launch_early(queue, weigh_layers, {blocks(pass.reach_count), kThreads}, is_hopper, pass, job.training, job.queries,
                job.profile, job.trend, rests);
+}
+
+void multiply(Queue queue, const Combination& job, const Pass& pass, bool is_hopper) {
   const auto feed_by = [&]<class Feed>(Feed /*feed*/) {
     launch_early(queue, multiply_layers<Feed>,
                  {blocks(pass.strips, pass.splits), Feed::kThreads, Feed::kStages * int{sizeof(Stage)}}, is_hopper,
