@@ -124,3 +124,20 @@ def test_threads_share_arrays(here):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for k, found in enumerate(pool.map(work, range(12))):
             np.testing.assert_array_equal(found, work(k))
+
+
+@pytest.mark.parametrize(
+    ("shape", "solver", "moves"),
+    [((40, 40), "auto", False), ((400, 400), "auto", True), ((400, 400), "direct", False), ((160_000,), "auto", False)],
+)
+def test_auto_moves_a_solve_only_if_multigrid_has_a_large_grid(main_gpu, shape, solver, moves):
+    seen = set()
+
+    def scheme(u):
+        seen.add(u.device)
+        return u**3 + u - 2 - hr.ad.diff2(u, np.eye(u.ndim, dtype=int), 1.0, fill=1.0).sum(axis=0)
+
+    with hr.config(device="auto", threads=16):
+        result = hr.ad.newton(scheme, np.zeros(shape), solver=solver)
+    np.testing.assert_allclose(result.x, 1, atol=1e-8)
+    assert isinstance(result.x, np.ndarray) and seen == {"cuda:0" if moves else "cpu"}

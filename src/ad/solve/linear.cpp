@@ -18,6 +18,12 @@ Shape long_axes(const Shape& shape) {
 
 }  // namespace
 
+// Along one axis a factorisation has no fill to speak of, and so too in a small or narrow grid.
+bool LinearSolver::suits_multigrid(const Shape& grid) {
+  return long_axes(grid).size() <= task::kGridAxes &&
+         std::ranges::count_if(grid, [](Index extent) { return extent >= Multigrid::kLeastHalved; }) >= 2;
+}
+
 LinearSolver::LinearSolver(Call& call, Solver wanted, const std::optional<Shape>& grid, double rtol)
     : call_(call), wanted_(wanted), rtol_(rtol) {
   const Shape axes = long_axes(grid.value_or(Shape()));
@@ -25,10 +31,7 @@ LinearSolver::LinearSolver(Call& call, Solver wanted, const std::optional<Shape>
     call.fail(R"(solver is "multigrid", which needs one unknown and one equation at each node of a grid of up to )"
               R"(three axes; use "auto".)");
   }
-  // Along one axis a factorisation has no fill to speak of, and so too in a small or narrow grid.
-  const bool pays = axes.size() <= task::kGridAxes &&
-                    std::ranges::count_if(axes, [](Index extent) { return extent >= Multigrid::kLeastHalved; }) >= 2;
-  if (wanted == Solver::multigrid || (wanted == Solver::automatic && pays)) grid_ = axes;
+  if (wanted == Solver::multigrid || (wanted == Solver::automatic && suits_multigrid(axes))) grid_ = axes;
   last_used_ = grid_ ? Solver::multigrid : Solver::direct;
 }
 

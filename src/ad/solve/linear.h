@@ -37,6 +37,8 @@ class LinearSolver {
   LinearSolver(Call& call, Solver wanted, const std::optional<Shape>& grid, double rtol);
   ~LinearSolver();
 
+  static bool suits_multigrid(const Shape& grid);
+
   /// With `proves_regular`, a singular matrix is found even if the system has solutions.
   Solution solve(const LinearSystem& system, bool proves_regular = false);
   Solver last_used() const { return last_used_; }

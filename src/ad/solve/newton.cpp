@@ -109,7 +109,12 @@ class Newton {
     const double largest = result.residuals.emplace_back(largest_size(residual));
     if (is_energy && !std::isfinite(largest_size(evaluation.all)))
       return Stop{Reason::nonfinite, first_not_finite("E", evaluation.all)};
-    if (!std::isfinite(largest)) return Stop{Reason::nonfinite, first_not_finite(is_energy ? "grad E" : "F", residual)};
+    if (!std::isfinite(largest)) {
+      const std::string fault = first_not_finite(is_energy ? "grad E" : "F", residual);
+      const bool may_lack_fill = result.n_iter() == 0 && fault.ends_with("nan");
+      return Stop{Reason::nonfinite,
+                  may_lack_fill ? fault + ", as a shift gives beyond the grid without fill=" : fault};
+    }
     if (!std::isfinite(largest_size(x_))) return Stop{Reason::nonfinite, first_not_finite("x", x_)};
     if (is_last) return Stop{Reason::step};
     if (largest < atol_ || largest == 0) return Stop{Reason::residual};
@@ -277,7 +282,7 @@ NewtonResult solve(std::string_view name, const System& function, const std::vec
   Stop stop{};
   {
     const Stopwatch watch(result.timings.total);
-    Problem problem(call, function, x0, order);
+    Problem problem(call, function, x0, order, options.solver);
     Newton newton(call, problem, options, context);
     {
       const Stopwatch planning(result.timings.assembly);

@@ -3,10 +3,23 @@
 #include "ad/border.h"
 #include "ad/derivatives.h"
 #include "ad/plan/recording.h"
+#include "ad/solve/linear.h"
 
 namespace hr::ad {
+namespace {
 
-Problem::Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order)
+/// What a GPU would spare the CPU, for "auto". That is nothing unless multigrid applies: the host factors the rest.
+double operations_saved(const std::vector<ArrayView>& x0, Solver solver) {
+  constexpr double kOperationsPerUnknown = 1e5;  // Of a few Newton steps, with some tens of cycles in all.
+  constexpr Index kBreakEven = 60'000;           // Below so many unknowns, a GPU's time goes to its launches.
+  if (solver == Solver::direct || solver == Solver::callable) return 0;
+  if (x0.size() > 1 || !LinearSolver::suits_multigrid(x0[0].shape)) return 0;
+  return kOperationsPerUnknown * static_cast<double>(std::max<Index>(x0[0].size() - kBreakEven, 0));
+}
+
+}  // namespace
+
+Problem::Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order, Solver solver)
     : call_(call), name_(order == 2 ? "minimize" : "newton"), function_(function), order_(order) {
   if (!function) call.fail("the function is empty.");
   if (x0.empty()) call.fail("x0 has no arrays.");
@@ -19,8 +32,7 @@ Problem::Problem(Call& call, const System& function, const std::vector<ArrayView
     }
     shapes_.push_back(x.shape);
   }
-  // "auto" leaves host arrays where they are, since the function's constants would cross the link at every call.
-  call.place({x0[0]}, 0);
+  call.place({x0[0]}, operations_saved(x0, solver));
   const Place place = lasting_place(call, x0[0].device);
   std::vector<Tensor> parts;
   parts.reserve(x0.size());

@@ -23,7 +23,7 @@ struct Evaluation {
 class Problem {
  public:
   /// Places the call. `order` is 2 for an energy.
-  Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order);
+  Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order, Solver solver);
 
   /// Records the function and fuses it. Gives the reason if it cannot.
   std::optional<std::string> compile();
