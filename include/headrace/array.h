@@ -1,16 +1,19 @@
 // Strided arrays on the host or on a GPU.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 namespace hr {
 
@@ -65,7 +68,10 @@ class Shape {
 
   Shape() = default;
   Shape(std::initializer_list<Index> values) : Shape(std::span(values.begin(), values.size())) {}
-  explicit Shape(std::span<const Index> values);
+  explicit Shape(std::span<const Index> values) : size_(static_cast<int>(values.size())) {
+    if (values.size() > kMaxAxes) refuse(values.size());
+    std::copy(values.begin(), values.end(), values_.begin());
+  }
 
   int size() const { return size_; }
   Index operator[](int axis) const { return values_[axis]; }
@@ -77,6 +83,8 @@ class Shape {
   friend bool operator==(const Shape&, const Shape&) = default;
 
  private:
+  [[noreturn]] static void refuse(std::size_t axes);
+
   std::array<Index, kMaxAxes> values_{};
   int size_ = 0;
 };
@@ -122,6 +130,73 @@ struct ArrayView {
   /// Whether neighbours in a column are closer in memory than neighbours in a row.
   bool is_column_major() const;
 };
+
+// A small call takes hundreds of views, so these are inline.
+
+inline ArrayView::ArrayView(void* data, DType dtype, const Shape& shape, Device device)
+    : data(data), dtype(dtype), device(device), shape(shape), strides(shape) {
+  Index stride = 1;
+  for (int axis = ndim() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+}
+
+inline Index ArrayView::size() const {
+  Index product = *this ? 1 : 0;
+  for (const Index extent : shape) product *= extent;
+  return product;
+}
+
+inline bool ArrayView::is_contiguous() const {
+  Index stride = 1;
+  for (int axis = ndim() - 1; axis >= 0; --axis) {
+    if (shape[axis] != 1 && strides[axis] != stride) return false;
+    stride *= shape[axis];
+  }
+  return true;
+}
+
+inline ArrayView ArrayView::flat() const { return *this ? ArrayView(data, dtype, {size()}, device) : ArrayView(); }
+
+inline ArrayView ArrayView::as_matrix() const {
+  ArrayView view = *this;
+  if (ndim() == 1) {
+    view.shape = {shape[0], 1};
+    view.strides = {strides[0], 1};
+  }
+  return view;
+}
+
+inline ArrayView ArrayView::transposed() const {
+  ArrayView view = as_matrix();
+  std::swap(view.shape[0], view.shape[1]);
+  std::swap(view.strides[0], view.strides[1]);
+  return view;
+}
+
+inline ArrayView ArrayView::diagonal() const {
+  ArrayView view = *this;
+  view.shape = {std::min(shape[0], shape[1])};
+  view.strides = {strides[0] + strides[1]};
+  return view;
+}
+
+inline ArrayView ArrayView::slice_rows(Index first, Index count) const {
+  if (!*this) return {};
+  ArrayView view = *this;
+  view.shape[0] = std::clamp<Index>(rows() - first, 0, count);
+  if (view.size() > 0) view.data = as<char>() + first * strides[0] * size_of(dtype);
+  return view;
+}
+
+inline ArrayView ArrayView::slice_cols(Index first, Index count) const {
+  return transposed().slice_rows(first, count).transposed();
+}
+
+inline bool ArrayView::is_column_major() const {
+  return ndim() == 2 && rows() > 1 && cols() > 1 && std::abs(strides[0]) < std::abs(strides[1]);
+}
 
 /// A view that keeps its memory alive. Copies share the elements.
 class Array : public ArrayView {

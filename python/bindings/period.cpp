@@ -19,7 +19,6 @@ using Vector = VectorOf<double>;
 using Numbers = std::vector<double>;
 using Maybe = std::optional<double>;
 using GridParts = std::tuple<double, double, Index>;
-using AnyGrid = std::variant<GridParts, Vector>;
 
 template <class T>
 std::span<const T> span(const VectorOf<T>& vector) {
@@ -48,7 +47,7 @@ Series series(const SeriesParts& parts) {
 /// Options with the arrays that they point into.
 struct HeldSearch {
   SearchOptions options;
-  std::vector<AnyGrid> grids;
+  std::vector<Vector> grids;
   std::optional<VectorOf<std::uint8_t>> mask;
 };
 struct HeldBoxes {
@@ -62,34 +61,36 @@ const Options& options_of(const Options& options) {
   return options;  // NOLINT(bugprone-return-const-ref-from-parameter): Python holds it for the whole call
 }
 
+using Masks = std::pair<std::optional<VectorOf<std::uint8_t>>, std::vector<std::pair<double, double>>>;
+
+/// Each grid is a vector, or a tuple of `GridParts`. A variant would take a microsecond to tell.
+HeldSearch search_options(const nb::list& grids, Maybe least, Maybe most, const std::optional<Numbers>& fdot,
+                          const std::optional<Numbers>& t_ref, int precision, std::optional<Index> peaks,
+                          Maybe separation, const std::optional<Masks>& masks, int nan_policy, bool raises) {
+  HeldSearch held{{.bounds = {least, most},
+                   .t_ref = t_ref.value_or(Numbers()),
+                   .precision = static_cast<Precision>(precision),
+                   .peaks = peaks,
+                   .separation = separation,
+                   .nan_policy = static_cast<NanPolicy>(nan_policy),
+                   .errors = raises ? Errors::raise : Errors::flag}};
+  if (fdot) held.options.fdot = *fdot;
+  if (masks) std::tie(held.mask, held.options.masked_intervals) = *masks;
+  held.options.mask = span(held.mask);
+  for (const nb::handle grid : grids) {
+    held.options.frequency.push_back(nb::isinstance<nb::tuple>(grid)
+                                         ? Frequencies(std::make_from_tuple<Grid>(nb::cast<GridParts>(grid)))
+                                         : span(held.grids.emplace_back(nb::cast<Vector>(grid))));
+  }
+  return held;
+}
+
 void bind_options(nb::module_& module) {
-  nb::class_<HeldSearch>(module, "SearchOptions")
-      .def(nb::new_([](const std::vector<AnyGrid>& grids, Maybe least, Maybe most, const Numbers& fdot,
-                       const Numbers& t_ref, bool is_double, std::optional<Index> peaks, Maybe separation,
-                       const std::optional<VectorOf<std::uint8_t>>& mask,
-                       const std::vector<std::pair<double, double>>& intervals, bool omits, bool raises) {
-             HeldSearch held{{{},
-                              {least, most},
-                              fdot,
-                              t_ref,
-                              is_double ? Precision::float64 : Precision::float32,
-                              peaks,
-                              separation,
-                              span(mask),
-                              intervals,
-                              omits ? NanPolicy::omit : NanPolicy::raise,
-                              raises ? Errors::raise : Errors::flag},
-                             grids,
-                             mask};
-             for (const AnyGrid& grid : grids) {
-               const auto* even = std::get_if<GridParts>(&grid);
-               held.options.frequency.push_back(even != nullptr ? Frequencies(std::make_from_tuple<Grid>(*even))
-                                                                : span(std::get<Vector>(grid)));
-             }
-             return held;
-           }),
-           "grids"_a, "minimum_frequency"_a.none(), "maximum_frequency"_a.none(), "fdot"_a, "t_ref"_a, "is_double"_a,
-           "peaks"_a.none(), "separation"_a.none(), "mask"_a.none(), "intervals"_a, "omits"_a, "raises"_a);
+  const nb::class_<HeldSearch> opaque(module, "SearchOptions");
+  module.def("search_options", &search_options, "grids"_a, "minimum_frequency"_a = nb::none(),
+             "maximum_frequency"_a = nb::none(), "fdot"_a = nb::none(), "t_ref"_a = nb::none(), "precision"_a = 0,
+             "peaks"_a = nb::none(), "separation"_a = nb::none(), "mask"_a = nb::none(), "nan_policy"_a = 0,
+             "errors"_a = true);
   nb::class_<LombScargleOptions>(module, "LombScargleOptions")
       .def(nb::new_([](Index nterms, bool fit_mean, bool center_data, bool window, const Numbers& prior,
                        int normalization, int method) {

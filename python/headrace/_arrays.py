@@ -21,6 +21,7 @@ Allocator: TypeAlias = Callable[[Any, str], Any]
 _TYPES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
 _DLPACK_CUDA = (2, 13)  # Device memory, and managed memory.
 _LEGACY_STREAM = 1  # DLPack's name for the default stream, which CUDA itself calls 0.
+_FLOAT64 = np.dtype(np.float64)
 _LIBRARIES: dict[type, str] = {np.ndarray: "numpy", type(None): "numpy"}  # A call asks a dozen times.
 
 
@@ -149,6 +150,8 @@ def _host_floats(name: str, value: AnyArray, complex_too: bool = False) -> NDArr
 def is_regular(array: NDArray[Any]) -> bool:
     """Whether the core can address the elements where they lie."""
     flags = array.flags
+    if flags.carray:
+        return array.dtype.isnative
     has_whole_steps = flags.c_contiguous or not any(step % array.itemsize for step in array.strides)
     return has_whole_steps and flags.aligned and array.dtype.isnative
 
@@ -167,7 +170,7 @@ def is_ready(value: AnyArray) -> bool:
 
 def floats(name: str, value: AnyArray, *, complex_too: bool = False) -> AnyArray:
     """As float32 or float64, where it lies: a NumPy array on the host, the library's own on a GPU."""
-    if is_ready(value):
+    if (type(value) is np.ndarray and value.dtype is _FLOAT64 and value.flags.carray) or is_ready(value):
         return value
     if value is None:
         raise ValueError(f"{name} is None; it must be an array.")

@@ -7,8 +7,6 @@ import numpy as np
 from headrace import _arrays, _config, _core, _sparse
 from headrace._arrays import AnyArray
 
-_ON_HOST = frozenset({np.ndarray, type(None)})
-
 
 def _export(value: AnyArray, stream: int, owner: AnyArray) -> AnyArray:
     if isinstance(value, _sparse.Csr):
@@ -36,9 +34,18 @@ class Call:
         self._original = original if type(original) is np.ndarray else _sparse.dense_stand_in(original)
         self.arguments = arguments
         self.raw_results: list[AnyArray] = []
-        stream, wait, on_gpu = (0, False, None) if _ON_HOST.issuperset(map(type, arguments)) else self._lend()
-        settings = _config.current().with_call(device, memory)
-        self.context = _core.make_context(*settings, stream, wait, empty, on_gpu, self.raw_results)
+        stream, wait, on_gpu = 0, False, None
+        for array in arguments:
+            if array is not None and type(array) is not np.ndarray:
+                stream, wait, on_gpu = self._lend()
+                break
+        settings = _config.current()
+        if device is not None or memory is not None:
+            settings = settings.with_call(device, memory)
+        devices, budget, threads, streams, progress = settings
+        self.context = _core.make_context(
+            devices, budget, threads, streams, progress, stream, wait, empty, on_gpu, self.raw_results
+        )
 
     def _lend(self) -> tuple[int, bool, _arrays.Allocator | None]:
         """Exports the arguments. Returns the stream, whether to wait for it, and what makes results on its GPU."""
@@ -60,7 +67,7 @@ class Call:
 
     @property
     def result(self) -> AnyArray:
-        return self.for_caller(self.raw_result)
+        return self.for_caller(self.raw_results[-1])
 
     def for_caller(self, result: AnyArray) -> AnyArray:
         is_as_given = type(result) is type(self._original) or not isinstance(result, np.ndarray)

@@ -21,8 +21,6 @@ _LARGEST_COUNT = 2**30
 
 
 class Settings(NamedTuple):
-    """In the order in which `_core.make_context` takes them."""
-
     devices: tuple[str, ...] | None = None
     """Empty for "auto"; None leaves the choice to HEADRACE_DEVICE."""
     memory: int | None = None
@@ -32,18 +30,13 @@ class Settings(NamedTuple):
 
     def with_call(self, device: DeviceLike, memory: MemoryLike) -> Settings:
         """These settings under a call's own arguments."""
-        if device is None and memory is None:
-            return self
         devices = self.devices if device is None else _devices(device)
         budget = self.memory if memory is None else _bytes(memory)
         return Settings(devices, budget, self.threads, self.streams, self.progress)
 
 
 _current = contextvars.ContextVar("headrace.config", default=Settings())  # noqa: B039 (immutable)
-
-
-def current() -> Settings:
-    return _current.get()
+current = _current.get
 
 
 @functools.lru_cache(maxsize=64)

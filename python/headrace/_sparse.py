@@ -27,7 +27,7 @@ def _integers(name: str, array: AnyArray) -> AnyArray:
 
 def points(name: str, value: AnyArray) -> AnyArray:
     """As `_arrays.floats`, but a sparse matrix of any format gives a `Csr`."""
-    if not _arrays.is_sparse(value):
+    if type(value) is np.ndarray or not _arrays.is_sparse(value):
         return _arrays.floats(name, value)
     if len(value.shape) != 2:
         raise ValueError(f"{name} has shape {tuple(value.shape)}; it must be (rows, features). Reshape your data.")

@@ -105,7 +105,7 @@ def member(name: str, value: object, choices: type[Member]) -> Member:
 
 def position(name: str, value: object, choices: Sequence[str]) -> int:
     """For an enumeration that the core takes as an integer. `choices` must be in its order."""
-    return choices.index(choice(name, value, choices))
+    return choices.index(value if type(value) is str and value in choices else choice(name, value, choices))
 
 
 def raises(errors: object) -> bool:

@@ -38,10 +38,9 @@ class Tiling {
     };
     const Index band_row = (2 * plan_.targets + 1) * kNumber;
     const Index whole = needs(z.rows());
-    call.require_memory(shared + std::min(whole, needs(kLeast) + kLeast * band_row));
-
     const Index room = call.device().available() - shared;
     if (whole > room) {
+      call.require_memory(shared + std::min(whole, needs(kLeast) + kLeast * band_row));
       const Index spare = room - needs(kLeast) - kLeast * band_row;
       band_ = kLeast + spare / 4 / band_row;
       strip_ = largest_that_fits(kLeast, z.rows() - 1,

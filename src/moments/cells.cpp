@@ -26,6 +26,7 @@ class Share {
         pipeline_(call, device, Contiguous::columns),
         fields_(pass.inputs) {
     fields_.insert(fields_.end(), pass.outputs.begin(), pass.outputs.end());
+    buffers_.reserve(fields_.size());
     plan(count);
     if (uploads()) constants_ = device.row(pass.constants);
     for (const Field& field : fields_) {
@@ -72,6 +73,7 @@ class Share {
     constexpr Index kTurns = 8;  // At a shared queue. The last to finish then keeps the others waiting little.
 
     std::vector<ArrayView> rows;
+    rows.reserve(fields_.size() + 1);
     Index local = pass_.scratch_bytes;
     Index moved = 0;
     for (const Field& field : fields_) {
@@ -114,6 +116,7 @@ class Share {
   /// The fields at some cells, or the buffers that stand for them.
   Chunk view(RowQueue::Portion cells) const {
     Chunk chunk{.rows = cells.count};
+    chunk.outputs.reserve(pass_.outputs.size());
     for (std::size_t k = 0; k < fields_.size(); ++k) {
       (k < pass_.inputs.size() ? chunk.inputs : chunk.outputs)
           .push_back(buffers_[k]           ? buffers_[k].slice_cols(0, cells.count).transposed()

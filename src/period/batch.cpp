@@ -42,6 +42,11 @@ double operations_of(const Batch& batch) {
 
 void run(Call& call, Batch& batch) {
   Team& team = call.team();
+  if (team.size() == 1 && batch.count > 0) {  // Planning takes a small search as long as its arithmetic.
+    Share share(call, batch, 0, batch.count);
+    call.require_memory(share.least_bytes());
+    return share.run();
+  }
   const std::vector<Index> starts = team.split(batch.count);
   team.require_memory([&](int worker) {
     const Index count = starts[worker + 1] - starts[worker];

@@ -99,6 +99,7 @@ Index Share::chunk_bytes(Index chunk_curves) const {
 
 Index Share::choose_chunk() const {
   constexpr Index kMostCurves = 1 << 14;
+  if (count_ == 1) return 1;
   // Small chunks fill the ring quickly, and stay in a CPU's caches; data that are on a GPU want few launches.
   const Index ample = batch_.curves.y.device.is_gpu() && device_.device().is_gpu() ? 1 << 23 : 1 << 19;
   const Index points = ample + most_points(1);

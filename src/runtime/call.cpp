@@ -17,6 +17,7 @@ constexpr Index kUnlimited = std::numeric_limits<Index>::max() / 2;
 
 /// A GPU's staging lies in the host's memory, so beside a CPU worker all share one budget.
 std::vector<Seat> seats_for(const std::vector<Device>& listed, int threads) {
+  if (listed.size() == 1) return {{listed[0], threads}};
   std::vector<Device> devices(listed.size());
   std::ranges::partition_copy(listed, devices.begin(), devices.rbegin(), &Device::is_gpu);
   const auto workers = static_cast<int>(devices.size());

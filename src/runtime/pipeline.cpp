@@ -118,17 +118,35 @@ Index Pipeline::preferred_rows(const std::vector<ArrayView>& arrays) const {
 }
 
 void Pipeline::run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs,
-                   const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged) {
+                   const std::vector<ArrayView>& outputs, Body body, const Ragged& ragged) {
   RowQueue queue(0, rows);
   stream(queue, chunk_rows, inputs, outputs, body, ragged, {});
 }
 
+void Pipeline::slice(RowQueue& queue, Index chunk_rows, const std::vector<ArrayView>& inputs,
+                     const std::vector<ArrayView>& outputs, Body body, const Ragged& ragged) {
+  const auto sliced = [](std::vector<ArrayView> arrays, RowQueue::Portion rows) {
+    for (ArrayView& array : arrays) array = array.slice_rows(rows.first, rows.count);
+    return arrays;
+  };
+  while (const RowQueue::Portion rows = queue.take(chunk_rows)) {
+    call_.poll();
+    body({rows.first, rows.count, sliced(inputs, rows), sliced(outputs, rows),
+          sliced(ragged.arrays, entries_of(ragged, rows))});
+  }
+}
+
 void Pipeline::stream(RowQueue& queue, Index chunk_rows, const std::vector<ArrayView>& inputs,
-                      const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged,
-                      const Packed& packed) {
+                      const std::vector<ArrayView>& outputs, Body body, const Ragged& ragged, const Packed& packed) {
   const RowQueue::Portion all = queue.all();
   if (!all) return;
   chunk_rows = std::min(chunk_rows, all.count);
+  const auto stays = [&](const std::vector<ArrayView>& arrays) {
+    return std::ranges::none_of(arrays, [&](const ArrayView& array) { return must_travel(array, device_); });
+  };
+  if (device_.link() == nullptr && !packed.unpack && stays(inputs) && stays(outputs) && stays(ragged.arrays)) {
+    return slice(queue, chunk_rows, inputs, outputs, body, ragged);
+  }
   const int slots = static_cast<int>(std::min<Index>(depth(), ceil_div(all.count, chunk_rows)));
   const auto open = [&](const std::vector<ArrayView>& arrays, Index height) {
     std::vector<Channel> channels;
@@ -187,7 +205,7 @@ void Pipeline::stream(RowQueue& queue, Index chunk_rows, const std::vector<Array
   while (!in_flight.empty()) retire_oldest();
 }
 
-void read_on_host(Call& call, const std::vector<ArrayView>& inputs, const Pipeline::Body& body) {
+void read_on_host(Call& call, const std::vector<ArrayView>& inputs, Pipeline::Body body) {
   constexpr Index kElementsBetweenPolls = Index{1} << 22;
   Pipeline pipeline(call, call.host());
   Index width = 1;

@@ -39,7 +39,7 @@ enum class Contiguous : std::uint8_t { rows, columns };
 /// staging into pinned memory, upload, computation and download then all overlap.
 class Pipeline {
  public:
-  using Body = std::function<void(const Chunk&)>;
+  using Body = FunctionRef<void(const Chunk&)>;
 
   Pipeline(Call& call, Executor& device, Contiguous layout = Contiguous::rows)
       : call_(call), device_(device), layout_(layout) {}
@@ -51,17 +51,20 @@ class Pipeline {
 
   /// Calls `body` on each chunk of `rows` rows, in order. Outputs on the host are complete on return.
   void run(Index rows, Index chunk_rows, const std::vector<ArrayView>& inputs, const std::vector<ArrayView>& outputs,
-           const Body& body, const Ragged& ragged = {});
+           Body body, const Ragged& ragged = {});
   /// The same for the chunks that it gets from `queue`. It takes one whenever the ring has room.
   void run(RowQueue& queue, Index chunk_rows, const std::vector<ArrayView>& inputs,
-           const std::vector<ArrayView>& outputs, const Body& body, const Packed& packed = {}) {
+           const std::vector<ArrayView>& outputs, Body body, const Packed& packed = {}) {
     stream(queue, chunk_rows, inputs, outputs, body, {}, packed);
   }
 
  private:
   /// With ragged inputs, nobody else may take from the queue.
   void stream(RowQueue& queue, Index chunk_rows, const std::vector<ArrayView>& inputs,
-              const std::vector<ArrayView>& outputs, const Body& body, const Ragged& ragged, const Packed& packed);
+              const std::vector<ArrayView>& outputs, Body body, const Ragged& ragged, const Packed& packed);
+  /// Where nothing travels, and there is no link to wait for.
+  void slice(RowQueue& queue, Index chunk_rows, const std::vector<ArrayView>& inputs,
+             const std::vector<ArrayView>& outputs, Body body, const Ragged& ragged);
   int depth() const { return device_.link() != nullptr ? call_.context().streams : 1; }
 
   Call& call_;
@@ -70,6 +73,6 @@ class Pipeline {
 };
 
 /// Shows `inputs` to the host, chunk by chunk, wherever they lie. The first must be present.
-void read_on_host(Call& call, const std::vector<ArrayView>& inputs, const Pipeline::Body& body);
+void read_on_host(Call& call, const std::vector<ArrayView>& inputs, Pipeline::Body body);
 
 }  // namespace hr

@@ -15,9 +15,8 @@ Shape part_of(const Shape& shape, int first, int last) {
 }
 
 Shape joined(const Shape& front, const Shape& back) {
-  std::vector<Index> all(front.begin(), front.end());
-  all.insert(all.end(), back.begin(), back.end());
-  return Shape(all);
+  std::array<Index, std::size_t{2} * Shape::kMaxAxes> all{};
+  return Shape(std::span(all.begin(), std::ranges::copy(back, std::ranges::copy(front, all.begin()).out).out));
 }
 
 std::optional<Shape> common_shape(const Shape& a, const Shape& b) {

@@ -23,6 +23,7 @@ Index budget_wanted(const std::exception_ptr& failure) {
 }  // namespace
 
 Team::Team(Call& lead, const std::vector<Seat>& seats) : calls_(seats.size(), &lead) {
+  if (size() == 1) return;
   failures_.resize(seats.size());
   try {
     for (int worker = 1; worker < size(); ++worker) {
@@ -73,7 +74,7 @@ void Team::attempt(int worker, const std::function<void()>& work) {
   }
 }
 
-void Team::run(const Task& task) {
+void Team::run(Task task) {
   Call& lead = *calls_[0];
   if (size() == 1) {
     task(0, lead);
@@ -101,15 +102,18 @@ void Team::finish() {
   if (!failures.empty()) std::rethrow_exception(std::ranges::max(failures, {}, budget_wanted));
 }
 
-void Team::require_memory(const std::function<Index(int)>& bytes, std::string_view advice) const {
+void Team::require_memory(FunctionRef<Index(int)> bytes, std::string_view advice) const {
   int neediest = 0;
   const auto budget = [&](int worker) { return calls_[worker]->budget_for(bytes(worker)); };
   for (int worker = 1; worker < size(); ++worker) neediest = budget(worker) > budget(neediest) ? worker : neediest;
   calls_[neediest]->require_memory(bytes(neediest), advice);
-  for (int worker = 0; worker < size(); ++worker) calls_[worker]->require_memory(bytes(worker), advice);
+  for (int worker = 0; worker < size(); ++worker) {
+    if (worker != neediest) calls_[worker]->require_memory(bytes(worker), advice);
+  }
 }
 
 std::vector<Index> Team::split(Index rows) const {
+  if (size() == 1) return {0, rows};
   std::vector<double> sums{0};
   for (Call* call : calls_) sums.push_back(sums.back() + call->device().flops_per_second());
   std::vector<Index> starts;
@@ -118,14 +122,14 @@ std::vector<Index> Team::split(Index rows) const {
   return starts;
 }
 
-void Team::over_rows(Index rows, const std::function<void(int, Call&, Index, Index)>& task) {
+void Team::over_rows(Index rows, FunctionRef<void(int, Call&, Index, Index)> task) {
   const std::vector<Index> starts = split(rows);
   run([&](int worker, Call& call) {
     if (const Index count = starts[worker + 1] - starts[worker]; count > 0) task(worker, call, starts[worker], count);
   });
 }
 
-void Team::deal_rows(Index rows, const std::function<void(Call&, RowQueue&, Index)>& task) {
+void Team::deal_rows(Index rows, FunctionRef<void(Call&, RowQueue&, Index)> task) {
   const auto on_gpu = [](Call& call) { return call.device().device().is_gpu(); };
   const std::vector<Index> starts = split(rows);
   Index gpu_rows = 0;

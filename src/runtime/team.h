@@ -14,7 +14,7 @@ namespace hr {
 /// Worker 0 is the public call itself, on the caller's thread. It has a GPU if any worker does.
 class Team : public Interface {
  public:
-  using Task = std::function<void(int worker, Call& call)>;
+  using Task = FunctionRef<void(int worker, Call& call)>;
 
   /// `seats` are those of all workers.
   Team(Call& lead, const std::vector<Seat>& seats);
@@ -26,17 +26,17 @@ class Team : public Interface {
 
   /// Runs `task` on all workers at once. The others' devices are idle on return. If one fails, the rest stop at their
   /// next poll, and its exception passes on. Tasks must not call `run`.
-  void run(const Task& task);
+  void run(Task task);
   /// Throws `MemoryError` unless each worker has `bytes(worker)` to spare.
-  void require_memory(const std::function<Index(int worker)>& bytes, std::string_view advice = "") const;
+  void require_memory(FunctionRef<Index(int worker)> bytes, std::string_view advice = "") const;
   /// Worker k's rows start at element k and end at k + 1. Their numbers follow the devices' speeds.
   std::vector<Index> split(Index rows) const;
 
   /// `run` for the workers that `split` gives any rows: `task(worker, call, first, count)`.
-  void over_rows(Index rows, const std::function<void(int, Call&, Index, Index)>& task);
+  void over_rows(Index rows, FunctionRef<void(int, Call&, Index, Index)> task);
   /// Likewise, for rows that do not depend on each other: `task(call, queue, share)` takes them from a queue, and
   /// `share` is the number to expect. GPUs have one queue and CPUs another, so that no bit depends on who is faster.
-  void deal_rows(Index rows, const std::function<void(Call&, RowQueue&, Index)>& task);
+  void deal_rows(Index rows, FunctionRef<void(Call&, RowQueue&, Index)> task);
 
   /// For tasks that depend on each other: `change` and `ready` run under one lock.
   void announce(const std::function<void()>& change);

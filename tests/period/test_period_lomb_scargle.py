@@ -129,6 +129,26 @@ def test_the_fit_is_the_least_squares_model(main_device, options):
     np.testing.assert_allclose(fit.predict(later), design(later) @ expected, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize("peaks", [None, 3])
+def test_both_results_know_their_best_period_and_fit_and_draw_it(peaks):
+    t = np.linspace(0, 10, 80) ** 1.5
+    curves = np.array([7 + 2 * np.sin(2 * np.pi * f * t) for f in (0.25, 0.5)])
+    result = hr.period.lomb_scargle(t, curves, frequency=np.arange(1, 200) / 200, peaks=peaks)
+    np.testing.assert_allclose([result.best_period, result.best_frequency], [[4, 2], [0.25, 0.5]], rtol=1e-4)
+    np.testing.assert_allclose(result.fit(curve=1).predict(t), curves[1], atol=1e-2)
+    assert result.plot(curve=0).axes[-1].get_xlabel().startswith(f"Phase at period {result.best_period[0]:.8g}")
+
+
+def test_without_a_peak_there_is_nothing_to_fit_or_fold():
+    top = hr.period.lomb_scargle(*star(), frequency=even_grid(50), mask=[(0, 1e3)], peaks=1)
+    with pytest.raises(ValueError, match="has no peak; give the frequency"):
+        top.fit()
+    with pytest.raises(ValueError, match="has no peak of a steady"):
+        top.plot()
+    with pytest.raises(ValueError, match="no light curve to fold"):
+        hr.period.find_peaks([1, 2, 3], [0, 1, 0], peaks=1).plot()
+
+
 def test_the_fit_of_one_curve_in_a_batch(main_device):
     curves, settings = stars(30, 50, 40), {"frequency": even_grid(5), "device": main_device}
     batch, alone = hr.period.lomb_scargle(curves, **settings), hr.period.lomb_scargle(*curves[1], **settings)

@@ -20,7 +20,7 @@ from headrace.bench._runtime_workloads import WORKLOADS, Call, Workload, tiny_ca
 
 __all__ = ["run"]
 
-_TINY_REPEATS = 2001
+_TINY_ROUNDS, _TINY_REPEATS = 101, 101
 _SLOW_REPEATS, _SLOW_SECONDS = 3, 0.05
 _THREADS = (1, 2, 4, 8, 16)
 _IMPORTS = """
@@ -39,11 +39,11 @@ class _Figure:
     values: Array
 
     def difference(self, other: "_Figure") -> float:
-        return float(np.linalg.norm(self.values - other.values) / np.linalg.norm(other.values))
+        """Not by `np.linalg.norm`, after which BLAS's threads would spin on the cores that are timed next."""
+        return float(np.sqrt(np.sum((self.values - other.values) ** 2) / np.sum(other.values**2)))
 
 
 def _figure(trial: Conditions, workload: Workload, call: Call, **config: Any) -> _Figure:
-    """No pause comes before it, since no other library's threads have run."""
     with hr.config(memory=trial.memory, **config):
         values = np.array(workload.values(call()), float)
         times: list[float] = []
@@ -63,11 +63,12 @@ def _import_seconds(repeats: int) -> list[float]:
 def _overhead(trial: Conditions) -> Iterator[Measurement]:
     cpu = Processor()
     with hr.config(device="cpu", memory=trial.memory):
-        times = {
-            name: statistics.median(cpu.time_once(call)[0] for _ in range(max(trial.repeats, _TINY_REPEATS)))
-            for name, call in tiny_calls().items()
-        }
-    yield from (Measurement("", name, cpu.hardware, seconds, None, "") for name, seconds in times.items())
+        calls = tiny_calls()
+        times: dict[str, list[float]] = {name: [] for name in calls}
+        for _ in range(max(trial.repeats, _TINY_ROUNDS)):  # In turns, so that all meet the same spells of noise.
+            for name, call in calls.items():
+                times[name] += [cpu.time_once(call)[0] for _ in range(_TINY_REPEATS)]
+    yield from (Measurement("", name, cpu.hardware, statistics.median(own), None, "") for name, own in times.items())
     seconds, numpy = _import_seconds(trial.repeats)
     yield Measurement("", "import headrace", cpu.hardware, seconds, None, "", note=f"NumPy's is {numpy * 1e3:.0f} ms")
 
@@ -148,7 +149,7 @@ def run(
     memory : str, optional
         The budget of our calls.
     repeats : int
-        Each time is the median of this many, after a warm-up. Tiny calls take at least 2001, and calls of more than
+        Each time is the median of this many, after a warm-up. Tiny calls take at least 10,201, and calls of more than
         50 ms at most three.
     baseline : bool
         Has no effect: these cases compare our own times.

@@ -14,7 +14,7 @@ from headrace import _arrays, _core, _estimator, _sparse
 from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._config import DeviceLike, MemoryLike
-from headrace._errors import ConvergenceWarning, named
+from headrace._errors import ConvergenceWarning, named, naming
 from headrace._ranks import Ranks
 from headrace.kernel import _function, _kernels, _options
 from headrace.kernel._kernels import Kernel
@@ -231,14 +231,15 @@ class Estimator(_estimator.Fitted):
 
     def _score(self, X: AnyArray, y: NDArray[Any], sample_weight: AnyArray, measure: Measure) -> Any:
         """Check that y and the weights match the predictions, and measure those of each penalty."""
-        predicted = _arrays.to_numpy(self.predict(X))
+        name, predicted = f"{type(self).__name__}.score", _arrays.to_numpy(self.predict(X))
         path = predicted if self._model.is_path else predicted[None]
         if len(y) != path.shape[1] or y.size != path[0].size or not y.size:
-            raise ValueError(f"score: y has shape {y.shape}, but the predictions have {path.shape[1:]}.")
+            raise ValueError(f"{name}: y has shape {y.shape}, but the predictions have {path.shape[1:]}.")
         weights = np.ones(len(y)) if sample_weight is None else _arrays.to_numpy(sample_weight).astype(np.float64)
         if weights.shape != (len(y),) or not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
-            raise ValueError(f"score: sample_weight must be {len(y)} finite numbers, none negative and not all zero.")
-        scores = [measure(y, each, weights) for each in path]
+            raise ValueError(f"{name}: sample_weight must be {len(y)} finite numbers, none negative and not all zero.")
+        with naming(name):
+            scores = [measure(y, each, weights) for each in path]
         return np.array(scores) if self._model.is_path else scores[0]
 
     @abc.abstractmethod

@@ -17,7 +17,7 @@ from headrace.kernel._kernels import optional_floats
 
 def _r_squared(actual: NDArray[Any], predicted: NDArray[Any], weights: NDArray[np.float64]) -> float:
     if not np.isfinite(actual).all():
-        raise ValueError(f"score: y{np.argwhere(~np.isfinite(actual))[0].tolist()} is NaN or infinite.")
+        raise ValueError(f"y{np.argwhere(~np.isfinite(actual))[0].tolist()} is NaN or infinite.")
     actual = actual.reshape(len(actual), -1)
     error = weights @ (actual - predicted.reshape(actual.shape)) ** 2
     spread = weights @ (actual - np.average(actual, axis=0, weights=weights)) ** 2

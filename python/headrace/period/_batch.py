@@ -46,36 +46,29 @@ class Batch:
         kept = np.isfinite(t) & np.isfinite(y) & np.isfinite(1 if dy is None else dy)
         return t[kept], y[kept], None if dy is None else dy[kept]
 
-    def kept(self) -> Batch:
-        """For a result to hold. One curve on the host is copied, so that the caller may reuse its arrays."""
-        if not self.is_single:
-            return self
-        return Batch(_copied(self.t), _copied(self.y), _copied(self.dy), None, self.model)
+    def keep(self) -> None:
+        """Before a result holds it. One curve on the host is copied, so that the caller may reuse its arrays."""
+        if self.is_single:
+            self.t, self.y, self.dy = [
+                array.copy() if isinstance(array, np.ndarray) else array for array in (self.t, self.y, self.dy)
+            ]
 
 
-def _copied(array: AnyArray) -> AnyArray:
-    return array.copy() if isinstance(array, np.ndarray) else array
-
-
-def is_stream(t: Any, y: Any) -> bool:
+def is_stream(t: Any) -> bool:
     """Whether the first argument yields batches."""
-    if y is not None or isinstance(t, Curves | str | bytes) or hasattr(t, "shape") or not isinstance(t, Iterable):
+    if isinstance(t, Curves | str | bytes) or hasattr(t, "shape") or not isinstance(t, Iterable):
         return False
     return not isinstance(t, Sequence) or (len(t) > 0 and isinstance(t[0], Curves))
 
 
-def _converted(t: Any, y: Any, dy: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
-    return floats("t", t, DAYS), floats("y", y), uncertainties("dy", dy, y)
-
-
 def gather(t: Any, y: Any = None, dy: Any = None) -> Batch:
     if y is not None:
-        return Batch(*_converted(t, y, dy), None, y)
+        return Batch(floats("t", t, DAYS), floats("y", y), uncertainties("dy", dy, y), None, y)
     if dy is not None:
         raise ValueError("dy is given without y; a batch holds its own uncertainties.")
     if isinstance(t, Curves):
         offsets = np.ascontiguousarray(_values.integers("offsets", t.offsets), np.int64)
-        return Batch(*_converted(t.t, t.y, t.dy), offsets, t.y, t.ids)
+        return Batch(floats("t", t.t, DAYS), floats("y", t.y), uncertainties("dy", t.dy, t.y), offsets, t.y, t.ids)
     if not isinstance(t, list | tuple) or not all(
         isinstance(curve, list | tuple) and len(curve) in (2, 3) for curve in t
     ):

@@ -107,7 +107,7 @@ class FalseAlarms:
         rows = values[None] if self._batch.is_single else values
         results = np.full(rows.shape, np.nan)
         for index in np.flatnonzero(self._outcome.status() == 0).tolist():
-            search = self._request.for_curve(index).search_options()
+            search = self._request.search_options(index)
             answers = _core.bootstrap_false_alarms(
                 self._batch.curve(index), rows[index].flatten(), finds_levels, options, search, count, seed, context
             )

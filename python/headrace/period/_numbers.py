@@ -12,6 +12,8 @@ from headrace._arrays import AnyArray
 
 Floats: TypeAlias = NDArray[np.float64]
 
+_FLOAT64 = np.dtype(np.float64)
+
 DAYS = "day"
 PER_DAY = "1/day"
 
@@ -62,7 +64,7 @@ def on_host(name: str, value: Any, unit: Any = None) -> Floats:
 
 def vector(name: str, value: Any, unit: Any = None) -> Floats:
     """A number counts as a vector of one."""
-    is_ready = type(value) is np.ndarray and value.dtype == np.float64 and value.flags.carray
+    is_ready = type(value) is np.ndarray and value.dtype == _FLOAT64 and value.flags.carray
     array = value if is_ready else on_host(name, value, unit)
     if array.ndim > 1:
         raise ValueError(f"{name} has shape {array.shape}; it must be a number or a vector.")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
@@ -15,12 +15,11 @@ from headrace._arrays import AnyArray
 from headrace._call import Call
 from headrace._errors import named
 from headrace.period._batch import Batch
-from headrace.period._grids import Grid, TransitGrid, bounds
+from headrace.period._grids import Grid, TransitGrid
 from headrace.period._numbers import DAYS, PER_DAY, Floats, maybe, on_host, vector
 
 Axis: TypeAlias = Grid | Floats
 
-_GRIDS = frozenset({"frequency", "period"})
 _STEADY = _arrays.read_only(np.zeros(()))  # The default fdot.
 
 
@@ -66,6 +65,8 @@ def _is_per_curve(value: Any) -> bool:
 def _axes(frequency: Any, period: Any) -> tuple[list[Axis], bool]:
     """The grids, and whether each curve has its own."""
     if period is None:
+        if type(frequency) is np.ndarray and frequency.ndim == 1:
+            return [vector("frequency", frequency)], False
         name, given = "frequency", frequency
     elif frequency is not None:
         raise ValueError("frequency and period are both given; give one.")
@@ -91,51 +92,73 @@ def _masks(mask: Any) -> tuple[NDArray[np.uint8] | None, list[tuple[float, float
     return None, [(low, high) for low, high in array.astype(float).tolist()]
 
 
-@dataclass(slots=True)
-class Request:
-    name: str
-    options: Callable[[], Any]
-    """Makes the core's options for this method, which themselves do not pickle."""
-    label: str
-    lower_is_better: bool
-    normalization: int | None
-    """Where false alarms have a closed form."""
+def _rates(fdot: Any) -> Floats:
+    rates = _STEADY if fdot is None else on_host("fdot", fdot, "1/day2")
+    if rates.ndim > 1:
+        raise ValueError(f"fdot has shape {rates.shape}; it must be a number or a vector.")
+    return rates
 
-    axes: list[Axis]
-    is_per_curve: bool
-    limits: tuple[float | None, float | None] = (None, None)
-    fdot: Floats = field(default_factory=lambda: _STEADY)
-    t_ref: Sequence[float] = ()
-    is_double: bool = False
-    peaks: int | None = None
-    separation: float | None = None
-    masks: tuple[NDArray[np.uint8] | None, Sequence[tuple[float, float]]] = (None, ())
-    omits: bool = False
-    raises: bool = True
+
+_SEARCH_OPTIONS: dict[str, Callable[[str, Any], Any]] = {
+    "minimum_frequency": partial(maybe, unit=PER_DAY),
+    "maximum_frequency": partial(maybe, unit=PER_DAY),
+    "t_ref": lambda name, value: [] if value is None else vector(name, value, DAYS).tolist(),
+    "precision": partial(_values.position, choices=("single", "double")),
+    "peaks": _values.optional_integer,
+    "separation": partial(maybe, unit=PER_DAY),
+    "mask": lambda _, value: _masks(value),
+    "nan_policy": partial(_values.position, choices=("raise", "omit")),
+    "errors": lambda _, value: _values.raises(value),
+}
+"""From a keyword and its value to what `_core.search_options` takes under that keyword."""
+
+
+class Request:
+    """A search without its curves.
+
+    `options` makes the core's options for the method, which themselves do not pickle. `normalization` is given where
+    false alarms have a closed form.
+    """
+
+    fdot = _STEADY
     device: _config.DeviceLike = None
     memory: _config.MemoryLike = None
 
-    def for_curve(self, index: int) -> Request:
-        """With only that curve's share of the options."""
-        axes = [self.axes[index]] if self.is_per_curve else self.axes
-        return replace(
-            self, axes=axes, is_per_curve=False, t_ref=[self.t_ref[index]] if len(self.t_ref) > 1 else self.t_ref
-        )
+    def __init__(
+        self,
+        name: str,
+        options: Callable[[], Any],
+        label: str,
+        common: Common,
+        lower_is_better: bool = False,
+        normalization: int | None = None,
+    ) -> None:
+        self.name, self.options, self.label = name, options, label
+        self.lower_is_better, self.normalization = lower_is_better, normalization
+        self._given: dict[str, Any] = {}
+        for key, value in common.items():
+            if key in _SEARCH_OPTIONS:
+                self._given[key] = _SEARCH_OPTIONS[key](key, value)
+            elif key == "fdot":
+                self.fdot = _rates(value)
+                self._given[key] = self.fdot.ravel().tolist()
+                self.normalization = normalization if self.fdot.size == 1 else None
+            elif key in ("device", "memory"):
+                setattr(self, key, value)
+            elif key not in Common.__optional_keys__:
+                raise TypeError(f"{name}() got an unexpected keyword argument {key!r}")
+        self.axes, self.is_per_curve = _axes(common.get("frequency"), common.get("period"))
+        self.gives_peaks = self._given.get("peaks") is not None
 
-    def search_options(self) -> _core.SearchOptions:
-        grids: list[Any] = [(axis.f0, axis.df, axis.n) if isinstance(axis, Grid) else axis for axis in self.axes]
-        return _core.SearchOptions(
-            grids,
-            *self.limits,
-            self.fdot.ravel().tolist(),
-            self.t_ref,
-            self.is_double,
-            self.peaks,
-            self.separation,
-            *self.masks,
-            self.omits,
-            self.raises,
-        )
+    def search_options(self, curve: int | None = None) -> _core.SearchOptions:
+        """For all curves, or with only one's share of them."""
+        axes, given = self.axes, self._given
+        if curve is not None and self.is_per_curve:
+            axes = [axes[curve]]
+        if curve is not None and len(given.get("t_ref", ())) > 1:
+            given = given | {"t_ref": [given["t_ref"][curve]]}
+        grids = [(axis.f0, axis.df, axis.n) if isinstance(axis, Grid) else axis for axis in axes]
+        return _core.search_options(grids, **given)
 
     def run(self, batch: Batch, out: AnyArray = None) -> tuple[_core.SearchOutcome, list[AnyArray]]:
         """The outcome, and the spectra that the core has made."""
@@ -147,41 +170,5 @@ class Request:
             raise named(f"period.{self.name}", error) from None
         t, y, dy, out = call.arguments
         search = getattr(_core, self.name)
-        return search(
-            t, y, dy, out, batch.offsets, self.options(), self.search_options(), call.context
-        ), call.raw_results
-
-
-def request_for(
-    name: str,
-    options: Callable[[], Any],
-    label: str,
-    common: Common,
-    *,
-    lower_is_better: bool = False,
-    normalization: int | None = None,
-) -> Request:
-    if not common.keys() <= Common.__optional_keys__:
-        raise TypeError(
-            f"{name}() got an unexpected keyword argument {min(common.keys() - Common.__optional_keys__)!r}"
-        )
-    axes, is_per_curve = _axes(common.get("frequency"), common.get("period"))
-    request = Request(name, options, label, lower_is_better, normalization, axes, is_per_curve)
-    if common.keys() <= _GRIDS:
-        return request
-    if common.get("fdot") is not None:
-        request.fdot = on_host("fdot", common["fdot"], "1/day2")
-        if request.fdot.ndim > 1:
-            raise ValueError(f"fdot has shape {request.fdot.shape}; it must be a number or a vector.")
-        request.normalization = normalization if request.fdot.size == 1 else None
-    if common.get("t_ref") is not None:
-        request.t_ref = vector("t_ref", common["t_ref"], DAYS).tolist()
-    request.limits = bounds(common.get("minimum_frequency"), common.get("maximum_frequency"))
-    request.is_double = _values.choice("precision", common.get("precision", "single"), ("single", "double")) == "double"
-    request.peaks = _values.optional_integer("peaks", common.get("peaks"))
-    request.separation = maybe("separation", common.get("separation"), PER_DAY)
-    request.masks = _masks(common.get("mask"))
-    request.omits = _values.choice("nan_policy", common.get("nan_policy", "raise"), ("raise", "omit")) == "omit"
-    request.raises = _values.raises(common.get("errors", "raise"))
-    request.device, request.memory = common.get("device"), common.get("memory")
-    return request
+        outcome = search(t, y, dy, out, batch.offsets, self.options(), self.search_options(), call.context)
+        return outcome, call.raw_results

@@ -81,13 +81,14 @@ class _Result(FalseAlarms):
         """Without the axes of curve and fdot that the call did not have."""
         shape = array.shape
         curves = () if self._batch.is_single else shape[:1]
-        rates = shape[1:2] if self._request.fdot.ndim else ()
-        return array.reshape((*curves, *rates, *shape[2:]))
+        return array.reshape(curves + (shape[1:] if self._request.fdot.ndim else shape[2:]))
 
     def _for_caller(self, array: AnyArray) -> Any:
         if not isinstance(array, np.ndarray):
             return array
-        return array.item() if array.ndim == 0 else _arrays.like(self._batch.model, array)
+        if array.ndim == 0:
+            return array.item()
+        return array if type(self._batch.model) is np.ndarray else _arrays.like(self._batch.model, array)
 
     def _by_curve(self, values: NDArray[Any]) -> Any:
         return self._for_caller(values.reshape(()) if self._batch.is_single else values)
@@ -103,6 +104,14 @@ class _Result(FalseAlarms):
     @functools.cached_property
     def n_dropped(self) -> Any:
         return self._by_curve(self._outcome.n_dropped().view(np.int64))
+
+    @functools.cached_property
+    def best_frequency(self) -> Any:
+        return self._for_caller(self._shaped(self._fields["frequency"][..., 0]))
+
+    @functools.cached_property
+    def best_period(self) -> Any:
+        return self._for_caller(self._shaped(self._fields["period"][..., 0]))
 
     @property
     def ids(self) -> Any:
@@ -121,8 +130,8 @@ class _Result(FalseAlarms):
         values = self._fields["value"][index, :, 0]
         return int(np.nan_to_num(-values if self._request.lower_is_better else values, nan=-np.inf).argmax())
 
-    def fit(self, f: float, *, curve: int | None = None) -> Harmonics:
-        """Lomb-Scargle's model at the frequency `f`. Of several `fdot`, it takes the one with the best peak.
+    def fit(self, f: float | None = None, *, curve: int | None = None) -> Harmonics:
+        """Lomb-Scargle's model at the frequency `f`, or at the best. Of several `fdot`, it takes that of the best peak.
 
         Examples
         --------
@@ -134,11 +143,14 @@ class _Result(FalseAlarms):
         if self._request.name != "lomb_scargle":
             raise ValueError(f"fit is for the results of lomb_scargle, not of {self._request.name}.")
         index = self._curve_index(curve)
+        rate = self._fdot_index(index)
+        if f is None and np.isnan(f := float(self._fields["frequency"][index, rate, 0])):
+            raise ValueError(f"period.fit: light curve {index} has no peak; give the frequency f.")
         try:
             f = number("f", f, PER_DAY)
         except ValueError as error:
             raise named("period.fit", error) from None
-        t_ref, fdot = float(self._outcome.t_ref()[index]), float(self._request.fdot.flat[self._fdot_index(index)])
+        t_ref, fdot = float(self._outcome.t_ref()[index]), float(self._request.fdot.flat[rate])
         return Harmonics(
             f, fdot, t_ref, _core.fit_harmonics(self._batch.curve(index), f, self._request.options(), t_ref, fdot)
         )
@@ -163,6 +175,8 @@ class Peaks(_Result):
     Attributes
     ----------
     frequency, period
+    best_frequency, best_period
+        Of the first peak, as a `Periodogram` has them.
     value
         The statistic, not negated where lower is better.
     index
@@ -190,6 +204,19 @@ class Peaks(_Result):
     def _peak_values(self) -> Floats:
         return np.asarray(self._shaped(self._fields["value"]), np.float64)
 
+    def plot(self, *, curve: int | None = None) -> Figure:
+        """Draw the curve folded at its best period."""
+        from headrace.plot.period import folded_figure
+
+        if self._batch.t is None:
+            raise ValueError("period.find_peaks: its result has no light curve to fold.")
+        index = self._curve_index(curve)
+        rate = self._fdot_index(index)
+        period = float(self._fields["period"][index, rate, 0])
+        if not 0 < period < np.inf or self._request.fdot.flat[rate] != 0:
+            raise ValueError(f"period.plot: light curve {index} has no peak of a steady, finite period to fold at.")
+        return folded_figure(self._batch.curve(index), period, float(self._outcome.t_ref()[index]))
+
     def __repr__(self) -> str:
         periods = self._shaped(self._fields["period"])
         return self._repr(
@@ -202,13 +229,6 @@ def _box_field(name: str) -> functools.cached_property[Any]:
         if not self._boxes:
             raise AttributeError(f"{name} is kept only by bls with solutions=True.")
         return self._for_caller(self._shaped(self._boxes[BOX_FIELDS.index(name)]))
-
-    return functools.cached_property(read)
-
-
-def _best_field(name: str) -> functools.cached_property[Any]:
-    def read(self: Periodogram) -> Any:
-        return self._for_caller(self._shaped(self._fields[name][..., 0]))
 
     return functools.cached_property(read)
 
@@ -240,8 +260,6 @@ class Periodogram(_Result):
             listed = outcome.default_frequencies()
             self._axes = [listed if len(listed) else Grid(*outcome.grid())]
 
-    best_frequency = _best_field("frequency")
-    best_period = _best_field("period")
     q = _box_field("q")
     phi0 = _box_field("phi0")
     depth = _box_field("depth")

@@ -13,7 +13,7 @@ from headrace._errors import named
 from headrace.period._batch import Batch, gather, gather_item, is_stream
 from headrace.period._grids import TransitGrid
 from headrace.period._numbers import DAYS, Floats, maybe, vector
-from headrace.period._request import Common, Request, request_for
+from headrace.period._request import Common, Request
 from headrace.period._results import Peaks, Periodogram
 
 
@@ -27,13 +27,14 @@ def _answer(
     outcome, spectra = request.run(batch, target)
     for message in outcome.warnings:
         warnings.warn(message, UserWarning, stacklevel=stacklevel)
-    if request.peaks is not None:
-        return Peaks(request, batch.kept(), outcome)
-    return Periodogram(request, batch.kept(), outcome, spectra, out)
+    batch.keep()
+    if request.gives_peaks:
+        return Peaks(request, batch, outcome)
+    return Periodogram(request, batch, outcome, spectra, out)
 
 
 def _search(request: Request, t: Any, y: Any, dy: Any, out: AnyArray) -> Any:
-    if not is_stream(t, y):
+    if y is not None or not is_stream(t):
         return _answer(request, gather, (t, y, dy), out, 4)
     if dy is not None or out is not None:
         raise ValueError(f"period.{request.name}: dy and out do not apply to an iterator of batches.")
@@ -139,7 +140,7 @@ def lomb_scargle(
             _values.position("method", method, ("auto", "direct", "nufft")),
         )
         is_plain = nterms == 1 and fit_mean and not window and amplitude_prior is None
-        request = request_for(
+        request = Request(
             "lomb_scargle", options, "Lomb-Scargle power", common, normalization=scale if is_plain else None
         )
     except ValueError as error:
@@ -226,7 +227,7 @@ def bls(
             _values.optional_integer("oversample", oversample),
             _values.flag("solutions", solutions),
         )
-        request = request_for("bls", options, f"Box {objective}", common)
+        request = Request("bls", options, f"Box {objective}", common)
     except ValueError as error:
         raise named("period.bls", error) from None
     return _search(request, t, y, dy, common.get("out"))
@@ -285,7 +286,7 @@ def conditional_entropy(
             _values.position("statistic", statistic, ("density", "discrete", "log_prob")),
         )
         label = "Log probability" if statistic == "log_prob" else "Conditional entropy"
-        request = request_for("conditional_entropy", options, label, common, lower_is_better=True)
+        request = Request("conditional_entropy", options, label, common, lower_is_better=True)
     except ValueError as error:
         raise named("period.conditional_entropy", error) from None
     return _search(request, t, y, dy, common.get("out"))
@@ -329,7 +330,7 @@ def pdm(
             maybe("dphi", dphi),
             _values.position("statistic", statistic, ("power", "theta", "aov", "delta_chi2")),
         )
-        request = request_for("pdm", options, f"PDM {statistic}", common, lower_is_better=statistic == "theta")
+        request = Request("pdm", options, f"PDM {statistic}", common, lower_is_better=statistic == "theta")
     except ValueError as error:
         raise named("period.pdm", error) from None
     return _search(request, t, y, dy, common.get("out"))

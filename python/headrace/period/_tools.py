@@ -11,7 +11,7 @@ from headrace._errors import naming
 from headrace.period._batch import Batch, gather
 from headrace.period._grids import Grid
 from headrace.period._numbers import DAYS, floats, maybe, number, on_host, vector
-from headrace.period._request import request_for
+from headrace.period._request import Request
 from headrace.period._results import Peaks
 
 
@@ -57,7 +57,7 @@ def find_peaks(
     array([ 2,  0,  4, -1])
     """
     with naming("period.find_peaks"):
-        request = request_for(
+        request = Request(
             "find_peaks",
             tuple,
             "Score",

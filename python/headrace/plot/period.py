@@ -98,6 +98,18 @@ def periodogram_figure(
     return figure
 
 
+def folded_figure(curve: tuple[ArrayLike, ArrayLike, ArrayLike | None], period: float, t0: float) -> Figure:
+    """Draw ``(t, y, dy)`` folded at `period`, with phase zero at the time `t0`."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(_WIDTH_INCHES, _PANEL_INCHES + 0.3), dpi=150, layout="constrained")
+    axes = figure.subplots()
+    _draw_folded(axes, curve, period, t0)
+    axes.set(ylabel="Value", axisbelow=True)
+    axes.grid(alpha=0.25)
+    return figure
+
+
 def _draw_spectrum(axes: Axes, f: NDArray[np.float64], power: NDArray[Any]) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 

@@ -158,7 +158,7 @@ class CpuDense final : public Dense {
   static constexpr double kMultiplyAddsPerWave = 4e9;
 
   /// In waves of about a fifth of a second, between which Ctrl-C is heard.
-  void run(Index tasks, double multiply_adds_each, const std::function<void(Index)>& task) {
+  void run(Index tasks, double multiply_adds_each, FunctionRef<void(Index)> task) {
     constexpr double kPerSimpleOperation = 8;
     const int threads = threads_for(threads_, static_cast<double>(tasks) * multiply_adds_each / kPerSimpleOperation);
     const Index wave = threads * (2 + static_cast<Index>(kMultiplyAddsPerWave / (1 + multiply_adds_each)));
@@ -169,8 +169,7 @@ class CpuDense final : public Dense {
   }
 
   /// `task(first, rows, part)` for strips of `out`, and for each of `parts` such matrices side by side.
-  void over_strips(const ArrayView& out, Index depth, Index parts,
-                   const std::function<void(Index, Index, Index)>& task) {
+  void over_strips(const ArrayView& out, Index depth, Index parts, FunctionRef<void(Index, Index, Index)> task) {
     // Each strip packs the other operand again, so they are as high as a wave allows. All threads get as many.
     const auto timely = static_cast<Index>(kMultiplyAddsPerWave / static_cast<double>(1 + out.cols() * depth));
     const Index highest = std::clamp(timely, 2 * block_order(), 8 * block_order());

@@ -54,15 +54,14 @@ Piece* piece_for(const Settings& settings, Route route) {
   return whole<turn_wheels>;
 }
 
-/// Enough for any route.
-Index thread_bytes(const Settings& settings, const Demand& demand) {
+Index thread_bytes(const Settings& settings, const Demand& demand, bool may_transform) {
   if (settings.method == Method::scores) return 0;
   if (settings.is_on_lattice()) return round_up(lattice_bytes(demand.extent), kVectorBytes);
   Index bytes =
       kVectorBytes * std::max(wheel_cells(settings, {.narrow = true}, demand.points), wheel_cells(settings, {}, 0));
   if (settings.is_binless() || settings.method == Method::bls) bytes = std::max(bytes, Circle::bytes(demand.points));
   if (settings.is_harmonic()) bytes = std::max(bytes, LeastSquares::bytes(settings, demand.points));
-  if (settings.is_harmonic() && settings.ls.method != LombScargleOptions::Method::direct) {
+  if (settings.is_harmonic() && may_transform) {
     bytes = std::max(bytes, Tiling(settings, {}, demand.points, demand.frequencies).bytes(settings));
   }
   return round_up(bytes, kVectorBytes);
@@ -73,7 +72,7 @@ class CpuEngine final : public Engine {
   explicit CpuEngine(Call& call) : call_(call), threads_(call.host().threads()) {}
 
   Index least_bytes(const Settings& settings, const Demand& demand) const override {
-    return thread_bytes(settings, demand);
+    return thread_bytes(settings, demand, settings.ls.method != LombScargleOptions::Method::direct);
   }
 
   void prepare(const Settings& settings, const Prepared& data, const Source& source,
@@ -91,7 +90,7 @@ class CpuEngine final : public Engine {
       const Index length = piece_length(job, curve, demand.extent);
       starts.push_back(starts.back() + ceil_div(std::max<Index>(job.slots(curve), 0) + job.first % length, length));
     }
-    const Index bytes = thread_bytes(job.settings, demand);
+    const Index bytes = thread_bytes(job.settings, demand, job.route.spectral);
     const Index parts = std::clamp<Index>(call_.host().available() / std::max<Index>(bytes, 1), 1,
                                           std::clamp<Index>(starts.back(), 1, threads_));
     const Array memory = call_.host().allocate_bytes(parts * bytes);

@@ -6,29 +6,16 @@
 #include "runtime/cpu/threads.h"
 
 namespace hr {
+namespace {
 
-void deal(Call& call, int parts, Index count, const std::function<void(int, Index, const Stop&)>& task) {
-  // Each starts on a range of its own, so that no two wait for the same fresh page of results; then it helps others.
+/// Each starts on a range of its own, so that no two wait for the same fresh page of results; then it helps others.
+void share_out(int threads, int parts, Index count, const Stop& stop, FunctionRef<void(int, Index, const Stop&)> task) {
   struct alignas(64) Range {
     std::atomic<Index> taken = 0;
   };
-  parts = static_cast<int>(std::min<Index>(parts, count));
   std::vector<Range> ranges(parts);
-  std::atomic<bool> stopped = false;
-  std::exception_ptr reason;
-  // The caller's own thread listens, and tells the others.
-  const Stop stop = [&, caller = std::this_thread::get_id()] {
-    if (stopped || std::this_thread::get_id() != caller) return stopped.load();
-    try {
-      call.poll();
-    } catch (...) {
-      reason = std::current_exception();
-      stopped = true;
-    }
-    return stopped.load();
-  };
   std::atomic<int> busy = 0;
-  parallel_team(parts > 1 ? call.host().threads() : 1, [&](int part) {
+  parallel_team(threads, [&](int part) {
     ++busy;
     for (int turn = 0; part < parts && turn < parts; ++turn) {
       const int owner = (part + turn) % parts;
@@ -43,6 +30,30 @@ void deal(Call& call, int parts, Index count, const std::function<void(int, Inde
       if (std::chrono::steady_clock::now() - start > 20ms) std::this_thread::sleep_for(200us);
     }
   });
+}
+
+}  // namespace
+
+void deal(Call& call, int parts, Index count, FunctionRef<void(int, Index, const Stop&)> task) {
+  std::atomic<bool> stopped = false;
+  std::exception_ptr reason;
+  // The caller's own thread listens, and tells the others.
+  const auto listen = [&, caller = std::this_thread::get_id()] {
+    if (stopped || std::this_thread::get_id() != caller) return stopped.load();
+    try {
+      call.poll();
+    } catch (...) {
+      reason = std::current_exception();
+      stopped = true;
+    }
+    return stopped.load();
+  };
+  const Stop stop = std::cref(listen);
+  if (std::min<Index>(parts, count) > 1) {
+    share_out(call.host().threads(), static_cast<int>(std::min<Index>(parts, count)), count, stop, task);
+  } else {
+    for (Index k = 0; k < count && !stop(); ++k) task(0, k, stop);
+  }
   if (reason) std::rethrow_exception(reason);
 }
 

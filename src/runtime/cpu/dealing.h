@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "runtime/call.h"
+#include "runtime/function_ref.h"
 
 namespace hr {
 
@@ -11,9 +12,9 @@ namespace hr {
 using Stop = std::function<bool()>;
 
 /// Runs `task(part, i, stop)` for every i below `count`, on `parts` of the call's threads. Tasks must not throw.
-void deal(Call& call, int parts, Index count, const std::function<void(int, Index, const Stop&)>& task);
+void deal(Call& call, int parts, Index count, FunctionRef<void(int, Index, const Stop&)> task);
 
-inline void deal(Call& call, int parts, Index count, const std::function<void(int, Index)>& task) {
+inline void deal(Call& call, int parts, Index count, FunctionRef<void(int, Index)> task) {
   deal(call, parts, count, [&](int part, Index i, const Stop& /*stop*/) { task(part, i); });
 }
 

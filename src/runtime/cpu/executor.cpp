@@ -5,7 +5,6 @@
 #include <cstring>
 #include <limits>
 #include <mutex>
-#include <vector>
 
 #include "runtime/cpu/streaming.h"
 #include "runtime/cpu/threads.h"
@@ -121,18 +120,21 @@ ArrayView line_of_lower(const ArrayView& square, Index i) {
 Index first_not_finite_row(const ArrayView& values, int threads) {
   if (values.size() == 0 || !is_float(values.dtype)) return values.rows();
   const int parts = threads_for(threads, static_cast<double>(values.size()));
-  std::vector<Index> found(parts, values.rows());
-  parallel_ranges(parts, values.rows(), [&](int part, Index begin, Index end) {
+  Index first = values.rows();
+  std::mutex mutex;
+  parallel_ranges(parts, values.rows(), [&](int /*part*/, Index begin, Index end) {
     const ArrayView rows = values.as_matrix().slice_rows(begin, end - begin);
     const Index bad = begin + (rows.dtype == DType::float32 ? first_bad_row<float>(rows) : first_bad_row<double>(rows));
-    if (bad < end) found[part] = bad;
+    if (bad == end) return;
+    const std::scoped_lock lock(mutex);
+    first = std::min(first, bad);
   });
-  return std::ranges::min(found);
+  return first;
 }
 
 std::shared_ptr<void> CpuExecutor::acquire(Index bytes) { return allocate_host(bytes); }
 
-void CpuExecutor::over_rows(const ArrayView& array, const std::function<void(Index, Index)>& task) const {
+void CpuExecutor::over_rows(const ArrayView& array, FunctionRef<void(Index, Index)> task) const {
   parallel_ranges(threads_for(threads_, static_cast<double>(array.size())), array.rows(),
                   [&](int /*part*/, Index begin, Index end) { task(begin, end); });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/executor.h"
+#include "runtime/function_ref.h"
 
 namespace hr {
 
@@ -22,7 +23,7 @@ class CpuExecutor final : public Executor {
 
  private:
   std::shared_ptr<void> acquire(Index bytes) override;
-  void over_rows(const ArrayView& array, const std::function<void(Index, Index)>& task) const;
+  void over_rows(const ArrayView& array, FunctionRef<void(Index, Index)> task) const;
 
   int threads_;
 };

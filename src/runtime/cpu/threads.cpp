@@ -56,7 +56,7 @@ class FirstFailure {
 
 int default_threads() { return omp_get_max_threads(); }
 
-void parallel_for(int threads, Index count, const std::function<void(Index)>& task) {
+void parallel_for(int threads, Index count, FunctionRef<void(Index)> task) {
   if (threads <= 1 || count <= 1 || has_lost_threads) {
     for (Index i = 0; i < count; ++i) task(i);
     return;
@@ -67,12 +67,13 @@ void parallel_for(int threads, Index count, const std::function<void(Index)>& ta
   failure.rethrow();
 }
 
-void parallel_ranges(int parts, Index count, const std::function<void(int, Index, Index)>& task) {
+void parallel_ranges(int parts, Index count, FunctionRef<void(int, Index, Index)> task) {
+  if (parts == 1) return task(0, 0, count);
   parallel_for(parts, parts,
                [&](Index part) { task(static_cast<int>(part), count * part / parts, count * (part + 1) / parts); });
 }
 
-void parallel_team(int threads, const std::function<void(int)>& task) {
+void parallel_team(int threads, FunctionRef<void(int)> task) {
   if (threads <= 1 || has_lost_threads) {
     task(0);
     return;
