@@ -66,14 +66,14 @@ using Masks = std::pair<std::optional<VectorOf<std::uint8_t>>, std::vector<std::
 /// Each grid is a vector, or a tuple of `GridParts`. A variant would take a microsecond to tell.
 HeldSearch search_options(const nb::list& grids, Maybe least, Maybe most, const std::optional<Numbers>& fdot,
                           const std::optional<Numbers>& t_ref, int precision, std::optional<Index> peaks,
-                          Maybe separation, const std::optional<Masks>& masks, int nan_policy, bool raises) {
+                          Maybe separation, const std::optional<Masks>& masks, int nan_policy, int errors) {
   HeldSearch held{{.bounds = {least, most},
                    .t_ref = t_ref.value_or(Numbers()),
                    .precision = static_cast<Precision>(precision),
                    .peaks = peaks,
                    .separation = separation,
                    .nan_policy = static_cast<NanPolicy>(nan_policy),
-                   .errors = raises ? Errors::raise : Errors::flag}};
+                   .errors = static_cast<Errors>(errors)}};
   if (fdot) held.options.fdot = *fdot;
   if (masks) std::tie(held.mask, held.options.masked_intervals) = *masks;
   held.options.mask = span(held.mask);
@@ -90,7 +90,7 @@ void bind_options(nb::module_& module) {
   module.def("search_options", &search_options, "grids"_a, "minimum_frequency"_a = nb::none(),
              "maximum_frequency"_a = nb::none(), "fdot"_a = nb::none(), "t_ref"_a = nb::none(), "precision"_a = 0,
              "peaks"_a = nb::none(), "separation"_a = nb::none(), "mask"_a = nb::none(), "nan_policy"_a = 0,
-             "errors"_a = true);
+             "errors"_a = 0);
   nb::class_<LombScargleOptions>(module, "LombScargleOptions")
       .def(nb::new_([](Index nterms, bool fit_mean, bool center_data, bool window, const Numbers& prior,
                        int normalization, int method) {

@@ -36,7 +36,7 @@ struct Combination {
   /// A panel with C, and B in its spare rows.
   ArrayView coefficients;
   const Target& out;
-  /// Called once the work that counts the queries' neighbors is queued, before the far longer product.
+  /// A GPU calls it once the work that counts the queries' neighbors is queued, before the far longer product.
   const std::function<void()>& counted;
 };
 

@@ -28,7 +28,7 @@ QueryInfo over_queries(Bench& bench, const Model& model, const Table& x, const A
     Located queries = locate(bench, model.inputs, model.summary.kernel, rows);
     // The host can then look at the queries, and return, while the GPU multiplies.
     answer(queries, results, [&] {
-      queries.is_marked = is_direct && bench.device.link() != nullptr;
+      queries.is_marked = is_direct;
       if (queries.is_marked) bench.mark();
     });
     inspect(bench, model.inputs, queries, x, first, info);

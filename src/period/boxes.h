@@ -210,6 +210,7 @@ class Lookup {
   }
 
   /// The dial answers, unless a slot is crowded or a point is within rounding of the edge, which is just after `early`.
+  /// The CPU has this in vectors too, as `LookupInLanes`.
   template <class Search>
   HR_CREW Sample<U> glance(double early, const Search& otherwise) const {
     if constexpr (sizeof(U) == 4) {

@@ -15,7 +15,8 @@ inline bool gpu_pays(Index bytes, double operations, int threads) {
   constexpr double kLinkBytesPerSecond = 1e10;
   // Starting CUDA takes far longer than this, but only once, and a call of this length is usually one of many.
   constexpr double kWorthStartingSeconds = 0.004;
-  if (operations < kWorthStartingSeconds * kOperationsPerCoreSecond) return false;
+  if (operations < kWorthStartingSeconds * kOperationsPerCoreSecond)
+    return false;  // A tiny call has no time for `pow`.
   const double cpu_seconds = operations / (kOperationsPerCoreSecond * std::pow(threads, kScaling));
   return cpu_seconds > kWorthStartingSeconds + static_cast<double>(bytes) / kLinkBytesPerSecond;
 }

@@ -131,13 +131,22 @@ def test_threads_share_arrays(here):
     [((40, 40), "auto", False), ((400, 400), "auto", True), ((400, 400), "direct", False), ((160_000,), "auto", False)],
 )
 def test_auto_moves_a_solve_only_if_multigrid_has_a_large_grid(main_gpu, shape, solver, moves):
-    seen = set()
+    seen = []
 
     def scheme(u):
-        seen.add(u.device)
+        seen.append(u.device)
         return u**3 + u - 2 - hr.ad.diff2(u, np.eye(u.ndim, dtype=int), 1.0, fill=1.0).sum(axis=0)
 
     with hr.config(device="auto", threads=16):
         result = hr.ad.newton(scheme, np.zeros(shape), solver=solver)
     np.testing.assert_allclose(result.x, 1, atol=1e-8)
-    assert isinstance(result.x, np.ndarray) and seen == {"cuda:0" if moves else "cpu"}
+    assert isinstance(result.x, np.ndarray) and seen[-1] == ("cuda:0" if moves else "cpu")
+
+
+def test_auto_leaves_a_function_that_reads_values_on_the_cpu(main_device):
+    def scheme(u):
+        v = u.value
+        return hr.ad.array(v**3, 3 * v[..., None] ** 2 * u.coef, u.index, n_vars=u.n_vars) + u - 2
+
+    with hr.config(device="auto"):
+        np.testing.assert_allclose(hr.ad.newton(scheme, np.zeros((400, 400))).x, 1, atol=1e-8)

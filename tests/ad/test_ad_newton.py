@@ -284,3 +284,11 @@ def test_a_global_constraint_does_not_fill_the_factors(shape):
     d = system.solve()
     assert_close(d[-1], source.mean(), 1e-9)
     assert_close(system.jvp(d), -system.value, 1e-8)
+
+
+@pytest.mark.parametrize("solve", [hr.ad.newton, hr.ad.minimize])
+def test_a_forgotten_fill_is_hinted_at_unless_the_start_is_to_blame(solve):
+    with pytest.raises(np.linalg.LinAlgError, match=r"nan \(if it takes differences, give them a fill=\)"):
+        solve(lambda u: hr.ad.diff2(u, [1], 0.1) ** 2, np.ones(5))
+    with pytest.raises(np.linalg.LinAlgError, match=r"nan\. That is after 0 steps"):
+        solve(lambda u: u**2, np.full(5, np.nan))

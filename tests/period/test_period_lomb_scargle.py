@@ -135,6 +135,7 @@ def test_both_results_know_their_best_period_and_fit_and_draw_it(peaks):
     curves = np.array([7 + 2 * np.sin(2 * np.pi * f * t) for f in (0.25, 0.5)])
     result = hr.period.lomb_scargle(t, curves, frequency=np.arange(1, 200) / 200, peaks=peaks)
     np.testing.assert_allclose([result.best_period, result.best_frequency], [[4, 2], [0.25, 0.5]], rtol=1e-4)
+    result.best_frequency[1] *= 24  # What the caller has been given is the caller's to change.
     np.testing.assert_allclose(result.fit(curve=1).predict(t), curves[1], atol=1e-2)
     assert result.plot(curve=0).axes[-1].get_xlabel().startswith(f"Phase at period {result.best_period[0]:.8g}")
 
@@ -145,6 +146,8 @@ def test_without_a_peak_there_is_nothing_to_fit_or_fold():
         top.fit()
     with pytest.raises(ValueError, match="has no peak of a steady"):
         top.plot()
+    with pytest.raises(ValueError, match="has no peak of a steady"):
+        hr.period.lomb_scargle(*star(), frequency=even_grid(50), fdot=1e-4, peaks=1).plot()
     with pytest.raises(ValueError, match="no light curve to fold"):
         hr.period.find_peaks([1, 2, 3], [0, 1, 0], peaks=1).plot()
 

@@ -108,7 +108,7 @@ _SEARCH_OPTIONS: dict[str, Callable[[str, Any], Any]] = {
     "separation": partial(maybe, unit=PER_DAY),
     "mask": lambda _, value: _masks(value),
     "nan_policy": partial(_values.position, choices=("raise", "omit")),
-    "errors": lambda _, value: _values.raises(value),
+    "errors": partial(_values.position, choices=("raise", "flag")),
 }
 """From a keyword and its value to what `_core.search_options` takes under that keyword."""
 

@@ -107,11 +107,11 @@ class _Result(FalseAlarms):
 
     @functools.cached_property
     def best_frequency(self) -> Any:
-        return self._for_caller(self._shaped(self._fields["frequency"][..., 0]))
+        return self._for_caller(self._shaped(self._fields["frequency"][..., 0].copy()))
 
     @functools.cached_property
     def best_period(self) -> Any:
-        return self._for_caller(self._shaped(self._fields["period"][..., 0]))
+        return self._for_caller(self._shaped(self._fields["period"][..., 0].copy()))
 
     @property
     def ids(self) -> Any:
@@ -164,7 +164,7 @@ def _peak_field(name: str) -> functools.cached_property[Any]:
     def read(self: Peaks) -> Any:
         if name not in self._fields:
             raise AttributeError(f"only the peaks of bls have {name}.")
-        return self._for_caller(self._shaped(self._fields[name]))
+        return self._for_caller(self._shaped(self._fields[name].copy()))
 
     return functools.cached_property(read)
 
@@ -205,7 +205,16 @@ class Peaks(_Result):
         return np.asarray(self._shaped(self._fields["value"]), np.float64)
 
     def plot(self, *, curve: int | None = None) -> Figure:
-        """Draw the curve folded at its best period."""
+        """Draw the curve folded at its best period.
+
+        Examples
+        --------
+        >>> import numpy as np, headrace as hr
+        >>> t = np.linspace(0, 10, 40) ** 1.5
+        >>> top = hr.period.lomb_scargle(t, np.sin(np.pi * t), frequency=[0.3, 0.5, 0.8], peaks=1)
+        >>> top.plot().axes[0].get_xlabel()
+        'Phase at period 2, from time 0'
+        """
         from headrace.plot.period import folded_figure
 
         if self._batch.t is None:

@@ -87,6 +87,12 @@ class Newton {
   const Tensor& x() const { return x_; }
 
  private:
+  Stop not_finite(std::string_view name, const Tensor& values, const NewtonResult& result) const {
+    const std::string fault = first_not_finite(name, values);
+    const bool may_lack_fill = result.n_iter() == 0 && fault.ends_with("nan") && std::isfinite(largest_size(x_));
+    return {Reason::nonfinite, may_lack_fill ? fault + " (if it takes differences, give them a fill=)" : fault};
+  }
+
   Tensor moved(const Tensor& d, double share) const { return (wide(x_) + d * share).as_type(x_.dtype); }
 
   Entries jacobian() const { return jacobian_().at(x_.place); }
@@ -107,14 +113,8 @@ class Newton {
     }
     const Tensor& residual = evaluation.residual;
     const double largest = result.residuals.emplace_back(largest_size(residual));
-    if (is_energy && !std::isfinite(largest_size(evaluation.all)))
-      return Stop{Reason::nonfinite, first_not_finite("E", evaluation.all)};
-    if (!std::isfinite(largest)) {
-      const std::string fault = first_not_finite(is_energy ? "grad E" : "F", residual);
-      const bool may_lack_fill = result.n_iter() == 0 && fault.ends_with("nan");
-      return Stop{Reason::nonfinite,
-                  may_lack_fill ? fault + ", as a shift gives beyond the grid without fill=" : fault};
-    }
+    if (is_energy && !std::isfinite(largest_size(evaluation.all))) return not_finite("E", evaluation.all, result);
+    if (!std::isfinite(largest)) return not_finite(is_energy ? "grad E" : "F", residual, result);
     if (!std::isfinite(largest_size(x_))) return Stop{Reason::nonfinite, first_not_finite("x", x_)};
     if (is_last) return Stop{Reason::step};
     if (largest < atol_ || largest == 0) return Stop{Reason::residual};
@@ -282,7 +282,7 @@ NewtonResult solve(std::string_view name, const System& function, const std::vec
   Stop stop{};
   {
     const Stopwatch watch(result.timings.total);
-    Problem problem(call, function, x0, order, options.solver);
+    Problem problem(call, function, x0, order, options);
     Newton newton(call, problem, options, context);
     {
       const Stopwatch planning(result.timings.assembly);

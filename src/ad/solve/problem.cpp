@@ -6,20 +6,9 @@
 #include "ad/solve/linear.h"
 
 namespace hr::ad {
-namespace {
 
-/// What a GPU would spare the CPU, for "auto". That is nothing unless multigrid applies: the host factors the rest.
-double operations_saved(const std::vector<ArrayView>& x0, Solver solver) {
-  constexpr double kOperationsPerUnknown = 1e5;  // Of a few Newton steps, with some tens of cycles in all.
-  constexpr Index kBreakEven = 60'000;           // Below so many unknowns, a GPU's time goes to its launches.
-  if (solver == Solver::direct || solver == Solver::callable) return 0;
-  if (x0.size() > 1 || !LinearSolver::suits_multigrid(x0[0].shape)) return 0;
-  return kOperationsPerUnknown * static_cast<double>(std::max<Index>(x0[0].size() - kBreakEven, 0));
-}
-
-}  // namespace
-
-Problem::Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order, Solver solver)
+Problem::Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order,
+                 const NewtonOptions& options)
     : call_(call), name_(order == 2 ? "minimize" : "newton"), function_(function), order_(order) {
   if (!function) call.fail("the function is empty.");
   if (x0.empty()) call.fail("x0 has no arrays.");
@@ -32,7 +21,7 @@ Problem::Problem(Call& call, const System& function, const std::vector<ArrayView
     }
     shapes_.push_back(x.shape);
   }
-  call.place({x0[0]}, operations_saved(x0, solver));
+  call.place({x0[0]}, operations_saved(x0, dtype, options));
   const Place place = lasting_place(call, x0[0].device);
   std::vector<Tensor> parts;
   parts.reserve(x0.size());
@@ -40,6 +29,30 @@ Problem::Problem(Call& call, const System& function, const std::vector<ArrayView
   start_ = parts.size() == 1 ? parts[0] : concatenated(parts, 0);
   if (is_energy() && start_.size() > kPairBase)
     call.fail("x0 has more than the {} unknowns that order 2 allows.", kPairBase);
+}
+
+// Nothing, unless multigrid applies, since the host factors the rest. And nothing unless the function can be recorded:
+// one that reads values would bring them over the link at every call, and might mix them with arrays on the CPU.
+double Problem::operations_saved(const std::vector<ArrayView>& x0, DType dtype, const NewtonOptions& options) const {
+  constexpr double kOperationsPerUnknown = 1e5;  // Of a few Newton steps, with some tens of cycles in all.
+  constexpr Index kBreakEven = 60'000;           // Below so many unknowns, a GPU's time goes to its launches.
+  const bool is_free = call_.context().devices.empty() && !x0[0].device.is_gpu();
+  const bool iterates = options.solver != Solver::direct && options.solver != Solver::callable && x0.size() == 1 &&
+                        LinearSolver::suits_multigrid(x0[0].shape);
+  if (!is_free || !iterates || !options.compile || x0[0].size() <= kBreakEven) return 0;
+  Tensor unknowns = Tensor::borrow({Device::cpu(), Device::cpu(), 1}, x0[0]);
+  unknowns.dtype = dtype;
+  try {
+    if (recorded({unknowns}).results.size() > 1 && !is_energy()) return 0;
+  } catch (const NotRecordable&) {
+    return 0;
+  }
+  return kOperationsPerUnknown * static_cast<double>(x0[0].size() - kBreakEven);
+}
+
+Recording Problem::recorded(const std::vector<Tensor>& x) const {
+  const Scheme scheme = [&](const std::vector<Dual>& u, const std::vector<Dual>& /*args*/) { return function_(u); };
+  return record(name_, scheme, x, x.size(), order_);
 }
 
 std::vector<Tensor> Problem::split(const Tensor& x) const {
@@ -60,9 +73,8 @@ void Problem::require_square(Index equations) const {
 std::optional<std::string> Problem::compile() {
   // Tables are made on the host. More than this would take longer than a solve's worth of operations.
   const Index room = std::max(Index{1} << 24, 8 * start_.size());
-  const Scheme scheme = [&](const std::vector<Dual>& x, const std::vector<Dual>& /*args*/) { return function_(x); };
   try {
-    recording_ = record(name_, scheme, split(start_), shapes_.size(), order_);
+    recording_ = recorded(split(start_));
     require_square(recording_.rows());
     if (is_energy()) {
       energy_.emplace(recording_, room);

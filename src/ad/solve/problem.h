@@ -23,7 +23,8 @@ struct Evaluation {
 class Problem {
  public:
   /// Places the call. `order` is 2 for an energy.
-  Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order, Solver solver);
+  Problem(Call& call, const System& function, const std::vector<ArrayView>& x0, int order,
+          const NewtonOptions& options);
 
   /// Records the function and fuses it. Gives the reason if it cannot.
   std::optional<std::string> compile();
@@ -39,6 +40,9 @@ class Problem {
   std::vector<Array> delivered(const Tensor& x, const Context& context) const;
 
  private:
+  /// What a GPU would spare the CPU, for "auto".
+  double operations_saved(const std::vector<ArrayView>& x0, DType dtype, const NewtonOptions& options) const;
+  Recording recorded(const std::vector<Tensor>& x) const;
   std::vector<Tensor> split(const Tensor& x) const;
   void require_square(Index equations) const;
   Evaluation by_operations(const Tensor& x, bool with_derivatives) const;

@@ -1,5 +1,6 @@
 // Boxes on a lattice, a frequency at a time: vectors run along the points, and then along the boxes' starts. Floor: one
 // addition into memory for each point, or a look-up for each cell and cycle, and a division for each vector of boxes.
+#include <cstddef>
 #include <cstring>
 
 #include "period/boxes.h"
@@ -16,8 +17,8 @@ HWY_BEFORE_NAMESPACE();
 namespace hr::period::cpu::HWY_NAMESPACE {
 namespace {
 
-/// `Lookup::sweep` for sums of 32 bits, with an edge in each lane. The dial's slot and the next are one copy of 32
-/// bytes, which is quicker than any gather, and waits for no comparison.
+/// `Lookup::sweep` and its `glance` for sums of 32 bits, with an edge in each lane. The dial's slot and the next are
+/// one copy of 32 bytes, which is quicker than any gather, and waits for no comparison.
 class LookupInLanes : Lookup<std::uint32_t> {
  public:
   using Lookup::Lookup;
@@ -31,6 +32,7 @@ class LookupInLanes : Lookup<std::uint32_t> {
   }
 
  private:
+  static_assert(sizeof(Sample<std::uint32_t>) == 16 && offsetof(Sample<std::uint32_t>, w) == 8);
   static constexpr int kBlock = 128;
   static constexpr int kLanes = Doubles::kLanes;
 
