@@ -1,5 +1,6 @@
 // Sparse derivatives through the C++ interface, against derivatives worked out by hand.
 #include <cmath>
+#include <map>
 
 #include "devices.h"
 
@@ -35,6 +36,42 @@ TEST_P(Derivatives, SimplifySortsAndMerges) {
   EXPECT_EQ(listed<std::int32_t>(usual.index), (Places{2, 7}));
   EXPECT_EQ(listed(simplify(view(coef), view(index), {.atol = 0.0}, context()).coef), Numbers{5});
   EXPECT_EQ(listed(simplify(view(coef), view(index), {.drop_zeros = false}, context()).coef), (Numbers{5, 0, 0}));
+}
+
+/// The values are whole, so that their sums are exact in any order.
+template <class T, class I>
+void check_simplify(Index rows, Index width, const Context& context) {
+  std::minstd_rand random(width);
+  std::vector<T> coef(rows * width);
+  std::vector<I> index(rows * width);
+  std::vector<std::map<I, T>> sums(rows);
+  for (Index at = 0; at < rows * width; ++at) {
+    coef[at] = static_cast<T>(1 + random() % 9);
+    index[at] = static_cast<I>(random() % (1 + at / width * width));
+    sums[at / width][index[at]] += coef[at];
+  }
+  const Simplified found = simplify({coef.data(), {rows, width}}, {index.data(), {rows, width}}, {}, context);
+  std::vector<T> expected_coef(found.coef.size());
+  std::vector<I> expected_index(found.coef.size());
+  for (Index row = 0; row < rows; ++row) {
+    for (Index at = row * found.coef.cols(); const auto& sum : sums[row]) {
+      std::tie(expected_index.at(at), expected_coef.at(at)) = sum;
+      ++at;
+    }
+  }
+  EXPECT_EQ(listed<T>(found.coef), expected_coef) << width;
+  EXPECT_EQ(listed<I>(found.index), expected_index) << width;
+}
+
+// Vectors reach beyond a row's end, which a sanitizer watches here.
+TEST_P(Derivatives, SimplifyTakesWidthsAroundItsVectors) {
+  test::with_each_simd_target([] {
+    for (const Index width : {1, 3, 4, 5, 8, 9, 15, 16, 17, 33}) {
+      check_simplify<float, std::int32_t>(33, width, context());
+      check_simplify<float, Index>(16, width, context());
+      check_simplify<double, std::int32_t>(1, width, context());
+    }
+  });
 }
 
 TEST_P(Derivatives, OperatorsGiveTheJacobian) {

@@ -23,6 +23,17 @@ inline auto each_device() {
   return testing::ValuesIn(devices);
 }
 
+/// Runs `check` with each instruction set, the best last.
+template <class Check>
+void with_each_simd_target(const Check& check) {
+  const std::vector<std::string> targets = info().simd_targets;
+  for (auto target = targets.rbegin(); target != targets.rend(); ++target) {
+    SCOPED_TRACE(*target);
+    set_simd_target(*target);
+    check();
+  }
+}
+
 inline Array normal(Index rows, Index cols, DType dtype, unsigned seed) {
   std::mt19937 generator(seed);
   std::normal_distribution<double> draw;

@@ -48,6 +48,20 @@ const period::Grid kGrid{0.5, 0.002, 1100};
 class Period : public OnDevice {};
 INSTANTIATE_TEST_SUITE_P(Devices, Period, each_device());
 
+// So many points make it quicker to look sums up than to fold. A rate of change too small to matter forbids that.
+TEST_P(Period, BoxesThatAreLookedUpEqualThoseThatAreFolded) {
+  const Stars stars{20'000};
+  const std::vector<period::Frequencies> grid{period::Grid{0.021, 0.0137, 9}};
+  const period::BlsOptions durations{.search = period::BlsOptions::Search::duration, .duration = {2.3, 4.1}};
+  for (const period::BlsOptions& boxes : {period::BlsOptions(), durations}) {
+    const Array folded = period::bls(stars.curves(), boxes, {.frequency = grid, .fdot = {1e-30}}, context()).power;
+    with_each_simd_target([&] {
+      const Array found = period::bls(stars.curves(), boxes, {.frequency = grid}, context()).power;
+      for (Index k = 0; k < found.size(); ++k) EXPECT_NEAR(found.as<float>()[k], folded.as<float>()[k], 1e-6);
+    });
+  }
+}
+
 TEST_P(Period, EverySearchFindsEveryStar) {
   using Search = period::BlsOptions::Search;
   using Kind = period::PdmOptions::Kind;
