@@ -1,8 +1,9 @@
 // A tile has one row in each lane of a vector, and goes through a sorting network together. A key is the index, less
-// the tile's least, above the entry's place in its row: so an exchange is a minimum and a maximum, and the sort is
-// stable. Floor: 12 bytes for each float32 entry, where half of them remain.
+// the tile's least, above the entry's place in its row: so the sort is stable, and long rows can fetch their
+// coefficients afterwards. Floor: 12 bytes for each float32 entry, where half of them remain.
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <mutex>
 
 #include "ad/cpu/loops.h"
@@ -25,7 +26,30 @@ namespace hr::ad::cpu::HWY_NAMESPACE {
 /// The rows of a tile. With two vectors to an exchange, reading the network costs half as much.
 constexpr int kRows = 16;
 
+/// Rows up to this width are sorted with their coefficients, in a vector for each place, by straight code.
+constexpr int kWidestInRegisters = 16;
+
 using Network = std::vector<std::array<int, 2>>;
+
+template <int Width>
+constexpr auto kNetwork = [] {
+  constexpr int kCount = [] {
+    int count = 0;
+    over_network(Width, [&](int /*i*/, int /*j*/) { ++count; });
+    return count;
+  }();
+  std::array<std::array<int, 2>, kCount> pairs{};
+  int next = 0;
+  over_network(Width, [&](int i, int j) { pairs[next++] = {i, j}; });
+  return pairs;
+}();
+
+template <class Mask, class Vector>
+HWY_INLINE void exchange_if(Mask swaps, Vector& a, Vector& b) {
+  const Vector first = hn::IfThenElse(swaps, b, a);
+  b = hn::IfThenElse(swaps, a, b);
+  a = first;
+}
 
 /// One thread's tile.
 template <class T, class I>
@@ -43,14 +67,15 @@ class Tile {
       return 0;
     coef_ = static_cast<const T*>(job_.coef) + first * width_;
     index_ = static_cast<const I*>(job_.index) + first * width_;
-    prefetch(first + 2 * kRows);
     std::pair<I, I> range = bounds();
     if (range.first < 0) {
       report.has_negative = 1;
       return 0;
     }
     if (!fits<std::int32_t>(range)) range = narrow_bounds();
-    if (fits<std::int32_t>(range)) {
+    if (kHasWholeWords && width_ <= kWidestInRegisters && fits<Word>(range)) {
+      sort_and_add_short(range.first);
+    } else if (fits<std::int32_t>(range)) {
       sort_and_add<std::int32_t>(range.first);
     } else if (fits<Index>(range)) {
       sort_and_add<Index>(range.first);
@@ -70,6 +95,8 @@ class Tile {
   using Word = std::conditional_t<sizeof(T) == 8, Index, I>;
   using Bits = std::conditional_t<sizeof(T) == 8, Index, std::int32_t>;
 
+  static constexpr bool kHasWholeWords = sizeof(T) == sizeof(Word);
+
   static T sum_in(Word bits) { return std::bit_cast<T>(static_cast<Bits>(bits)); }
 
   template <class E>
@@ -82,16 +109,6 @@ class Tile {
     Buffer<E> room = hwy::AllocateAligned<E>(size);
     std::fill_n(room.get(), size, fill);
     return room;
-  }
-
-  /// The sort touches no memory, so without this the memory would idle meanwhile.
-  void prefetch(Index first) const {
-    constexpr Index kMostEntries = 1024;
-    const Index end = std::min(std::min(first + kRows, job_.rows) * width_, first * width_ + kMostEntries);
-    for (Index at = first * width_; at < end; at += 64 / std::max(sizeof(T), sizeof(I))) {
-      __builtin_prefetch(static_cast<const T*>(job_.coef) + at);
-      __builtin_prefetch(static_cast<const I*>(job_.index) + at);
-    }
   }
 
   /// What a dropped coefficient equals. NaN equals nothing.
@@ -128,13 +145,73 @@ class Tile {
     return Index{range.second} - range.first < std::numeric_limits<Key>::max() >> bits_;
   }
 
+  /// A line for each place, with a key from each row.
   template <class Key>
-  void sort_and_add(I least) {
+  Key* keys_by_place(I least) {
     auto& room = std::get<Buffer<Key>>(keys_);
     if (!room) room = buffer<Key>(2);
     Key* const keys = room.get() + kRows * width_;
     make_keys(least, room.get());
     with_side<Key>(width_, [&](auto tag) HWY_ATTR { transpose(tag, room.get(), width_, keys, kRows, kRows, width_); });
+    return keys;
+  }
+
+  void sort_and_add_short(I least) {
+    if constexpr (kHasWholeWords) {
+      const Word* const keys = keys_by_place<Word>(least);
+      Word* const rows = in_rows_.get();  // Squares would reach beyond the caller's array.
+      std::memcpy(rows, coef_, sizeof(T) * rows_ * width_);
+      with_side<Word>(
+          width_, [&](auto tag) HWY_ATTR { transpose(tag, rows, width_, bits_of_sums_.get(), kRows, kRows, width_); });
+      if (width_ <= 4) return sort_and_add_in_registers<4>(keys, least);
+      if (width_ <= 8) return sort_and_add_in_registers<8>(keys, least);
+      if (width_ <= 12) return sort_and_add_in_registers<12>(keys, least);
+      sort_and_add_in_registers<kWidestInRegisters>(keys, least);
+    }
+  }
+
+  /// As `sort`, `fetch` and `add_runs` together, for rows that dropped entries fill up to `Width`.
+  template <int Width>
+  void sort_and_add_in_registers(const Word* by_place, I least) {
+    constexpr hn::CappedTag<Word, kRows> kTag;
+    constexpr hn::Rebind<T, decltype(kTag)> kReals;
+    Word* const bits = bits_of_sums_.get();
+    Word* const index = indices_.get();
+    const int width = width_;
+    const int shift = bits_;
+    const auto none = hn::Set(kTag, last<Word>());
+    for (int lane = 0; lane < kRows; lane += hn::MaxLanes(kTag)) {
+      hn::Vec<decltype(kTag)> keys[Width + 1];
+      hn::Vec<decltype(kTag)> values[Width];
+#pragma GCC unroll 16
+      for (int k = 0; k < Width; ++k) {
+        keys[k] = k < width ? hn::Load(kTag, by_place + k * kRows + lane) : none;
+        values[k] = hn::Load(kTag, bits + k * kRows + lane);
+      }
+      keys[Width] = none;
+#pragma GCC unroll 64
+      for (const auto& [i, j] : kNetwork<Width>) {
+        const auto swaps = hn::Gt(keys[i], keys[j]);
+        exchange_if(swaps, keys[i], keys[j]);
+        exchange_if(swaps, values[i], values[j]);
+      }
+      auto sum = hn::BitCast(kReals, values[0]);
+#pragma GCC unroll 16
+      for (int k = 0; k < Width; ++k) {
+        const auto own = hn::ShiftRightSame(keys[k], shift);
+        const auto goes_on = hn::Eq(own, hn::ShiftRightSame(keys[k + 1], shift));
+        hn::Store(hn::BitCast(kTag, sum), kTag, bits + k * kRows + lane);
+        hn::Store(hn::IfThenElse(goes_on, hn::Set(kTag, -1), own + hn::Set(kTag, least)), kTag,
+                  index + k * kRows + lane);
+        const auto next = hn::BitCast(kReals, values[std::min(k + 1, Width - 1)]);
+        sum = hn::IfThenElse(hn::RebindMask(kReals, goes_on), sum + next, next);
+      }
+    }
+  }
+
+  template <class Key>
+  void sort_and_add(I least) {
+    Key* const keys = keys_by_place<Key>(least);
     std::fill_n(keys + kRows * width_, kRows, last<Key>());
     sort(keys);
     fetch(keys);
