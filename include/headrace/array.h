@@ -70,7 +70,7 @@ class Shape {
   Shape(std::initializer_list<Index> values) : Shape(std::span(values.begin(), values.size())) {}
   explicit Shape(std::span<const Index> values) : size_(static_cast<int>(values.size())) {
     if (values.size() > kMaxAxes) refuse(values.size());
-    std::copy(values.begin(), values.end(), values_.begin());
+    std::ranges::copy(values, values_.begin());
   }
 
   int size() const { return size_; }

@@ -17,7 +17,7 @@ class FunctionRef<Result(Arguments...)> {
  public:
   template <class Callable>
     requires(!std::same_as<Callable, FunctionRef> && std::is_invocable_r_v<Result, const Callable&, Arguments...>)
-  FunctionRef(const Callable& callable)
+  FunctionRef(const Callable& callable)  // NOLINT(google-explicit-constructor): a lambda is passed as it is
       : callable_(std::addressof(callable)), call_([](const void* own, Arguments... arguments) {
           return static_cast<Result>((*static_cast<const Callable*>(own))(std::forward<Arguments>(arguments)...));
         }) {}

@@ -23,15 +23,15 @@ inline auto each_device() {
   return testing::ValuesIn(devices);
 }
 
-/// Runs `check` with each instruction set, the best last.
+/// Runs `check` with each instruction set.
 template <class Check>
 void with_each_simd_target(const Check& check) {
-  const std::vector<std::string> targets = info().simd_targets;
-  for (auto target = targets.rbegin(); target != targets.rend(); ++target) {
-    SCOPED_TRACE(*target);
-    set_simd_target(*target);
+  for (const std::string& target : info().simd_targets) {
+    SCOPED_TRACE(target);
+    set_simd_target(target);
     check();
   }
+  set_simd_target("");
 }
 
 inline Array normal(Index rows, Index cols, DType dtype, unsigned seed) {

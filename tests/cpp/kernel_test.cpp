@@ -20,8 +20,7 @@ INSTANTIATE_TEST_SUITE_P(Devices, Kernels, each_device());
 TEST_P(Kernels, ProductsMatchAPlainLoop) {
   constexpr Index kRows = 211;
   constexpr Index kCenters = 67;
-  for (const std::string& target : info().simd_targets) {
-    set_simd_target(target);
+  with_each_simd_target([&] {
     for (const DType dtype : {DType::float32, DType::float64}) {
       for (const auto& [d, t] : {std::pair<Index, Index>(2, 1), {33, 1}, {7, 5}, {150, 70}}) {
         const Array x = normal(kRows, d, dtype, 0);
@@ -47,8 +46,7 @@ TEST_P(Kernels, ProductsMatchAPlainLoop) {
         for (Index j = 0; j < kCenters; ++j) ASSERT_NEAR(Grid(product)(j, t - 1), expected[j], tolerance * kRows);
       }
     }
-  }
-  set_simd_target("");
+  });
 }
 
 TEST_P(Kernels, AClassifierKeepsItsLabelsThroughAFile) {

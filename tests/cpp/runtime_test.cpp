@@ -1,5 +1,4 @@
 #include "devices.h"
-#include "runtime/cpu/simd.h"
 #include "runtime/pipeline.h"
 
 namespace hr::test {
@@ -35,18 +34,16 @@ TEST(CpuExecutor, ALargeCopyChangesItsTargetAndNothingBeside) {
   constexpr Index kCols = 1013;  // Over 8 MiB, in rows that start at every place in a cache line.
   const Array from = normal(kRows, kCols + 2, DType::float32, 3);
   CpuExecutor host(0, 2);
-  for (const std::string& target : simd_targets()) {
-    set_simd_target(target);
+  with_each_simd_target([&] {
     const Array out = Array::empty({kRows, kCols + 4}, DType::float32);
     host.assign(out, just(7.0));
     host.copy(from.slice_cols(2, kCols), out.slice_cols(1, kCols));
     for (Index i = 0; i < kRows; ++i) {
       for (Index j = 0; j < out.cols(); ++j) {
-        ASSERT_EQ(Grid(out)(i, j), j >= 1 && j <= kCols ? Grid(from)(i, j + 1) : 7) << target << ' ' << i << ' ' << j;
+        ASSERT_EQ(Grid(out)(i, j), j >= 1 && j <= kCols ? Grid(from)(i, j + 1) : 7) << i << ' ' << j;
       }
     }
-  }
-  set_simd_target("");
+  });
 }
 
 TEST(Array, RefusesASizeThatOverflows) {

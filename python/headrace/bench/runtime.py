@@ -20,7 +20,7 @@ from headrace.bench._runtime_workloads import WORKLOADS, Call, Workload, tiny_ca
 
 __all__ = ["run"]
 
-_TINY_ROUNDS, _TINY_REPEATS = 101, 101
+_TINY_TURNS, _TINY_REPEATS = 101, 101
 _SLOW_REPEATS, _SLOW_SECONDS = 3, 0.05
 _THREADS = (1, 2, 4, 8, 16)
 _IMPORTS = """
@@ -64,11 +64,13 @@ def _overhead(trial: Conditions) -> Iterator[Measurement]:
     cpu = Processor()
     with hr.config(device="cpu", memory=trial.memory):
         calls = tiny_calls()
-        times: dict[str, list[float]] = {name: [] for name in calls}
-        for _ in range(max(trial.repeats, _TINY_ROUNDS)):  # In turns, so that all meet the same spells of noise.
+        times: dict[str, list[list[float]]] = {name: [] for name in calls}
+        for _ in range(max(trial.repeats, _TINY_TURNS)):  # In turns, so that all meet the same spells of noise.
             for name, call in calls.items():
-                times[name] += [cpu.time_once(call)[0] for _ in range(_TINY_REPEATS)]
-    yield from (Measurement("", name, cpu.hardware, statistics.median(own), None, "") for name, own in times.items())
+                times[name].append([cpu.time_once(call)[0] for _ in range(_TINY_REPEATS)])
+    for name, turns in times.items():
+        note = f"{np.median(turns, axis=1).min() * 1e6:.1f} us in the quietest turn"
+        yield Measurement("", name, cpu.hardware, float(np.median(turns)), None, "", note=note)
     seconds, numpy = _import_seconds(trial.repeats)
     yield Measurement("", "import headrace", cpu.hardware, seconds, None, "", note=f"NumPy's is {numpy * 1e3:.0f} ms")
 
@@ -149,7 +151,7 @@ def run(
     memory : str, optional
         The budget of our calls.
     repeats : int
-        Each time is the median of this many, after a warm-up. Tiny calls take at least 10,201, and calls of more than
+        Each time is the median of this many, after a warm-up. Tiny calls take at least 101 turns of 101, and calls of more than
         50 ms at most three.
     baseline : bool
         Has no effect: these cases compare our own times.
