@@ -62,9 +62,12 @@ struct Search {
   Index count;
   Index* out;
 
-  HR_PORTABLE void operator()(Index block) const {
+  HR_PORTABLE void operator()(Index block) const { find(block * kBlock, 1); }
+
+  /// For as many numbers as a block has, a stride apart.
+  HR_PORTABLE void find(Index first, Index stride) const {
     Index low = 0;
-    for (Index i = block * kBlock; i < count && i < (block + 1) * kBlock; ++i) {
+    for (Index i = first; i < count && i < first + kBlock * stride; i += stride) {
       Index step = 1;  // The answer is usually near the last one.
       for (; low + step <= key_count && keys[low + step - 1] < i + lead; step *= 2) low += step;
       for (step /= 2; step > 0; step /= 2) {

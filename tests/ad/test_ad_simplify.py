@@ -50,7 +50,7 @@ def test_indices_that_lie_far_apart(everywhere, dtype, width, index_type, bits):
         assert_same_bits(hr.ad.simplify(coef, index, **options), by_loop(coef, index, **options))
 
 
-@pytest.mark.parametrize("width", [1025, 2048, 4096, 4097, 8192, 8193, 20011])
+@pytest.mark.parametrize("width", [1025, 2048, 4096, 4097, 8192, 8193, 8224, 16384, 20011])
 def test_long_rows(everywhere, dtype, width):
     coef, index = rows_of(3, 3, width, dtype)
     coef[0], index[0] = np.arange(width) % 7, 5  # One long run, whose sum is exact.

@@ -4,11 +4,20 @@
 namespace hr::ad::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+using hr::cuda::kAllLanes;
+using hr::cuda::kWarp;
+
+constexpr int kThreads = 8 * kWarp;
+
+__device__ Index thread_index() { return blockIdx.x * Index{kThreads} + threadIdx.x; }
+
+hr::cuda::Geometry geometry_for(Index threads) {
+  return {static_cast<unsigned>(ceil_div(threads, kThreads)), kThreads};
+}
 
 template <class Step>
 __global__ void __launch_bounds__(kThreads) run_task(const __grid_constant__ Step task, Index count, Index cols) {
-  const Index at = blockIdx.x * Index{kThreads} + threadIdx.x;
+  const Index at = thread_index();
   if (at >= count) return;
   if constexpr (std::is_invocable_v<Step, Index>) {
     task(at);
@@ -37,11 +46,37 @@ __global__ void __launch_bounds__(kThreads) compact_rows(const __grid_constant__
   }
 }
 
+/// A warp's lanes take turns at the numbers of their blocks, so that they write whole lines.
+__global__ void __launch_bounds__(kThreads) search_in_turns(const __grid_constant__ task::Search task) {
+  const Index lane = threadIdx.x % kWarp;
+  task.find((thread_index() - lane) * task::kBlock + lane, kWarp);
+}
+
+/// A warp takes a block, so that it reads and writes whole lines.
+__global__ void __launch_bounds__(kThreads) scan_in_warps(const __grid_constant__ task::ScanBlocks task) {
+  static_assert(task::kBlock == kWarp);
+  const Index i = thread_index();
+  const Index own = i < task.size ? task.counts[i] : 0;
+  Index sum = own;
+  for (int gap = 1; gap < kWarp; gap *= 2) {
+    const Index earlier = __shfl_up_sync(kAllLanes, sum, gap);
+    if (i % kWarp >= gap) sum += earlier;
+  }
+  if (i <= task.size) task.out[i] = sum - own + (task.before != nullptr ? task.before[i / kWarp] : 0);
+}
+
 template <class Step>
 void launch_task(Queue queue, const Span& span, const Step& step) {
   const Index count = span.rows * span.cols;
-  hr::cuda::launch(queue, run_task<Step>, {static_cast<unsigned>(ceil_div(count, kThreads)), kThreads}, step, count,
-                   span.cols);
+  hr::cuda::launch(queue, run_task<Step>, geometry_for(count), step, count, span.cols);
+}
+
+void launch_task(Queue queue, const Span& span, const task::Search& step) {
+  hr::cuda::launch(queue, search_in_turns, geometry_for(span.rows), step);
+}
+
+void launch_task(Queue queue, const Span& span, const task::ScanBlocks& step) {
+  hr::cuda::launch(queue, scan_in_warps, geometry_for(span.rows * kWarp), step);
 }
 
 template <class T>
