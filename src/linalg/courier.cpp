@@ -31,8 +31,10 @@ Courier::Courier(Call& call, const ArrayView& home, Index tile, int depth)
       buffers_(device_.allocate({Index{2} * depth_, tile * tile}, home.dtype)) {
   if (link_ == nullptr) return;
   pinned_ = link_->allocate_pinned(buffers_.shape, home.dtype);
-  // The buffers were allocated in the order of the compute lane.
-  for (int slot = 0; slot < depth_; ++slot) link_->mark(Lane::compute, slot);
+  for (int slot = 0; slot < depth_; ++slot) {
+    link_->mark(Lane::compute, slot);  // The buffers were allocated in the order of that lane.
+    link_->mark(Lane::upload, slot);   // An earlier call's mark may lie in a graph, where none can wait for it.
+  }
 }
 
 Courier::~Courier() {

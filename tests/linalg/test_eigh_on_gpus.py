@@ -211,6 +211,14 @@ def test_a_graph_replays_on_new_input(gpu, name):
             assert_same(found, eager, f"{shape}, replay {seed}")
 
 
+def test_tiles_cross_the_link_after_a_graph_has_used_its_lanes(torch):
+    given = on_gpu(operands(20, np.float32))
+    a = positive(1, 600, np.float64, 0)[0]
+    captured(torch, lambda: CALLS["list"](*given, errors="flag"))
+    factor = hr.linalg.cholesky(a, device="cuda")
+    np.testing.assert_allclose(factor @ factor.T, a, atol=1e-12 * a.max())
+
+
 def test_a_graph_of_the_largest_clusters(torch):
     matrices = [gaussian(2, n, np.float32) for n in (512, 1025)]
     inputs = on_gpu(np.full_like(a, np.nan) for a in matrices)
