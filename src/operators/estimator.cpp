@@ -57,8 +57,12 @@ Prediction KernelOperator::predict(const ArrayView& x, const Context& context) c
   };
   QueryInfo info = operators::predict(session.bench(), session.model(), queries, x.device, out);
   out();  // Even for no queries.
-  // The model may then be dropped: freeing a GPU's lasting memory waits for its work.
-  may_leave_running(session.call, x) ? session.call.device().link()->leave_running() : session.call.synchronize();
+  if (may_leave_running(session.call, x)) {
+    // The model may then be dropped: freeing a GPU's lasting memory waits for its work.
+    session.call.device().link()->leave_running();
+  } else {
+    session.call.synchronize();
+  }
   return {std::move(values), std::move(info)};
 }
 

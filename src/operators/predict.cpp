@@ -6,6 +6,7 @@
 namespace hr::operators {
 namespace {
 
+/// May call `counted` once the queries' neighbors are counted, before its longest work.
 using Answer = std::function<void(const Located& queries, const Target& results, const std::function<void()>& counted)>;
 
 /// `answer` for each chunk, which may take `bytes_for(its count)`. `like` has no elements yet.

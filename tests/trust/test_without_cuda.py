@@ -20,7 +20,9 @@ except RuntimeError as error:
 
 def test_with_cudas_libraries_hidden(tmp_path):
     """In a copy of the package, each library asks for NVIDIA's by names that no machine has."""
-    shutil.copytree(Path(hr._core.__file__).parent, tmp_path / "headrace", ignore=shutil.ignore_patterns("*.pyc"))
+    package = Path(hr._core.__file__).parent
+    shutil.copytree(package, tmp_path / "headrace", ignore=shutil.ignore_patterns("*.pyc"))
+    (tmp_path / "headrace.libs").symlink_to(package.with_suffix(".libs"))  # What a wheel carries.
     for library in (tmp_path / "headrace").rglob("*.so"):
         content = library.read_bytes()
         for name in b"libcublas", b"libcuda", b"libnvrtc":
