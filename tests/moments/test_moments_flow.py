@@ -275,13 +275,13 @@ def test_several_devices_give_the_bits_of_one(main_device, dtype, closure, shape
     np.testing.assert_array_equal(rate, expected)
 
 
-@pytest.mark.parametrize("shape", [(20_011,), (150, 131)], ids=str)
+@pytest.mark.parametrize("shape", [(1501,), (20_011,), (530_003,), (37, 41), (150, 131)], ids=str)
 def test_any_number_of_threads_gives_the_same_bits(shape):
     runs = []
-    for threads in 1, 3:
+    for threads in 1, 3, 16:
         with hr.config(device="cpu", threads=threads):
             runs.append(hr.moments.flow(grid(CHYQMOM9, shape), dx=1.0, times=[0.2]))
-    assert_same_bits(*runs)
+        assert_same_bits(runs[-1], runs[0])
 
 
 def test_invalid_cells(main_device):

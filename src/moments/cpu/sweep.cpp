@@ -1,5 +1,7 @@
 // All stages of a step along one axis, on tiles that stay in the cache. Bound by arithmetic: about 700 vector
 // operations for a stage of 27 nodes, while the grid is read and written once for the whole step.
+#include <span>
+
 #include "runtime/cpu/dealing.h"
 #include "runtime/cpu/simd.h"
 #include "runtime/cpu/threads.h"
@@ -195,16 +197,20 @@ class Tile {
   alignas(64) T written_[kPitch] = {};
 };
 
+/// The tallies share the tiles evenly. This sweeps those of the tallies from `first` up to `end`.
 template <class T>
-HWY_NOINLINE void sweep_range(const Sweep& job, double step, Index first, Index end, Tally& tally) {
+HWY_NOINLINE void sweep_range(const Sweep& job, double step, std::span<Tally> tallies, Index first, Index end) {
   Tile<T> tile(job, step);
+  const auto start_of = [&, tiles = Tiling(job).tiles](Index share) { return tiles * share / std::ssize(tallies); };
   with_family(job.closure, [&]<int D, int P>(Family<D, P>) HWY_ATTR {
-    for (Index k = first; k < end; ++k) tile.template run<D, P>(k, tally);
+    for (Index share = first; share < end; ++share) {
+      for (Index k = start_of(share); k < start_of(share + 1); ++k) tile.template run<D, P>(k, tallies[share]);
+    }
   });
 }
 
-void sweep_tiles(const Sweep& job, double step, Index first, Index end, Tally& tally) {
-  (job.closure.single ? sweep_range<float> : sweep_range<double>)(job, step, first, end, tally);
+void sweep_tiles(const Sweep& job, double step, std::span<Tally> tallies, Index first, Index end) {
+  (job.closure.single ? sweep_range<float> : sweep_range<double>)(job, step, tallies, first, end);
 }
 
 }  // namespace hr::moments::HWY_NAMESPACE
@@ -218,14 +224,19 @@ HWY_EXPORT(sweep_tiles);
 void CpuEngine::sweep(const Sweep& job) {
   if (job.clock != nullptr && job.clock->step == 0) return;
   const double step = job.clock != nullptr ? job.clock->step : job.step;
-  // The cut does not depend on the threads, and so neither do the sums.
-  constexpr Index kLeastTiles = 16;
-  constexpr Index kMostTasks = 1024;
+  // The tallies' shares do not depend on the threads, and so neither do the sums.
+  constexpr Index kMostShares = 1024;
   const Index tiles = Tiling(job).tiles;
-  const Index tasks = std::min(ceil_div(tiles, kLeastTiles), kMostTasks);
-  std::vector<Tally> tallies(tasks);
-  deal(call_, call_.host().threads(), tasks, [&](int /*part*/, Index k) {
-    HWY_DYNAMIC_DISPATCH(sweep_tiles)(job, step, tiles * k / tasks, tiles * (k + 1) / tasks, tallies[k]);
+  const Index shares = std::min(tiles, kMostShares);
+  std::vector<Tally> tallies(shares);
+  // A task first clears its rows, so it takes several tiles, unless that would leave threads idle.
+  constexpr Index kTilesATask = 16;
+  constexpr double kOperationsACell = 32;  // On vectors, in a stage.
+  const auto cells = static_cast<double>(job.outer * job.count * job.inner);
+  const int threads = threads_for(call_.host().threads(), kOperationsACell * job.stages * cells);
+  const Index tasks = std::min(shares, round_up(ceil_div(tiles, kTilesATask), threads));
+  deal(call_, threads, tasks, [&](int /*part*/, Index k) {
+    HWY_DYNAMIC_DISPATCH(sweep_tiles)(job, step, tallies, shares * k / tasks, shares * (k + 1) / tasks);
   });
   Tally sum;
   for (const Tally& tally : tallies) sum.merge(tally);
