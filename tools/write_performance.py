@@ -122,7 +122,7 @@ def solver_table(rows: list[Row]) -> str:
 
 def overhead_table(rows: list[Row]) -> str:
     lines = ([row["operation"], duration(row["seconds"]) + (row["note"] and f" ({row['note']})")] for row in rows)
-    return markdown(["Call", "Time"], lines)
+    return markdown(["Call", "Time"], lines).replace(" us ", " µs ")
 
 
 def pivot(rows: list[Row], first: str, heading: Callable[[int], str], cell: Callable[[Row], str]) -> str:
