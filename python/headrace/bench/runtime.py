@@ -151,8 +151,8 @@ def run(
     memory : str, optional
         The budget of our calls.
     repeats : int
-        Each time is the median of this many, after a warm-up. Tiny calls take at least 101 turns of 101, and calls of more than
-        50 ms at most three.
+        Each time is the median of this many, after a warm-up. Tiny calls take at least 101 turns of 101, and calls
+        of more than 50 ms at most three.
     baseline : bool
         Has no effect: these cases compare our own times.
 
