@@ -4,16 +4,12 @@
 namespace hr::ad::cuda {
 namespace {
 
-using hr::cuda::kAllLanes;
 using hr::cuda::kWarp;
+using hr::cuda::thread_for_each;
 
 constexpr int kThreads = 8 * kWarp;
 
 __device__ Index thread_index() { return blockIdx.x * Index{kThreads} + threadIdx.x; }
-
-hr::cuda::Geometry geometry_for(Index threads) {
-  return {static_cast<unsigned>(ceil_div(threads, kThreads)), kThreads};
-}
 
 template <class Step>
 __global__ void __launch_bounds__(kThreads) run_task(const __grid_constant__ Step task, Index count, Index cols) {
@@ -57,26 +53,22 @@ __global__ void __launch_bounds__(kThreads) scan_in_warps(const __grid_constant_
   static_assert(task::kBlock == kWarp);
   const Index i = thread_index();
   const Index own = i < task.size ? task.counts[i] : 0;
-  Index sum = own;
-  for (int gap = 1; gap < kWarp; gap *= 2) {
-    const Index earlier = __shfl_up_sync(kAllLanes, sum, gap);
-    if (i % kWarp >= gap) sum += earlier;
-  }
+  const Index sum = hr::cuda::scan_lanes(own);
   if (i <= task.size) task.out[i] = sum - own + (task.before != nullptr ? task.before[i / kWarp] : 0);
 }
 
 template <class Step>
 void launch_task(Queue queue, const Span& span, const Step& step) {
   const Index count = span.rows * span.cols;
-  hr::cuda::launch(queue, run_task<Step>, geometry_for(count), step, count, span.cols);
+  hr::cuda::launch(queue, run_task<Step>, thread_for_each(count, kThreads), step, count, span.cols);
 }
 
 void launch_task(Queue queue, const Span& span, const task::Search& step) {
-  hr::cuda::launch(queue, search_in_turns, geometry_for(span.rows), step);
+  hr::cuda::launch(queue, search_in_turns, thread_for_each(span.rows, kThreads), step);
 }
 
 void launch_task(Queue queue, const Span& span, const task::ScanBlocks& step) {
-  hr::cuda::launch(queue, scan_in_warps, geometry_for(span.rows * kWarp), step);
+  hr::cuda::launch(queue, scan_in_warps, thread_for_each(span.rows * kWarp, kThreads), step);
 }
 
 template <class T>

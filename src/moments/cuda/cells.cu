@@ -13,10 +13,9 @@ namespace hr::moments::cuda {
 namespace {
 
 using hr::cuda::launch;
+using hr::cuda::thread_for_each;
 
 constexpr unsigned kThreads = 128;
-
-hr::cuda::Geometry thread_for_each(Index cells) { return {static_cast<unsigned>(ceil_div(cells, kThreads)), kThreads}; }
 
 struct OwnCell {
   bool single;
@@ -88,18 +87,21 @@ void invert_by_recurrence(Queue queue, const Inversion& job) {
                                     invert_cells<4>, invert_cells<5>, invert_cells<6>};
   const int nodes = job.closure.nodes;
   launch(queue, nodes <= std::ssize(kInRegisters) ? kInRegisters[nodes - 1] : invert_cells<kMaxGaussNodes>,
-         thread_for_each(job.cells), job);
+         thread_for_each(job.cells, kThreads), job);
 }
 
-void project(Queue queue, const Projection& job) { launch(queue, project_cells, thread_for_each(job.cells), job); }
+void project(Queue queue, const Projection& job) {
+  launch(queue, project_cells, thread_for_each(job.cells, kThreads), job);
+}
 
 void regroup(Queue queue, const Regrouping& job) {
   with_size(job.element_bytes,
-            [&]<class T>(T /*tag*/) { launch(queue, regroup_cells<T>, thread_for_each(job.cells), job); });
+            [&]<class T>(T /*tag*/) { launch(queue, regroup_cells<T>, thread_for_each(job.cells, kThreads), job); });
 }
 
 void find_extremes(Queue queue, const Table& row, Index cells, bool single, double* most) {
-  const hr::cuda::Geometry geometry = thread_for_each(std::min<Index>(cells, 8 * kThreads * queue.multiprocessors));
+  const hr::cuda::Geometry geometry =
+      thread_for_each(std::min<Index>(cells, 8 * kThreads * queue.multiprocessors), kThreads);
   if (single) return launch(queue, raise_extremes<float>, geometry, row.row<float>(0), cells, most);
   launch(queue, raise_extremes<double>, geometry, row.row<double>(0), cells, most);
 }

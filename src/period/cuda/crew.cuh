@@ -3,39 +3,18 @@
 
 #include <cooperative_groups.h>
 
-#include <cstring>
-
 #include "period/arithmetic.h"
 #include "period/records.h"
 #include "runtime/cuda/grid.cuh"
 
 namespace hr::period::cuda {
 
+using hr::cuda::by_words;
 using hr::cuda::kAllLanes;
 using hr::cuda::kWarp;
 using hr::cuda::launch;
+using hr::cuda::scan_lanes;
 using hr::cuda::shared_memory;
-
-/// Moves any record between lanes, a word at a time.
-template <class T, class Shuffle>
-__device__ __forceinline__ T by_words(T value, const Shuffle& shuffle) {
-  unsigned words[sizeof(T) / 4];
-  memcpy(words, &value, sizeof(T));
-#pragma unroll
-  for (unsigned& word : words) word = shuffle(word);
-  memcpy(&value, words, sizeof(T));
-  return value;
-}
-
-/// Inclusive, over the lanes that are a multiple of `stride` apart.
-template <class T>
-__device__ __forceinline__ T scan_lanes(T value, int stride = 1) {
-  for (int gap = stride; gap < kWarp; gap *= 2) {
-    const T earlier = by_words(value, [&](unsigned word) { return __shfl_up_sync(kAllLanes, word, gap); });
-    if (threadIdx.x % kWarp >= gap) value = earlier + value;
-  }
-  return value;
-}
 
 /// A bitonic network whose comparisons all point one way, so that it takes any length.
 template <class Crew, class T, class Less>

@@ -1,7 +1,8 @@
-// Checked launches, and the loop that element-wise kernels share.
+// Checked launches, the loop that element-wise kernels share, and sums across a warp.
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/cuda/device.h"
 
@@ -15,6 +16,10 @@ struct Geometry {
   dim3 threads;
   int shared_bytes = 0;
 };
+
+inline Geometry thread_for_each(Index count, unsigned block_threads) {
+  return {static_cast<unsigned>(ceil_div(count, block_threads)), block_threads};
+}
 
 /// The shared memory that a block may have on the current device.
 inline int most_shared_bytes() {
@@ -75,6 +80,27 @@ template <int Lanes, class T>
 __device__ __forceinline__ T sum_over_lanes(T value) {
 #pragma unroll
   for (int step = 1; step < Lanes; step *= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+}
+
+/// Moves any record between lanes, a word at a time.
+template <class T, class Shuffle>
+__device__ __forceinline__ T by_words(T value, const Shuffle& shuffle) {
+  unsigned words[sizeof(T) / 4];
+  memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (unsigned& word : words) word = shuffle(word);
+  memcpy(&value, words, sizeof(T));
+  return value;
+}
+
+/// Inclusive, over the lanes that are a multiple of `stride` apart.
+template <class T>
+__device__ __forceinline__ T scan_lanes(T value, int stride = 1) {
+  for (int gap = stride; gap < kWarp; gap *= 2) {
+    const T earlier = by_words(value, [&](unsigned word) { return __shfl_up_sync(kAllLanes, word, gap); });
+    if (threadIdx.x % kWarp >= gap) value = earlier + value;
+  }
   return value;
 }
 
