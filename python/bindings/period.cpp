@@ -63,7 +63,11 @@ const Options& options_of(const Options& options) {
 
 using Masks = std::pair<std::optional<VectorOf<std::uint8_t>>, std::vector<std::pair<double, double>>>;
 
-/// Each grid is a vector, or a tuple of `GridParts`. A variant would take a microsecond to tell.
+Grid grid_of(nb::handle grid) {
+  return {nb::cast<double>(grid.attr("f0")), nb::cast<double>(grid.attr("df")), nb::cast<Index>(grid.attr("n"))};
+}
+
+/// Each grid is a vector, or Python's `Grid`. A variant would take a microsecond to tell.
 HeldSearch search_options(const nb::list& grids, Maybe least, Maybe most, const std::optional<Numbers>& fdot,
                           const std::optional<Numbers>& t_ref, int precision, std::optional<Index> peaks,
                           Maybe separation, const std::optional<Masks>& masks, int nan_policy, int errors) {
@@ -78,9 +82,9 @@ HeldSearch search_options(const nb::list& grids, Maybe least, Maybe most, const 
   if (masks) std::tie(held.mask, held.options.masked_intervals) = *masks;
   held.options.mask = span(held.mask);
   for (const nb::handle grid : grids) {
-    held.options.frequency.push_back(nb::isinstance<nb::tuple>(grid)
-                                         ? Frequencies(std::make_from_tuple<Grid>(nb::cast<GridParts>(grid)))
-                                         : span(held.grids.emplace_back(nb::cast<Vector>(grid))));
+    const bool is_vector = PyObject_CheckBuffer(grid.ptr()) != 0;
+    held.options.frequency.push_back(is_vector ? span(held.grids.emplace_back(nb::cast<Vector>(grid)))
+                                               : Frequencies(grid_of(grid)));
   }
   return held;
 }
@@ -249,7 +253,8 @@ void bind_search(nb::module_& module, const char* name) {
         SearchOptions search = held.options;
         search.out = view(out);
         Periodogram result = Search({view(t), view(y), view(dy), span(offsets)}, options_of(options), search, context);
-        return Outcome{result.peaks, std::move(result.curves), std::move(result.frequency), std::move(result.warnings)};
+        return Outcome{std::move(result.peaks), std::move(result.curves), std::move(result.frequency),
+                       std::move(result.warnings)};
       },
       "t"_a, "y"_a, "dy"_a.none(), "out"_a.none(), "offsets"_a.none(), "options"_a, "search"_a, "context"_a,
       WithoutGil());

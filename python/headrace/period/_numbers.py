@@ -64,7 +64,7 @@ def on_host(name: str, value: Any, unit: Any = None) -> Floats:
 
 def vector(name: str, value: Any, unit: Any = None) -> Floats:
     """A number counts as a vector of one."""
-    is_ready = type(value) is np.ndarray and value.dtype == _FLOAT64 and value.flags.carray
+    is_ready = type(value) is np.ndarray and value.dtype is _FLOAT64 and value.flags.carray
     array = value if is_ready else on_host(name, value, unit)
     if array.ndim > 1:
         raise ValueError(f"{name} has shape {array.shape}; it must be a number or a vector.")

@@ -157,8 +157,7 @@ class Request:
             axes = [axes[curve]]
         if curve is not None and len(given.get("t_ref", ())) > 1:
             given = given | {"t_ref": [given["t_ref"][curve]]}
-        grids = [(axis.f0, axis.df, axis.n) if isinstance(axis, Grid) else axis for axis in axes]
-        return _core.search_options(grids, **given)
+        return _core.search_options(axes, **given)
 
     def run(self, batch: Batch, out: AnyArray = None) -> tuple[_core.SearchOutcome, list[AnyArray]]:
         """The outcome, and the spectra that the core has made."""
