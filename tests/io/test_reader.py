@@ -114,7 +114,7 @@ def test_an_index_without_a_name_does_not_hide_the_header(read):
         ("\n \n", "empty"),
         (b"PK\x03\x04rest", "xlsx"),
         (b"\x7fELF\x02\x01\x01\x00\x00\x00\x00", "binary"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
         (CLEAN.encode() + b"2,Z\xfcrich,3\n", "line 5 is not valid UTF-8"),
         (b"PAR1\x15\x00cut short", "damaged"),
         (CLEAN + "4,Oslo\n", "row 4 has 2 cells and the header 3"),
