@@ -38,6 +38,9 @@ nb::ndarray<nb::numpy, T> to_vector(std::vector<T> values) {
 }
 
 GridParts parts_of(const Grid& grid) { return {grid.f0, grid.df, grid.n}; }
+Grid grid_of(nb::handle grid) {
+  return {nb::cast<double>(grid.attr("f0")), nb::cast<double>(grid.attr("df")), nb::cast<Index>(grid.attr("n"))};
+}
 
 using SeriesParts = std::tuple<Vector, Vector, std::optional<Vector>>;
 Series series(const SeriesParts& parts) {
@@ -62,10 +65,6 @@ const Options& options_of(const Options& options) {
 }
 
 using Masks = std::pair<std::optional<VectorOf<std::uint8_t>>, std::vector<std::pair<double, double>>>;
-
-Grid grid_of(nb::handle grid) {
-  return {nb::cast<double>(grid.attr("f0")), nb::cast<double>(grid.attr("df")), nb::cast<Index>(grid.attr("n"))};
-}
 
 /// Each grid is a vector, or Python's `Grid`. A variant would take a microsecond to tell.
 HeldSearch search_options(const nb::list& grids, Maybe least, Maybe most, const std::optional<Numbers>& fdot,
@@ -348,10 +347,12 @@ void bind_period(nb::module_& module) {
   bind_search<PdmOptions, pdm>(module, "pdm");
   module.def(
       "nufft",
-      [](const AnyArray& t, const AnyArray& c, const GridParts& grid, double eps, Maybe t_ref, const Context& context) {
-        nufft(view(t), view(c), std::make_from_tuple<Grid>(grid), eps, t_ref, context);
+      [](const AnyArray& t, const AnyArray& c, nb::handle grid, double eps, Maybe t_ref, const Context& context) {
+        const Grid frequencies = grid_of(grid);
+        const GilRelease release;
+        nufft(view(t), view(c), frequencies, eps, t_ref, context);
       },
-      "t"_a, "c"_a, "grid"_a, "eps"_a, "t_ref"_a.none(), "context"_a, WithoutGil());
+      "t"_a, "c"_a, "grid"_a, "eps"_a, "t_ref"_a.none(), "context"_a);
   module.def("find_peaks", [](const Vector& score, const HeldSearch& held) {
     return Outcome{find_peaks(span(score), held.options), {{.t_ref = std::numeric_limits<double>::quiet_NaN()}}};
   });

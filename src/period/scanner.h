@@ -1,8 +1,6 @@
 // Searches prepared curves on one device, a batch of rows and a window of frequencies at a time.
 #pragma once
 
-#include <algorithm>
-
 #include "period/axis.h"
 #include "period/engine.h"
 
@@ -49,14 +47,10 @@ class Scanner {
 /// Ends in ascending order, of intervals that do not touch.
 std::vector<double> merged(std::vector<std::pair<double, double>> intervals);
 
-/// Copies records between the host and a device, which may be the host itself.
+/// Copies records between the host and a device.
 template <class T>
 void copy_records(Call& call, const T* from, Device from_device, T* out, Device out_device, Index count) {
   static_assert(sizeof(T) % 4 == 0);
-  if (!from_device.is_gpu() && !out_device.is_gpu()) {
-    std::copy_n(from, count, out);
-    return;
-  }
   const Shape words{count * Index{sizeof(T) / 4}};
   call.copy(ArrayView(const_cast<T*>(from), DType::int32, words, from_device),
             ArrayView(out, DType::int32, words, out_device));

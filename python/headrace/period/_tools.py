@@ -41,7 +41,7 @@ def nufft(
         call = Call(c, [floats("t", t, DAYS), floats("c", c, complex_too=True)], device, memory)
         options = number("eps", eps), maybe("t_ref", t_ref, DAYS)
     times, strengths = call.arguments
-    _core.nufft(times, strengths, (grid.f0, grid.df, grid.n), *options, call.context)
+    _core.nufft(times, strengths, grid, *options, call.context)
     return call.result
 
 

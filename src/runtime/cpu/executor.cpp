@@ -166,6 +166,8 @@ void CpuExecutor::copy(const ArrayView& from, const ArrayView& out) {
   const ArrayView source = out.is_column_major() ? from.transposed() : from;
   const ArrayView target = out.is_column_major() ? out.transposed() : out;
   const auto copy_part = is_worth_streaming(source, target) ? stream_rows : copy_serially;
+  // Slicing takes a small copy longer than its bytes do.
+  if (threads_for(threads_, static_cast<double>(target.size())) == 1) return copy_part(source, target);
   over_rows(target, [&](Index begin, Index end) {
     copy_part(source.slice_rows(begin, end - begin), target.slice_rows(begin, end - begin));
   });
