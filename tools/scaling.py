@@ -1,14 +1,16 @@
 """How time and memory grow at ten times a usual size: python tools/scaling.py [NAME...]
 
 Each size runs in a process of its own. Memory is the rise of its peak resident size during the call, results included.
+With HEADRACE_DEVICE=cuda it is the peak of `memory_usage`, and the call is the second, since the first starts CUDA.
 """
 
+import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -74,11 +76,20 @@ CASES: dict[str, tuple[Callable[[int], Work], int, str]] = {
 
 def measure(name: str, factor: int) -> None:
     make, size, _ = CASES[name]
-    work = make(size * factor)
+    cost = cost_on_gpu if os.environ.get("HEADRACE_DEVICE", "").startswith("cuda") else cost_on_host
+    print(*cost(make(size * factor)))
+
+
+def cost_on_host(work: Work) -> tuple[float, float]:
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again.
-    before, start = peak_megabytes(), time.perf_counter()
+    before = peak_megabytes()
+    return timeit(work, number=1), peak_megabytes() - before
+
+
+def cost_on_gpu(work: Work) -> tuple[float, float]:
     work()
-    print(time.perf_counter() - start, peak_megabytes() - before)
+    with hr.memory_usage() as usage:
+        return timeit(work, number=1), usage.peak / 1e6
 
 
 def peak_megabytes() -> float:
