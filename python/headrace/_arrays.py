@@ -142,7 +142,7 @@ def _host_floats(name: str, value: AnyArray, complex_too: bool = False) -> NDArr
     dtype = _float_type(name, array.dtype.name, complex_too)
     try:
         array = array.astype(dtype, copy=False)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"{name} is not an array of numbers: {error}.") from None
     return array if is_regular(array) else array.copy()
 

@@ -24,13 +24,17 @@ _LONGEST_LIST = 1_000_000
 
 
 def number(name: str, value: object) -> float:
-    if type(value) is float or type(value) is int:
+    if type(value) is float:
+        return value
+    if type(value) is not int:
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value.item()
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise ValueError(f"{name} is {value!r}; it must be a number.")
+    try:
         return float(value)
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise ValueError(f"{name} is {value!r}; it must be a number.")
-    return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is beyond the range of float64.") from None
 
 
 def optional_number(name: str, value: object) -> float | None:

@@ -66,11 +66,12 @@ void Axis::examine(const Call& call, const Request& request, std::string_view na
   const auto look = [&](Index k) {
     const double f = at(k);
     if (!std::isfinite(f) || !(is_signed || f > 0 || (f == 0 && method == Method::lomb_scargle))) {
-      call.fail("{}[{}] is {}; frequencies must be finite and {}.", name, k, f,
-                method == Method::lomb_scargle ? "not negative" : "positive");
+      const char* const sign = method == Method::lomb_scargle ? " and not negative" : " and positive";
+      call.fail("{}[{}] is {}; frequencies must be finite{}.", name, k, f, is_signed ? "" : sign);
     }
     highest = std::max(highest, std::abs(f));
   };
+  if (values.empty() && !std::isfinite(grid.df)) call.fail("{} is a Grid whose df is {}.", name, grid.df);
   look(0);
   if (values.empty()) {
     if (grid.n > 1 && grid.df == 0) call.fail("{} is a Grid whose df is 0.", name);

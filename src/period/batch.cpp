@@ -81,10 +81,10 @@ void make_spectra(const Call& call, Batch& batch, Periodogram& result) {
                        static_cast<double>((out ? 0 : size_of(request.dtype())) + Index{8} * request.extras());
   const Index memory = device.is_gpu() ? gpu(device).devices().at(device.index).memory : host_memory_size();
   if (bytes > static_cast<double>(memory)) {
-    call.fail<MemoryError>(
-        "the spectra would take {:.0f} bytes ({:.3g} GB), but {} has {:.3g} GB; pass peaks= to keep only the best "
-        "frequencies.",
-        bytes, bytes / 1e9, device.name(), static_cast<double>(memory) / 1e9);
+    const bool has_peaks = request.settings.method != Method::nufft;
+    call.fail<MemoryError>("the spectra would take {:.0f} bytes ({:.3g} GB), but {} has {:.3g} GB; {}.", bytes,
+                           bytes / 1e9, device.name(), static_cast<double>(memory) / 1e9,
+                           has_peaks ? "pass peaks= to keep only the best frequencies" : "use a shorter grid");
   }
   if (out) {
     const auto axes_of = [](const Shape& all) {

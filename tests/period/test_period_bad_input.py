@@ -287,6 +287,11 @@ def test_an_output_too_large_for_memory(main_device, search):
         run(search, t, np.tile(y, (2**18, 1)), frequency=hr.period.Grid(0.1, 1e-6, 2**22), device=main_device)
 
 
+def test_a_transform_too_large_for_memory_is_not_told_to_ask_for_peaks():
+    with pytest.raises(MemoryError, match="use a shorter grid"):
+        hr.period.nufft([0.0, 1.0], [1.0, 2.0], hr.period.Grid(0.1, 1e-20, 2**40))
+
+
 def test_a_spectrum_too_long_for_memory_is_refused_before_its_grid_is_walked():
     script = """
         import sys
@@ -316,6 +321,10 @@ def test_the_helpers_refuse_bad_input():
         ("peaks", lambda: hr.period.find_peaks(t, y, peaks=0)),
         (r"\bc\b", lambda: hr.period.nufft(t, y[1:], GRID)),
         ("eps", lambda: hr.period.nufft(t, y, GRID, eps=0)),
+        ("df is inf", lambda: hr.period.nufft(t, y, hr.period.Grid(0.1, np.inf, 3))),
+        (r"\[0\] is inf; frequencies must be finite\.", lambda: hr.period.nufft(t, y, hr.period.Grid(np.inf, 1, 3))),
+        ("f0 is beyond the range", lambda: hr.period.Grid(10**400, 1, 3)),
+        (r"frequency has shape \(2, 2\)", lambda: hr.period.TransitGrid(np.ones((2, 2)), 0.05, 0.2)),
     ]:
         with pytest.raises(ValueError, match=name):
             call()

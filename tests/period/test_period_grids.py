@@ -80,6 +80,15 @@ def test_transit_grid(options):
     np.testing.assert_allclose(grid.qmax, np.minimum(0.5, given["qmax_fac"] * q), rtol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "form", [list, tuple, lambda values: np.array(values, ">f8")], ids=["list", "tuple", "swapped"]
+)
+def test_a_transit_grid_of_ones_own(form):
+    curve, frequency, qmin, qmax = star(), [0.5, 0.6], [0.05, 0.06], [0.2, 0.1]
+    found = hr.period.bls(*curve, frequency=hr.period.TransitGrid(form(frequency), form(qmin), form(qmax)))
+    np.testing.assert_array_equal(found.power, hr.period.bls(*curve, frequency=frequency, qmin=qmin, qmax=qmax).power)
+
+
 @each_search
 def test_periods_and_lists_name_a_grid_too(main_device, search):
     curve, periods = star(), [3.7, 0.41, 1.368, 11.3]

@@ -74,6 +74,13 @@ def test_the_call_is_named_once(start):
         REFUSED[start]()
 
 
+def test_an_integer_beyond_float64_is_named():
+    with pytest.raises(ValueError, match="sigma is beyond the range"):
+        hr.kernel.Gaussian(10**400).mmv(X, X, T)
+    with pytest.raises(ValueError, match=r"^period\.pdm: y .* too large"):
+        hr.period.pdm(T, [1, 2, 10**400])
+
+
 @pytest.mark.parametrize("start", MISTYPED)
 def test_a_type_error_is_named_and_stays_one(start):
     with pytest.raises(TypeError, match=f"^{re.escape(start)} "):

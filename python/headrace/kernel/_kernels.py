@@ -192,7 +192,7 @@ class DistanceKernel(Kernel):
     def _to_core(self) -> _core.Kernel:
         nu = _values.number("nu", self.nu)
         if type(self.sigma) is float or type(self.sigma) is int:
-            return _isotropic(self.sigma, nu)
+            return _isotropic(_values.number("sigma", self.sigma), nu)
         if isinstance(self.sigma, str):
             if self.sigma != "auto":
                 raise ValueError(f'sigma is {self.sigma!r}; it must be "auto", a number or an array.')

@@ -50,6 +50,12 @@ class TransitGrid:
     qmin: Floats
     qmax: Floats
 
+    def __post_init__(self) -> None:
+        with naming("period.TransitGrid"):
+            object.__setattr__(self, "frequency", vector("frequency", self.frequency, PER_DAY))
+            object.__setattr__(self, "qmin", vector("qmin", self.qmin))
+            object.__setattr__(self, "qmax", vector("qmax", self.qmax))
+
     def __len__(self) -> int:
         return len(self.frequency)
 
