@@ -45,6 +45,7 @@ def save(tmp_path):
         if edit:
             with zipfile.ZipFile(path) as archive:
                 parts = {name: archive.read(name) for name in archive.namelist()}
+            parts[SHEET] = parts[SHEET].replace(b"<v></v>", b"<v />")  # The first is lxml's, if that is installed.
             assert edit[0] in parts[SHEET]
             with zipfile.ZipFile(path, "w") as archive:
                 for name, content in parts.items():
@@ -103,7 +104,7 @@ def test_one_typo_names_its_cell(save, cell, shown):
 
 def test_a_formula_is_its_result(save):
     rows = [HEADER, ROWS[0], [-0.25, "New York", "=5*6"], ROWS[2]]
-    assert_clean(read_table(save(rows, (b"<f>5*6</f><v", b"<f>5*6</f><v>30</v><x"))))
+    assert_clean(read_table(save(rows, (b"<f>5*6</f><v />", b"<f>5*6</f><v>30</v>"))))
     table = read_table(save(rows))
     assert table.column("mass").values.tolist() == [1.5, -0.25, 1500]
     with pytest.raises(ValueError, match=r"row 2, column 'price'.* is a formula that was never computed"):
@@ -112,7 +113,7 @@ def test_a_formula_is_its_result(save):
 
 @pytest.mark.parametrize(("formula", "spoiled"), [(b"<f>", "b"), (b'<f t="array" ref="B2:C2">', "bc")])
 def test_a_zero_is_no_result_where_the_workbook_asks_to_be_computed(save, formula, spoiled):
-    path = save([["a", "b", "c"], [1, "=A2", 0]], (b"<f>A2</f><v", formula + b"A2</f><v>0</v><x"))
+    path = save([["a", "b", "c"], [1, "=A2", 0]], (b"<f>A2</f><v />", formula + b"A2</f><v>0</v>"))
     for name in spoiled:
         with pytest.raises(ValueError, match=f"row 1, column '{name}'.*never computed"):
             read_table(path).column(name)
