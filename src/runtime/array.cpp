@@ -46,10 +46,17 @@ Array Array::empty(const Shape& shape, DType dtype, Device device) {
 }
 
 Array pinned_empty(const Shape& shape, DType dtype) {
-  Gpu* const library = find_gpu();
+  const Index bytes = checked_bytes(shape, dtype);
+  // More than the host has is refused as any other array is.
+  Gpu* const library = bytes <= host_memory_size() ? find_gpu() : nullptr;
   if (library == nullptr) return Array::empty(shape, dtype);
-  const std::shared_ptr<void> memory = library->allocate_pinned(checked_bytes(shape, dtype));
-  return {ArrayView(memory.get(), dtype, shape), memory};
+  try {
+    const std::shared_ptr<void> memory = library->allocate_pinned(bytes);
+    return {ArrayView(memory.get(), dtype, shape), memory};
+  } catch (const MemoryError&) {
+    throw MemoryError(
+        fmt::format("CUDA could not pin {} bytes: the host or the GPU is short of memory. Free some.", bytes));
+  }
 }
 
 }  // namespace hr
