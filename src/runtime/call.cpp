@@ -60,7 +60,7 @@ std::vector<Device> Call::choose(std::optional<Device> holder, Index host_bytes,
 }
 
 void Call::place(std::initializer_list<ArrayView> arguments, double operations) {
-  const int threads = context_.threads.value_or(std::min(default_threads(), kMaxThreads));
+  const int threads = context_.threads.value_or(default_threads());
   if (threads < 1 || threads > kMaxThreads) fail("threads is {}; it must be from 1 to {}.", threads, kMaxThreads);
   if (context_.streams < 1 || context_.streams > Link::kMaxSlots) {
     fail("streams is {}; it must be from 1 to {}.", context_.streams, Link::kMaxSlots);

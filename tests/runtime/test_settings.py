@@ -1,5 +1,6 @@
 """``hr.config``, ``hr.info``, the environment, and the choice of device."""
 
+import os
 import threading
 
 import numpy as np
@@ -168,6 +169,18 @@ def test_threads_follow_openmp_and_affinity(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     confine = "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}); "
     assert run_python(confine + report, CUDA_VISIBLE_DEVICES="") == "1"
+
+
+@pytest.mark.parametrize(("text", "count"), [("3", 3), (" 5,2", 5), ("99999", 1024), ("", 0), ("0", 0), ("all", 0)])
+def test_threads_do_not_follow_another_librarys_setting(text, count):
+    """torch sets OpenMP's count in the thread that calls it, and in no other."""
+    script = """
+        import ctypes, headrace
+        ctypes.CDLL("libgomp.so.1").omp_set_num_threads(777)
+        print(headrace.info().threads)
+    """
+    threads = run_python(script, OMP_NUM_THREADS=text, OPENBLAS_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
+    assert int(threads) == (count or len(os.sched_getaffinity(0)))
 
 
 @pytest.mark.parametrize("work", ["product", "fit"])

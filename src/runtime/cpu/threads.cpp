@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 
 namespace hr {
@@ -31,6 +32,13 @@ bool has_lost_threads = false;
     },
     nullptr, [] { has_lost_threads = kPause == nullptr; });
 
+// Not omp_get_max_threads: torch and others change that for one thread, whose bits would then differ from the rest's.
+const int kDefaultThreads = [] {
+  const char* const text = std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe): only read
+  const Index asked = text != nullptr ? std::strtoll(text, nullptr, 10) : 0;
+  return static_cast<int>(std::min<Index>(asked > 0 ? asked : omp_get_num_procs(), kMaxThreads));
+}();
+
 /// An exception must not leave a parallel region, and any task may run out of memory.
 class FirstFailure {
  public:
@@ -54,7 +62,7 @@ class FirstFailure {
 
 }  // namespace
 
-int default_threads() { return omp_get_max_threads(); }
+int default_threads() { return kDefaultThreads; }
 
 void parallel_for(int threads, Index count, FunctionRef<void(Index)> task) {
   if (threads <= 1 || count <= 1 || has_lost_threads) {

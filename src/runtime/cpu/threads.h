@@ -8,7 +8,7 @@ namespace hr {
 
 constexpr int kMaxThreads = 1024;
 
-/// OMP_NUM_THREADS, or the cores that this process may use.
+/// OMP_NUM_THREADS, or the cores that this process may use, when the library was loaded.
 int default_threads();
 
 /// Runs `task(i)` for every i below `count`, in any order, on up to `threads` threads. An exception comes once all have
