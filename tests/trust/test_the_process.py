@@ -70,7 +70,7 @@ print(os.wait()[1])
 
 def test_a_fork_under_an_openmp_that_cannot_end_its_threads(tmp_path):
     """As the one that torch 2.5 loads."""
-    (tmp_path / "old.c").write_text("int omp_get_max_threads(void) { return 3; }")
+    (tmp_path / "old.c").write_text("int omp_get_num_procs(void) { return 3; }")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "old.so", tmp_path / "old.c"], check=True)
     script = """
         import ctypes, os, signal, sys
@@ -85,7 +85,7 @@ def test_a_fork_under_an_openmp_that_cannot_end_its_threads(tmp_path):
             os._exit(not np.array_equal(hr.linalg.eigvalsh(a, device="cpu"), expected))
         print(hr.info().threads, os.wait()[1])
     """
-    assert run_python(script, tmp_path / "old.so") == "3 0"
+    assert run_python(script, tmp_path / "old.so", OMP_NUM_THREADS="") == "3 0"
 
 
 LOCKED = {

@@ -17,7 +17,7 @@ using Pause = int (*)(omp_pause_resource_t);
 /// Of the OpenMP that we were bound to, which may be another package's copy, and too old to have it.
 Pause find_pause() {
   Dl_info library;
-  if (dladdr(reinterpret_cast<void*>(&omp_get_max_threads), &library) == 0) return nullptr;
+  if (dladdr(reinterpret_cast<void*>(&omp_get_num_procs), &library) == 0) return nullptr;
   void* const handle = dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   return reinterpret_cast<Pause>(dlsym(handle != nullptr ? handle : RTLD_DEFAULT, "omp_pause_resource_all"));
 }
