@@ -178,7 +178,7 @@ class Kernel(Parameters, abc.ABC):
 
 @functools.lru_cache(maxsize=64)
 def _isotropic(sigma: float, nu: float) -> _core.Kernel:
-    return _core.Kernel.matern(np.array(sigma, np.float64), nu)
+    return _core.Kernel.matern(np.array(_values.number("sigma", sigma)), nu)
 
 
 class DistanceKernel(Kernel):
@@ -192,7 +192,7 @@ class DistanceKernel(Kernel):
     def _to_core(self) -> _core.Kernel:
         nu = _values.number("nu", self.nu)
         if type(self.sigma) is float or type(self.sigma) is int:
-            return _isotropic(_values.number("sigma", self.sigma), nu)
+            return _isotropic(self.sigma, nu)
         if isinstance(self.sigma, str):
             if self.sigma != "auto":
                 raise ValueError(f'sigma is {self.sigma!r}; it must be "auto", a number or an array.')
